@@ -1,0 +1,78 @@
+// Instruction probes. The interpreter calls a probe's native code; the JIT inlines its bitcode
+// into the regions where its filter can match, and nowhere else.
+//
+// In compiled code, a path of the probe that calls something without a body in its bitcode leaves
+// the region, and the probe then runs natively from its start. So a probe may call anything, and
+// always sees exact state when it does. One that can store and then make such a call cannot be
+// restarted, and always runs natively.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "cpu-model/address.h"
+
+namespace cpu {
+
+enum class InstructionClass : std::uint8_t {
+  kOther,
+  // Near transfers in 64-bit code. A probe that names one of these runs once the target is known,
+  // and a denial takes the transfer back. Every other probe runs before its instruction.
+  kCall,
+  kIndirectCall,
+  kIndirectJump,
+  kReturn,
+  kInterruptReturn,
+  kSystemCall,
+  kSystemReturn,
+  kControlRegisterWrite,
+  kMsrWrite,
+  kVmEntry,
+};
+
+enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
+enum class VmxContext : std::uint8_t { kAny, kRoot, kGuest };  // kRoot includes VMX being off
+
+// Every part that is given must match.
+struct ProbeFilter {
+  std::optional<Virtual> address = std::nullopt;
+  std::optional<InstructionClass> instruction_class = std::nullopt;
+  Privilege privilege = Privilege::kAny;
+  VmxContext context = VmxContext::kRoot;
+};
+
+// Plain integers, because sva/policy.h mirrors this layout.
+struct ProbeEvent {
+  std::uint64_t address;
+  std::uint64_t next;  // of the following instruction: a call's return address
+  // A near transfer's destination, or the value for a control register or an MSR; otherwise 0.
+  std::uint64_t target;
+  // RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15, as they were before the instruction.
+  std::array<std::uint64_t, 16> registers;
+  std::uint32_t cpu;
+  std::uint32_t register_number;  // of the control register or MSR; otherwise 0
+  InstructionClass instruction_class;
+  bool user;
+};
+
+enum class Verdict : std::uint8_t {
+  kAllow,
+  kSkip,   // the instruction does nothing, and the next one runs
+  kFault,  // the instruction raises #GP(0)
+};
+
+// An instruction that faults and is tried again is probed again.
+struct InstructionProbe {
+  using Function = Verdict (*)(void* state, const ProbeEvent* event);
+
+  ProbeFilter filter;
+  // Inlined if it has external linkage and its symbol is in bitcode given to
+  // Processors::add_probe_bitcode. Otherwise compiled code calls it.
+  Function function = nullptr;
+  void* state = nullptr;
+};
+
+enum class ProbeId : std::uint32_t {};
+
+}  // namespace cpu

@@ -1,0 +1,121 @@
+// The machine's CPUs with their local APICs. Bochs's globals allow one instance at a time in a
+// process. Every call belongs on the thread that calls `run`.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cpu-model/address.h"
+#include "cpu-model/bus.h"
+#include "cpu-model/clock.h"
+#include "cpu-model/engine.h"
+#include "cpu-model/probe.h"
+#include "cpu-model/state_visitor.h"
+
+namespace cpu {
+
+inline constexpr unsigned kMaxCpus = 8;
+inline constexpr std::string_view kDefaultModel = "broadwell";
+std::vector<std::string> model_names();
+
+struct ProcessorOptions {
+  unsigned count = 1;                              // APIC ids are 0 to count - 1
+  std::string model = std::string(kDefaultModel);  // one of model_names()
+  EngineOptions engine = {};
+};
+
+// In encoding order.
+enum Register : std::uint8_t {
+  // clang-format off
+  kRax, kRcx, kRdx, kRbx, kRsp, kRbp, kRsi, kRdi, kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15
+  // clang-format on
+};
+
+struct Registers {
+  std::array<std::uint64_t, 16> general;
+  Virtual rip;  // from a probe or the bus: the instruction that is running
+  std::uint64_t rflags, cr0, cr2, cr3, cr4, efer;
+  Virtual fs_base, gs_base, kernel_gs_base, system_call_entry;
+  unsigned privilege_level;
+  bool in_vmx_guest;
+};
+
+// Where direct boot starts CPU 0: flat 32-bit protected mode, paging and interrupts off.
+struct EntryState {
+  Physical entry;
+  std::array<std::uint32_t, 8> general = {};
+  std::uint16_t code_selector = 0x10;
+  std::uint16_t data_selector = 0x18;
+  Physical gdt = {};
+  std::uint16_t gdt_limit = 0;
+};
+
+// What an I/O APIC or an MSI sends to the local APICs.
+struct InterruptMessage {
+  std::uint8_t vector;
+  std::uint8_t delivery_mode;
+  std::uint32_t destination;
+  bool logical_destination;
+  bool level_triggered;
+};
+
+class Core;
+
+class Processors {
+ public:
+  // Leaves CPU 0 at the reset vector and the others waiting for a start-up interrupt. Adds timers
+  // to the clock, but neither reads the time nor touches the bus.
+  Processors(const ProcessorOptions& options, Bus& bus, Clock& clock);
+  ~Processors();
+
+  void start_at(const EntryState& state);
+
+  enum class Stop : std::uint8_t { kAtLimit, kIdle };
+  // Steps until position() is `limit`, or until every CPU waits for an interrupt. CPUs take turns
+  // in fixed quanta, and where one call ends and the next begins makes no difference to the guest.
+  // Exceptions from the bus and from probes pass through, and end the run.
+  Stop run(Steps limit);
+  // Lowers the limit of the `run` in progress. The step in progress always completes.
+  void lower_limit(Steps limit);
+  // Steps completed. Exact from the bus, the clock and probes too.
+  Steps position() const;
+
+  unsigned count() const;
+  CpuIndex running() const;
+  Registers registers(CpuIndex cpu) const;
+  // Every CPU is halted with interrupts off, or was never started.
+  bool halted_for_good() const;
+
+  void set_interrupt_line(bool raised);           // the 8259's output, wired to CPU 0
+  bool deliver(const InterruptMessage& message);  // false if no APIC accepted it
+
+  // Drops code decoded from these bytes, which lie in one page. Cheap for frames without code.
+  void memory_changed(Physical address, std::size_t size);
+  // Takes back grants of Bus::direct. Each scans the fast-path TLBs (microseconds), so prefer one
+  // call for a range. Safe from the bus and from probes.
+  void revoke_direct_access(Physical first, std::uint64_t size);
+
+  // Both are safe from the bus and from probes, and hold from the next instruction. Each throws
+  // away all compiled code, so they are for rare events.
+  ProbeId add_probe(const InstructionProbe& probe);
+  void remove_probe(ProbeId probe);
+  // The bytes must outlive this object.
+  void add_probe_bitcode(std::span<const std::byte> bitcode);
+
+  // Between calls to `run` only. Covers position, turn, registers, local APICs and TLBs. Loading
+  // forgets all decoded code and direct grants, so RAM may be replaced along with it.
+  void visit(StateVisitor& visitor);
+
+  EngineStatistics statistics() const;
+
+ private:
+  std::unique_ptr<Core> core_;
+};
+
+}  // namespace cpu

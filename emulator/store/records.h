@@ -1,0 +1,85 @@
+// The rows of the log, as docs/log.md describes them. Names and details may come from the guest:
+// the store keeps their bytes as they are, and whoever shows them escapes them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cpu-model/address.h"
+#include "cpu-model/clock.h"
+
+namespace emulator::store {
+
+enum class RunId : std::int64_t {};
+enum class ViolationId : std::int64_t {};
+
+enum class Action : std::uint8_t { kDenied, kAudited };
+
+constexpr std::string_view name_of(Action action) {
+  return action == Action::kDenied ? "denied" : "audited";
+}
+
+struct RunStart {
+  std::string command;
+  std::string policies;  // comma-separated, or "none"
+  std::string seed;      // as it would be typed after --seed
+  std::vector<std::byte> full_seed;
+  std::int64_t guest_start_time = 0;  // seconds since 1970
+  std::uint32_t machine_revision = 0;
+};
+
+struct RunEnd {
+  cpu::Steps instructions = 0;
+  std::string state_digest;
+  std::string exit_reason;
+};
+
+// What is not known stays empty, and is NULL in the log.
+struct Violation {
+  cpu::Steps instruction = 0;
+  unsigned cpu = 0;
+  std::string policy = {};
+  std::string rule = {};
+  Action action = Action::kDenied;
+  std::uint64_t count = 1;
+  cpu::Virtual rip = {};
+  std::string symbol = {};
+  std::optional<std::int64_t> pid = std::nullopt;
+  std::string process = {};
+  std::optional<cpu::Virtual> address = std::nullopt;
+  std::optional<cpu::Physical> physical = std::nullopt;
+  std::string detail = {};
+
+  bool operator==(const Violation&) const = default;
+};
+
+struct Measurement {
+  cpu::Steps instruction = 0;
+  std::optional<std::int64_t> pid = std::nullopt;
+  std::string process = {};
+  std::string path = {};
+  std::string algorithm = {};
+  std::string digest = {};
+  std::string verdict = {};
+};
+
+// Both messages are one sentence that names the file and the cause.
+
+// The file is missing, damaged, not a log of ours, or from a newer version. It was not changed.
+class BadLog : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The log cannot be written: no permission, no space, or locked for too long.
+class LogFailure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace emulator::store

@@ -1,0 +1,44 @@
+// Appends one run to a log. Any number of processes may do so at once, while others read.
+//
+// Each call is its own transaction (some tens of microseconds): once it returns, the row survives
+// SIGKILL. So write first and print afterwards, and fold repeats with `set_count` now and then
+// rather than at each one. Every call may throw LogFailure.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "emulator/store/records.h"
+
+namespace emulator::store {
+
+class Database;
+
+class RunLog {
+ public:
+  // Creates the log if there is none, and brings an older one up to date. May throw BadLog.
+  RunLog(const std::filesystem::path& file, const RunStart& start);
+  ~RunLog();
+
+  RunId id() const { return id_; }
+
+  void add_armed(std::string_view policy, cpu::Steps instruction);
+  ViolationId add_violation(const Violation& violation);
+  void set_count(ViolationId violation, std::uint64_t count);
+  void add_measurement(const Measurement& measurement);
+  // One entry of the input journal.
+  void add_input(cpu::Steps instruction, std::string_view source, std::span<const std::byte> data);
+
+  // A run that never gets here keeps NULL in these columns.
+  void finish(const RunEnd& end);
+
+ private:
+  std::unique_ptr<Database> database_;
+  RunId id_ = {};
+};
+
+}  // namespace emulator::store

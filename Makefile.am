@@ -12,6 +12,12 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =
+DISTCLEAN_FOLDERS =
+# Targets that a fragment adds to Automake's own.
+ALL_LOCAL =
+CLEAN_LOCAL =
+INSTALL_DATA_LOCAL =
+UNINSTALL_LOCAL =
 
 include cpu-model/build.am
 include emulator/build.am
@@ -20,3 +26,10 @@ include policies/build.am
 include tools/build.am
 include guest-images/build.am
 include tests/build.am
+
+all-local: $(ALL_LOCAL)
+clean-local: $(CLEAN_LOCAL)
+install-data-local: $(INSTALL_DATA_LOCAL)
+uninstall-local: $(UNINSTALL_LOCAL)
+distclean-local:
+	rm -rf $(DISTCLEAN_FOLDERS)

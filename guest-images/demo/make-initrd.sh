@@ -1,0 +1,47 @@
+#!/bin/bash
+# Usage: make-initrd.sh OUTPUT PACKAGE_ROOT SAMPLE_TEXT MODULE_FOLDER
+# Packs the demo guest's file system as an uncompressed cpio archive, which boots fastest. Equal
+# inputs give equal bytes.
+set -euo pipefail
+umask 022
+
+output=$1 packages=$2 sample_text=$3 modules=$4
+here=$(dirname "$0")
+tree=$(mktemp -d)
+trap 'rm -rf "$tree"' EXIT
+chmod 755 "$tree"
+
+# add PATH: copies a file of Debian's to the same place, wherever the package keeps it.
+add() {
+  local from=$packages/$1
+  [[ -e $from ]] || from=$packages/usr/$1
+  install -D "$from" "$tree/$1"
+}
+
+mkdir "$tree"/{dev,etc,lib64,mnt,modules,proc,root,sys,tmp}
+chmod 1777 "$tree/tmp"
+for program in busybox dash bzip2 sha256sum; do add "bin/$program"; done
+for library in ld-linux-x86-64.so.2 libc.so.6 libbz2.so.1.0; do
+  add "lib/x86_64-linux-gnu/$library"
+done
+ln -s ../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 "$tree/lib64/"
+install "$sample_text" "$tree/bin/sample-text"
+install "$here/init" "$tree/init"
+install "$here/poweroff" "$tree/bin/poweroff"
+install -m 644 "$here/profile" "$tree/etc/profile"
+echo 'root:x:0:0:root:/root:/bin/sh' >"$tree/etc/passwd"
+echo 'root:x:0:' >"$tree/etc/group"
+find "$modules" -name '*.ko' -exec install -m 644 -t "$tree/modules" {} +
+
+# BusyBox's shell prefers its own applets to programs of the same name, so scripts get dash.
+ln -s dash "$tree/bin/sh"
+ln -s bzip2 "$tree/bin/bunzip2"
+ln -s bzip2 "$tree/bin/bzcat"
+for applet in $("$tree/bin/busybox" --list); do
+  [[ -e $tree/bin/$applet ]] || ln -s busybox "$tree/bin/$applet"
+done
+
+find "$tree" -exec touch --no-dereference --date=@0 {} +
+(cd "$tree" && find . -print0 | LC_ALL=C sort -z |
+  cpio --create --null --quiet --format=newc --reproducible --owner=+0:+0) >"$output.partial"
+mv "$output.partial" "$output"

@@ -1,0 +1,67 @@
+#!/bin/bash
+# Usage: fetch-packages.sh KERNEL FOLDER
+# Downloads the Debian packages of the demo guest and unpacks them in FOLDER/root; nothing is
+# installed. KERNEL is a kernel package or meta-package, such as linux-image-cloud-amd64. Leaves
+# FOLDER/vmlinuz, and FOLDER/headers to build modules against. Packages already in FOLDER/debs are
+# used as they are, without the network.
+set -euo pipefail
+# shellcheck source=build-support/private-apt.sh
+source "$(dirname "$0")/../build-support/private-apt.sh"
+
+readonly user_packages=(busybox-static dash bzip2 coreutils libbz2-1.0 libc6)
+kernel=$1
+mkdir -p "$2"
+folder=$(realpath "$2")
+
+system_apt() { "$@"; }
+fresh_apt() { private_apt "$folder/apt" "$@"; }
+
+# dependencies APT PACKAGE PATTERN: the package's direct dependencies that match.
+dependencies() {
+  "$1" apt-cache depends --important "$2" | awk '$1 ~ /Depends:/ { print $2 }' | grep -E "$3"
+}
+
+download() {
+  local apt=$1 image headers header_parts
+  image=$(dependencies "$apt" "$kernel" '^linux-image-') || image=$kernel
+  headers=${image/#linux-image-/linux-headers-}
+  mapfile -t header_parts < <(dependencies "$apt" "$headers" '^linux-(headers|kbuild)-')
+  rm -rf "$folder/partial"
+  mkdir "$folder/partial"
+  (cd "$folder/partial" && "$apt" apt-get -qq -o "APT::Sandbox::User=$(id -un)" download \
+    "$image" "$headers" "${header_parts[@]}" "${user_packages[@]}") &&
+    mv "$folder/partial" "$folder/debs"
+}
+
+download_with_fresh_lists() {
+  # An unrelated source may fail to update while Debian's own succeed.
+  fresh_apt apt-get -qq update || true
+  download fresh_apt
+}
+
+unpack() {
+  local package
+  rm -rf "$folder/root"
+  mkdir "$folder/root"
+  for package in "$folder"/debs/*.deb; do
+    case ${package##*/} in
+      linux-image-*)
+        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder/root" ./boot ;;
+      *)
+        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder/root" --exclude=./usr/share ;;
+    esac
+  done
+  local image=("$folder"/root/boot/vmlinuz-*)
+  local headers=root/usr/src/linux-headers-${image[0]##*/vmlinuz-}
+  # The headers expect to be installed in /usr/src.
+  sed -i "s| /usr/src/| $folder/root/usr/src/|" "$folder/$headers/Makefile"
+  ln -sfn "$headers" "$folder/headers"
+  cp "${image[0]}" "$folder/vmlinuz"
+}
+
+if [[ ! -d $folder/debs ]] && ! download system_apt 2>/dev/null && ! download_with_fresh_lists; then
+  echo "fetch-packages: apt could not download $kernel, its headers and ${user_packages[*]}." >&2
+  exit 1
+fi
+rm -rf "$folder/apt"
+unpack

@@ -1,0 +1,67 @@
+// Attaches policies to a machine: recognises the guest's kernel, arms the policies when it has
+// booted, records their violations, and ends the run if the kernel panics.
+//
+// With no policies it only observes, and is still worth attaching for the panics.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cpu-model/clock.h"
+#include "cpu-model/state_visitor.h"
+#include "monitors/violation.h"
+#include "sva/policy.h"
+
+namespace emulator {
+class Machine;
+}
+
+namespace monitors {
+
+struct MonitorOptions {
+  std::vector<sva::PolicyDefinition> policies = {};
+  // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
+  std::span<const std::byte> probe_bitcode = {};
+  bool audit = false;  // log violations and deny nothing
+  bool stop_on_violation = false;
+};
+
+struct PolicyStatus {
+  std::string name;
+  std::optional<cpu::Steps> armed_at;
+  std::string why_not_armed;  // finishes the sentence "The policy could not arm: ..."
+};
+
+// Why the monitor stopped the machine.
+enum class StopCause : std::uint8_t { kNone, kViolation, kKernelPanic };
+
+struct Summary {
+  std::vector<PolicyStatus> policies;  // in the order given
+  std::uint64_t violations = 0;        // with repeats
+  StopCause stop_cause = StopCause::kNone;
+};
+
+class Monitor {
+ public:
+  // Before the machine first runs. The machine and the sink must outlive this object.
+  Monitor(emulator::Machine& machine, MonitorOptions options, Sink& sink);
+  ~Monitor();
+
+  // After the run: gives the sink the final counts.
+  Summary finish();
+
+  // For snapshots, between runs and after the machine's own state: what is known of the kernel, and
+  // each policy's state. It is no part of the state digest, which observers must not change.
+  void visit(cpu::StateVisitor& visitor);
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace monitors

@@ -1,0 +1,309 @@
+// All that a policy sees of sva-emu. Needs C++20 and its standard library, nothing else.
+//
+// A policy is armed once, when the guest's kernel has booted. It then watches frames and probes
+// instructions, and denies by reporting a violation. Everything happens on one thread, while the
+// guest stands still. A policy must be a function of what it reads here (no host time, files or
+// randomness), or runs stop being repeatable.
+//
+// Guest memory is hostile once the policy is armed: use it to name things, never to grant access.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+// Rises when this header gains something. Source written for an earlier version still compiles.
+#define SVA_POLICY_VERSION 1
+
+namespace sva {
+
+// Addresses
+
+inline constexpr std::uint64_t kPageSize = 4096;
+
+template <typename Space>
+class Address {
+ public:
+  constexpr Address() = default;
+  constexpr explicit Address(std::uint64_t value) : value_(value) {}
+
+  constexpr std::uint64_t value() const { return value_; }
+  constexpr Address page() const { return Address(value_ - page_offset()); }
+  constexpr std::uint64_t page_offset() const { return value_ % kPageSize; }
+
+  constexpr Address operator+(std::uint64_t bytes) const { return Address(value_ + bytes); }
+  constexpr Address operator-(std::uint64_t bytes) const { return Address(value_ - bytes); }
+  constexpr std::uint64_t operator-(Address other) const { return value_ - other.value_; }
+  constexpr auto operator<=>(const Address&) const = default;
+
+ private:
+  std::uint64_t value_ = 0;
+};
+
+using Virtual = Address<struct VirtualSpace>;
+using Physical = Address<struct PhysicalSpace>;
+
+template <typename AddressType>
+struct Range {
+  AddressType first;
+  std::uint64_t size = 0;
+
+  constexpr bool contains(AddressType address) const { return address - first < size; }
+  constexpr bool contains(Range inner) const {
+    return contains(inner.first) && inner.size <= size - (inner.first - first);
+  }
+  constexpr bool operator==(const Range&) const = default;
+};
+
+using VirtualRange = Range<Virtual>;
+using PhysicalRange = Range<Physical>;
+
+// Memory accesses
+
+enum class Access : std::uint8_t { kRead, kWrite };
+
+enum class Road : std::uint8_t {
+  kInstruction,   // operands, stacks and descriptor tables: all that has a virtual address
+  kPageWalk,      // page-table entries, with their accessed and dirty bits
+  kCpuStructure,  // VMX structures and SMRAM
+  kDevice,
+};
+
+// An access that has not taken effect yet. It never crosses a page.
+struct MemoryAccess {
+  Access access = Access::kRead;
+  Road road = Road::kInstruction;
+  unsigned requester = 0;  // the CPU's index, or the device's
+  PhysicalRange bytes;
+  std::optional<Virtual> address = std::nullopt;
+  std::span<const std::byte> data = {};  // of a write
+};
+
+// Instructions
+
+enum class InstructionClass : std::uint8_t {
+  kOther,
+  // Near transfers in 64-bit code. A probe that names one of these runs once the target is known,
+  // and a denial takes the transfer back. Every other probe runs before its instruction.
+  kCall,
+  kIndirectCall,
+  kIndirectJump,
+  kReturn,
+  kInterruptReturn,
+  kSystemCall,
+  kSystemReturn,
+  kControlRegisterWrite,
+  kMsrWrite,
+  kVmEntry,
+};
+
+enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
+enum class VmxContext : std::uint8_t { kAny, kRoot, kGuest };  // kRoot includes VMX being off
+
+// Every part that is given must match. Code that cannot match pays nothing.
+struct ProbeFilter {
+  std::optional<Virtual> address = std::nullopt;
+  std::optional<InstructionClass> instruction_class = std::nullopt;
+  Privilege privilege = Privilege::kAny;
+  VmxContext context = VmxContext::kRoot;
+};
+
+enum Register : std::uint8_t {
+  // clang-format off
+  kRax, kRcx, kRdx, kRbx, kRsp, kRbp, kRsi, kRdi, kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15
+  // clang-format on
+};
+
+// An instruction that faults and is tried again is probed again.
+struct Instruction {
+  Virtual address;
+  Virtual next;  // the following instruction: a call's return address
+  // A near transfer's destination, or the value for a control register or an MSR; otherwise 0.
+  std::uint64_t target = 0;
+  std::array<std::uint64_t, 16> registers = {};  // by Register, as before the instruction
+  std::uint32_t cpu = 0;
+  std::uint32_t register_number = 0;  // of the control register or MSR; otherwise 0
+  InstructionClass instruction_class = InstructionClass::kOther;
+  bool user = false;
+
+  // At a function's first instruction: its integer argument 0 to 5, by the System V convention.
+  constexpr std::uint64_t argument(unsigned index) const {
+    constexpr std::array kArguments = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
+    return registers[kArguments.at(index)];
+  }
+};
+
+// Verdicts
+
+enum class Denial : std::uint8_t {
+  kSkip = 1,   // a write is dropped, a read yields zeros, an instruction does nothing
+  kFault = 2,  // an instruction raises #GP(0); for a memory access, the same as kSkip
+};
+
+struct Violation {
+  std::string_view rule;  // one of the policy's few fixed names, such as "code-write"
+  std::optional<Virtual> address = std::nullopt;
+  std::optional<Physical> physical = std::nullopt;
+  std::string detail = {};  // may hold guest text, which is made harmless for you
+  Denial denial = Denial::kSkip;
+};
+
+// Only Context::report makes a verdict that denies, so nothing is denied without a record.
+class Verdict {
+ public:
+  static constexpr Verdict allow() { return Verdict(0); }
+  constexpr bool allows() const { return code_ == 0; }
+  constexpr std::uint8_t code() const { return code_; }  // 0, or a Denial
+
+ private:
+  friend class Context;
+  constexpr explicit Verdict(std::uint8_t code) : code_(code) {}
+  std::uint8_t code_;
+};
+
+// The guest
+
+struct Process {
+  std::int64_t pid = 0;
+  std::string name;
+};
+
+// Facts about the guest, the same for every operating system. Asking changes nothing in it.
+class Guest {
+ public:
+  virtual ~Guest() = default;
+
+  // Learnt during the trusted boot, so the guest cannot change these answers.
+  virtual std::optional<Virtual> symbol(std::string_view name) const = 0;
+  // `field` may be a path through nested structures, such as "se.vruntime".
+  virtual std::optional<std::uint64_t> field_offset(std::string_view structure,
+                                                    std::string_view field) const = 0;
+  // Whole frames of the kernel's own image, without the gaps that it gives back as free memory.
+  virtual std::vector<PhysicalRange> kernel_code() const = 0;
+  virtual std::vector<PhysicalRange> kernel_read_only_data() const = 0;
+
+  // Whether the kernel's own patching routine makes this write, to bytes it was asked to change.
+  virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
+
+  // Read from the guest now. Virtual addresses are those of the running CPU; the kernel's half is
+  // visible even where page-table isolation hides it from the guest.
+  virtual std::optional<Physical> translate(Virtual address) const = 0;
+  virtual bool read(Virtual address, std::span<std::byte> data) const = 0;
+  virtual bool read(Physical address, std::span<std::byte> data) const = 0;
+  virtual std::optional<Process> current_process() const = 0;
+  // "function+0x12", "function+0x12 [module]", or empty.
+  virtual std::string name_of(Virtual address) const = 0;
+
+  template <typename T, typename Space>
+    requires std::is_trivially_copyable_v<T>
+  std::optional<T> read(Address<Space> address) const {
+    T value{};
+    if (!read(address, std::as_writable_bytes(std::span(&value, 1)))) {
+      return std::nullopt;
+    }
+    return value;
+  }
+};
+
+// What a policy can do
+
+// A plain function for each probe, which the JIT finds by its symbol and inlines. That needs
+// external linkage, so keep the probe's class out of anonymous namespaces.
+template <typename Owner, Verdict (Owner::*Method)(const Instruction&)>
+std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
+  return (static_cast<Owner*>(owner)->*Method)(*instruction).code();
+}
+
+// One policy's view of the machine. It lives as long as the policy.
+class Context {
+ public:
+  using Watcher = std::function<Verdict(const MemoryAccess&)>;
+  using ProbeFunction = std::uint8_t (*)(void* owner, const Instruction* instruction);
+
+  virtual ~Context() = default;
+
+  virtual const Guest& guest() const = 0;
+
+  // Shows `watcher` each access of this kind that touches these bytes, through any mapping and by
+  // any road. Such accesses to the rest of their frames become slower; other frames pay nothing.
+  virtual void watch(PhysicalRange bytes, Access access, Watcher watcher) = 0;
+
+  // Calls `owner.*Method`, a `Verdict (const Instruction&)`, at each matching instruction. Adding
+  // a probe throws away all compiled code, so add them when arming.
+  template <auto Method, typename Owner>
+  void probe(const ProbeFilter& filter, Owner& owner) {
+    add_probe(filter, &probe_entry<Owner, Method>, &owner);
+  }
+
+  // Logs the violation with its instruction, symbol and process. Return the verdict from the
+  // watcher or probe: it denies, unless the run only audits.
+  [[nodiscard]] Verdict report(const Violation& violation) {
+    return record(violation) ? Verdict(static_cast<std::uint8_t>(violation.denial))
+                             : Verdict::allow();
+  }
+
+ protected:
+  virtual void add_probe(const ProbeFilter& filter, ProbeFunction function, void* owner) = 0;
+  virtual bool record(const Violation& violation) = 0;  // true to deny
+};
+
+// Saves or loads a policy's state: one list of fields serves both.
+class StateVisitor {
+ public:
+  virtual ~StateVisitor() = default;
+
+  virtual bool loading() const = 0;
+  // Reads `data`, or overwrites it when loading.
+  virtual void bytes(std::string_view name, std::span<std::byte> data) = 0;
+
+  template <typename T>
+    requires std::has_unique_object_representations_v<T>
+  void field(std::string_view name, T& value) {
+    bytes(name, std::as_writable_bytes(std::span(&value, 1)));
+  }
+
+  template <typename T>
+    requires std::has_unique_object_representations_v<T>
+  void field(std::string_view name, std::vector<T>& values) {
+    std::uint64_t count = values.size();
+    field(name, count);
+    values.resize(count);
+    bytes(name, std::as_writable_bytes(std::span(values)));
+  }
+};
+
+// Thrown by Policy::arm. The message finishes the sentence "The policy could not arm: ...".
+class CannotArm : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class Policy {
+ public:
+  virtual ~Policy() = default;
+
+  // Sets up watches and probes. After CannotArm, those already added are taken back.
+  virtual void arm(Context& context) = 0;
+  // Lists the state that must survive a snapshot. Loading one makes a new policy, arms it, and then
+  // visits it; so whatever `arm` reads from guest memory belongs in this list too.
+  virtual void visit(StateVisitor& /*visitor*/) {}
+};
+
+struct PolicyDefinition {
+  std::string name;
+  std::string summary;  // one line, for help texts
+  std::function<std::unique_ptr<Policy>()> make;
+};
+
+}  // namespace sva

@@ -1,0 +1,47 @@
+// What the monitors tell whoever keeps the log.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cpu-model/address.h"
+#include "cpu-model/bus.h"
+#include "cpu-model/clock.h"
+
+namespace monitors {
+
+enum class Action : std::uint8_t { kDenied, kAudited };
+
+// One row of the log. All text is printable ASCII of bounded length; empty means unknown.
+struct Violation {
+  cpu::Steps instruction = 0;  // of the first occurrence
+  cpu::CpuIndex cpu = 0;
+  std::string policy;
+  std::string rule;
+  Action action = Action::kDenied;
+  cpu::Virtual rip;
+  std::string symbol;
+  std::optional<std::int64_t> pid;
+  std::string process;
+  std::optional<cpu::Virtual> address;
+  std::optional<cpu::Physical> physical;
+  std::string detail;
+};
+
+// Called in the middle of an instruction, before the guest runs on. An exception ends the run.
+class Sink {
+ public:
+  using RowId = std::int64_t;
+
+  virtual ~Sink() = default;
+
+  virtual void armed(std::string_view policy, cpu::Steps instruction) = 0;
+  // A new row, with a count of 1. The number of rows is bounded for each rule.
+  virtual RowId violation(const Violation& violation) = 0;
+  // A row's new total. Called when it reaches a power of two, and from Monitor::finish.
+  virtual void recount(RowId row, std::uint64_t count) = 0;
+};
+
+}  // namespace monitors

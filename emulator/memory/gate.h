@@ -1,0 +1,127 @@
+// The one road to physical memory, for processors and devices alike, and the page probes on it.
+// What is neither RAM nor a device reads as all ones and ignores writes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
+#include "cpu-model/address.h"
+#include "cpu-model/bus.h"
+#include "emulator/memory/ram.h"
+
+namespace emulator {
+
+// Never crosses a page.
+struct MemoryAccess {
+  cpu::Requester who;
+  cpu::Access access;  // kRead or kWrite
+  cpu::Physical address;
+  std::span<const std::byte> bytes;  // that would be read, or written
+};
+
+// Both callbacks are optional, and may call anything on the gate.
+struct Watcher {
+  // Asked before the access, even if another watcher has refused it. If any refuses, a read gives
+  // zeros and a write is dropped.
+  std::function<bool(const MemoryAccess&)> allow = nullptr;
+  // Told once a watched write has landed.
+  std::function<void(const MemoryAccess&)> written = nullptr;
+};
+
+enum class WatcherId : std::uint32_t {};
+enum class Watch : std::uint8_t { kNothing = 0, kReads = 1, kWrites = 2, kReadsAndWrites = 3 };
+
+// Registers in physical memory. Accesses may have any size and alignment.
+class MemoryDevice {
+ public:
+  virtual ~MemoryDevice() = default;
+  virtual void read_memory(std::uint64_t offset, std::span<std::byte> data) = 0;
+  virtual void write_memory(std::uint64_t offset, std::span<const std::byte> data) = 0;
+};
+
+// Whoever keeps decoded code and direct grants: see the same calls on cpu::Processors.
+class MemoryCaches {
+ public:
+  virtual ~MemoryCaches() = default;
+  virtual void memory_changed(cpu::Physical address, std::size_t size) = 0;
+  virtual void revoke_direct_access(cpu::Physical first, std::uint64_t size) = 0;
+};
+
+class MemoryGate {
+ public:
+  MemoryGate(Ram& ram, MemoryCaches& caches);
+
+  const Ram& ram() const { return ram_; }
+  // Whole pages outside RAM.
+  void map(PhysicalRange range, MemoryDevice& device);
+
+  // As on cpu::Bus, except that `read` and `write` may cross pages, for DMA. A watch withholds only
+  // the grant for its own kind of access; fetches are not watched.
+  std::byte* direct(cpu::Physical frame, cpu::Access access);
+  void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
+  void write(const cpu::Requester& who, cpu::Physical address, std::span<const std::byte> data);
+
+  // Watches are not saved: their owner sets them again after a load.
+  WatcherId add_watcher(Watcher watcher);
+  // Replaces what this watcher watches in every frame of RAM that the range touches. It holds from
+  // the next access. A call that adds a watch costs microseconds, so prefer one call for a range.
+  void watch(WatcherId watcher, cpu::Physical first, std::uint64_t size, Watch what);
+  void unwatch_all(WatcherId watcher);
+
+  // Introspection: RAM only, unseen by watchers, with no side effects. Any address and size are
+  // safe. These give false, an empty span or nothing unless every byte is RAM.
+  bool peek(cpu::Physical address, std::span<std::byte> data) const;
+  // Live memory, not a copy.
+  std::span<const std::byte> view(cpu::Physical address, std::uint64_t size) const;
+  template <typename T>
+    requires std::is_trivially_copyable_v<T>
+  std::optional<T> peek(cpu::Physical address) const {
+    T value;
+    if (!peek(address, std::as_writable_bytes(std::span(&value, 1)))) {
+      return std::nullopt;
+    }
+    return value;
+  }
+  // The emulator's own write, for loaders and actors: as `peek`, but it changes the guest.
+  bool poke(cpu::Physical address, std::span<const std::byte> data);
+
+  // The frames that may have changed since the last call. Which they are depends on the engine.
+  std::vector<cpu::Physical> take_dirty_frames();
+
+ private:
+  struct Mapping {
+    PhysicalRange range;
+    MemoryDevice* device;
+  };
+  struct WatcherState {
+    Watcher callbacks;
+    std::unordered_map<std::size_t, Watch> frames;  // by Ram::frame_index
+
+    Watch watch_on(std::size_t frame) const;
+  };
+
+  void read_in_page(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
+  void write_in_page(const cpu::Requester& who, cpu::Physical address,
+                     std::span<const std::byte> data);
+  void store(cpu::Physical address, std::span<const std::byte> data);
+  const Mapping* mapping_at(cpu::Physical address) const;
+  bool is_watched(cpu::Physical address, cpu::Access access) const;
+  bool watchers_allow(const MemoryAccess& access);
+  void tell_watchers(const MemoryAccess& write);
+  bool merge_watches(std::size_t frame);
+
+  Ram& ram_;
+  MemoryCaches& caches_;
+  std::vector<Mapping> mappings_;
+  std::deque<WatcherState> watchers_;  // a callback may add one without moving the rest
+  std::vector<Watch> any_watch_;       // over all watchers, by Ram::frame_index
+};
+
+}  // namespace emulator

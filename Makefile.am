@@ -21,6 +21,7 @@ UNINSTALL_LOCAL =
 
 include cpu-model/build.am
 include emulator/build.am
+include emulator/store/build.am
 include monitors/build.am
 include policies/build.am
 include tools/build.am

@@ -1,14 +1,12 @@
 // The rows of the log, as docs/log.md describes them. Names and details may come from the guest:
-// the store keeps their bytes as they are, and whoever shows them escapes them.
+// the store makes them valid UTF-8, and whoever shows them escapes the rest.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/clock.h"
@@ -26,9 +24,9 @@ constexpr std::string_view name_of(Action action) {
 
 struct RunStart {
   std::string command;
-  std::string policies;  // comma-separated, or "none"
-  std::string seed;      // as it would be typed after --seed
-  std::vector<std::byte> full_seed;
+  std::string policies;               // comma-separated, or "none"
+  std::string seed;                   // the number after --seed, or else the same as full_seed
+  std::string full_seed;              // in hex
   std::int64_t guest_start_time = 0;  // seconds since 1970
   std::uint32_t machine_revision = 0;
 };

@@ -5,24 +5,23 @@
 // rather than at each one. Every call may throw LogFailure.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <span>
 #include <string_view>
 
+#include "emulator/input/journal.h"
 #include "emulator/store/records.h"
 
 namespace emulator::store {
 
 class Database;
 
-class RunLog {
+class RunLog final : public JournalSink {
  public:
   // Creates the log if there is none, and brings an older one up to date. May throw BadLog.
   RunLog(const std::filesystem::path& file, const RunStart& start);
-  ~RunLog();
+  ~RunLog() override;
 
   RunId id() const { return id_; }
 
@@ -30,8 +29,7 @@ class RunLog {
   ViolationId add_violation(const Violation& violation);
   void set_count(ViolationId violation, std::uint64_t count);
   void add_measurement(const Measurement& measurement);
-  // One entry of the input journal.
-  void add_input(cpu::Steps instruction, std::string_view source, std::span<const std::byte> data);
+  void append(const JournalEntry& entry) override;
 
   // A run that never gets here keeps NULL in these columns.
   void finish(const RunEnd& end);

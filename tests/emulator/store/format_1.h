@@ -1,0 +1,75 @@
+// A log of format 1, as SQL. Never edit it: every release must go on opening what this makes.
+#pragma once
+
+namespace emulator::store {
+
+inline constexpr const char* kFormat1Log = R"sql(
+PRAGMA application_id = 1398161733;
+PRAGMA user_version = 1;
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY,
+  started TEXT NOT NULL,
+  command TEXT NOT NULL,
+  policies TEXT NOT NULL,
+  seed TEXT NOT NULL,
+  instructions INTEGER,
+  state_digest TEXT,
+  exit_reason TEXT,
+  machine_revision INTEGER NOT NULL,
+  full_seed TEXT NOT NULL,
+  guest_start_time INTEGER NOT NULL
+);
+CREATE TABLE armed (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  policy TEXT NOT NULL,
+  instruction INTEGER NOT NULL
+);
+CREATE TABLE violations (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  cpu INTEGER NOT NULL,
+  policy TEXT NOT NULL,
+  rule TEXT NOT NULL,
+  action TEXT NOT NULL,
+  count INTEGER NOT NULL,
+  rip TEXT NOT NULL,
+  symbol TEXT,
+  pid INTEGER,
+  process TEXT,
+  address TEXT,
+  physical TEXT,
+  detail TEXT
+);
+CREATE INDEX violations_by_run ON violations (run_id);
+CREATE TABLE measurements (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  pid INTEGER,
+  process TEXT,
+  path TEXT,
+  algorithm TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  verdict TEXT NOT NULL
+);
+CREATE TABLE inputs (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  time INTEGER NOT NULL,
+  kind INTEGER NOT NULL,
+  data BLOB NOT NULL
+);
+CREATE INDEX inputs_by_run ON inputs (run_id);
+INSERT INTO runs VALUES (1, '2026-01-02T03:04:05Z', 'sva-emu --kernel vmlinuz --seed 7', 'mmu', '7',
+  900, '00112233445566778899aabbccddeeff', 'poweroff', 1,
+  '0000000000000000000000000000000000000000000000000000000000000007', 1735689600);
+INSERT INTO armed VALUES (1, 'mmu', 100);
+INSERT INTO violations VALUES (1, 1, 500, 1, 'mmu', 'code-write', 'denied', 3, '0xffffffffc0001010',
+  'poke+0x10', 81, 'insmod', '0xffffffff81000040', '0x1000040', 'wrote 1 byte');
+INSERT INTO measurements VALUES (1, 1, 600, 81, 'sh', '/bin/true', 'sha256', 'abcd', 'allowed');
+INSERT INTO inputs VALUES (1, 1, 400, 450, 1, X'6c730a');
+)sql";
+
+}  // namespace emulator::store

@@ -19,6 +19,7 @@ CLEAN_LOCAL =
 INSTALL_DATA_LOCAL =
 UNINSTALL_LOCAL =
 
+include build-support/build.am
 include cpu-model/build.am
 include emulator/build.am
 include emulator/store/build.am

@@ -8,7 +8,8 @@ set -euo pipefail
 # shellcheck source=build-support/private-apt.sh
 source "$(dirname "$0")/../build-support/private-apt.sh"
 
-readonly user_packages=(busybox-static dash bzip2 coreutils libbz2-1.0 libc6)
+# Not busybox-static, which runs its own bzip2 and sha256sum in place of the real ones.
+readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6)
 kernel=$1
 mkdir -p "$2"
 folder=$(realpath "$2")
@@ -30,7 +31,7 @@ download() {
   mkdir "$folder/partial"
   (cd "$folder/partial" && "$apt" apt-get -qq -o "APT::Sandbox::User=$(id -un)" download \
     "$image" "$headers" "${header_parts[@]}" "${user_packages[@]}") &&
-    mv "$folder/partial" "$folder/debs"
+    rm -rf "$folder/debs" && mv "$folder/partial" "$folder/debs"
 }
 
 download_with_fresh_lists() {
@@ -59,7 +60,14 @@ unpack() {
   cp "${image[0]}" "$folder/vmlinuz"
 }
 
-if [[ ! -d $folder/debs ]] && ! download system_apt 2>/dev/null && ! download_with_fresh_lists; then
+is_complete() {
+  local package
+  for package in "${user_packages[@]}"; do
+    compgen -G "$folder/debs/${package}_*.deb" >/dev/null || return
+  done
+}
+
+if ! is_complete && ! download system_apt 2>/dev/null && ! download_with_fresh_lists; then
   echo "fetch-packages: apt could not download $kernel, its headers and ${user_packages[*]}." >&2
   exit 1
 fi

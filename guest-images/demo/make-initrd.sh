@@ -20,24 +20,23 @@ add() {
 
 mkdir "$tree"/{dev,etc,lib64,mnt,modules,proc,root,sys,tmp}
 chmod 1777 "$tree/tmp"
-for program in busybox dash bzip2 sha256sum; do add "bin/$program"; done
-for library in ld-linux-x86-64.so.2 libc.so.6 libbz2.so.1.0; do
+for program in busybox bzip2 sha256sum; do add "bin/$program"; done
+for library in ld-linux-x86-64.so.2 libc.so.6 libresolv.so.2 libbz2.so.1.0; do
   add "lib/x86_64-linux-gnu/$library"
 done
 ln -s ../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 "$tree/lib64/"
 install "$sample_text" "$tree/bin/sample-text"
 install "$here/init" "$tree/init"
 install "$here/poweroff" "$tree/bin/poweroff"
-install -m 644 "$here/profile" "$tree/etc/profile"
 echo 'root:x:0:0:root:/root:/bin/sh' >"$tree/etc/passwd"
 echo 'root:x:0:' >"$tree/etc/group"
 find "$modules" -name '*.ko' -exec install -m 644 -t "$tree/modules" {} +
 
-# BusyBox's shell prefers its own applets to programs of the same name, so scripts get dash.
-ln -s dash "$tree/bin/sh"
 ln -s bzip2 "$tree/bin/bunzip2"
 ln -s bzip2 "$tree/bin/bzcat"
-for applet in $("$tree/bin/busybox" --list); do
+libraries=$tree/lib/x86_64-linux-gnu
+applets=$("$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$tree/bin/busybox" --list)
+for applet in $applets; do
   [[ -e $tree/bin/$applet ]] || ln -s busybox "$tree/bin/$applet"
 done
 

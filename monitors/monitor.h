@@ -23,6 +23,8 @@ class Machine;
 
 namespace monitors {
 
+class Hardware;
+
 struct MonitorOptions {
   std::vector<sva::PolicyDefinition> policies = {};
   // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
@@ -50,6 +52,7 @@ class Monitor {
  public:
   // Before the machine first runs. The machine and the sink must outlive this object.
   Monitor(emulator::Machine& machine, MonitorOptions options, Sink& sink);
+  Monitor(std::unique_ptr<Hardware> hardware, MonitorOptions options, Sink& sink);
   ~Monitor();
 
   // After the run: gives the sink the final counts.

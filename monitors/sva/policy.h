@@ -179,6 +179,11 @@ struct Process {
   std::string name;
 };
 
+struct KernelSection {
+  PhysicalRange frames;
+  Virtual address;  // where the kernel itself maps the first of them
+};
+
 // Facts about the guest, the same for every operating system. Asking changes nothing in it.
 class Guest {
  public:
@@ -190,10 +195,11 @@ class Guest {
   virtual std::optional<std::uint64_t> field_offset(std::string_view structure,
                                                     std::string_view field) const = 0;
   // Whole frames of the kernel's own image, without the gaps that it gives back as free memory.
-  virtual std::vector<PhysicalRange> kernel_code() const = 0;
-  virtual std::vector<PhysicalRange> kernel_read_only_data() const = 0;
+  virtual std::vector<KernelSection> kernel_code() const = 0;
+  virtual std::vector<KernelSection> kernel_read_only_data() const = 0;
 
-  // Whether the kernel's own patching routine makes this write, to bytes it was asked to change.
+  // Whether the kernel's own patching routine makes this write, to bytes of kernel_code() that it
+  // was asked to change.
   virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
 
   // Read from the guest now. Virtual addresses are those of the running CPU; the kernel's half is

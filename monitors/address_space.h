@@ -1,0 +1,66 @@
+// Reads guest memory through the guest's own page tables, without side effects: no TLB entry, no
+// accessed bit, no fault. The tables are hostile, and a walk reads five entries at most.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "cpu-model/processors.h"
+#include "sva/policy.h"
+
+namespace monitors {
+
+class PhysicalMemory {
+ public:
+  virtual ~PhysicalMemory() = default;
+
+  // False unless all the bytes are RAM. They may cross pages.
+  virtual bool read(sva::Physical address, std::span<std::byte> data) const = 0;
+};
+
+// The top-level table that a value of CR3 names.
+sva::Physical root_of(std::uint64_t cr3);
+
+constexpr bool in_upper_half(sva::Virtual address) {
+  return address.value() >> 63 != 0;
+}
+
+class AddressSpace {
+ public:
+  enum class Paging : std::uint8_t { kOff, kLegacy, kFourLevel, kFiveLevel };
+
+  // Legacy (32-bit) paging is not understood: it maps nothing.
+  AddressSpace(const PhysicalMemory& memory, Paging paging, sva::Physical root);
+  AddressSpace(const PhysicalMemory& memory, const cpu::Registers& registers);
+
+  // The same space, but upper-half addresses that it lacks are looked up under `root`. That is how
+  // to see the kernel from a user-mode root under page-table isolation.
+  AddressSpace with_kernel_root(sva::Physical root) const;
+
+  std::optional<sva::Physical> translate(sva::Virtual address) const;
+  bool read(sva::Virtual address, std::span<std::byte> data) const;
+  // Up to the first NUL, or `limit` bytes.
+  std::optional<std::string> read_text(sva::Virtual address, std::size_t limit) const;
+
+  template <typename T>
+  std::optional<T> read(sva::Virtual address) const {
+    T value{};
+    if (!read(address, std::as_writable_bytes(std::span(&value, 1)))) {
+      return std::nullopt;
+    }
+    return value;
+  }
+
+ private:
+  std::optional<sva::Physical> walk(sva::Physical root, sva::Virtual address) const;
+
+  const PhysicalMemory* memory_;
+  Paging paging_;
+  sva::Physical root_;
+  std::optional<sva::Physical> kernel_root_;
+};
+
+}  // namespace monitors

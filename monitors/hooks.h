@@ -1,0 +1,42 @@
+// A set of probes and watches that are taken back together. This is where the public header's
+// types meet the processor's and the memory gate's.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "monitors/hardware.h"
+#include "sva/policy.h"
+
+namespace monitors {
+
+class Hooks {
+ public:
+  using Observer = std::function<void(const sva::Instruction&)>;
+
+  explicit Hooks(Hardware& hardware) : hardware_(hardware) {}
+  ~Hooks() { clear(); }
+  Hooks(const Hooks&) = delete;
+  Hooks& operator=(const Hooks&) = delete;
+
+  void probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function, void* owner);
+  void watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher);
+
+  // These two only look. Observers are never inlined, so they are for rare instructions.
+  void observe(const sva::ProbeFilter& filter, Observer observer);
+  void after_write(sva::PhysicalRange bytes, std::function<void()> written);
+
+  // Safe from the hooks themselves.
+  void clear();
+
+ private:
+  void add_watcher(sva::PhysicalRange bytes, sva::Access access, emulator::Watcher watcher);
+
+  Hardware& hardware_;
+  std::vector<cpu::ProbeId> probes_;
+  std::vector<emulator::WatcherId> watchers_;
+  std::deque<Observer> observers_;  // outlive `clear`, since one of them may be calling it
+};
+
+}  // namespace monitors

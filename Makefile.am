@@ -8,6 +8,7 @@ noinst_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
+check_DATA =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =

@@ -28,6 +28,8 @@ PKG_CHECK_MODULES([XXHASH], [libxxhash])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([CRYPTO], [libcrypto])
 PKG_CHECK_MODULES([LIBBPF], [libbpf])
+PKG_CHECK_MODULES([CLI11], [CLI11])
+PKG_CHECK_MODULES([TOML], [tomlplusplus])
 PKG_CHECK_MODULES([GTEST], [gtest_main gmock])
 
 AC_ARG_WITH([bochs],

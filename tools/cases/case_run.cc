@@ -1,0 +1,143 @@
+#include "tools/cases/case_run.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <fstream>
+#include <system_error>
+#include <thread>
+
+#include "emulator/input/stop_signals.h"
+#include "tools/cases/initrd.h"
+#include "tools/cases/script_player.h"
+#include "tools/cases/transcript.h"
+#include "tools/files.h"
+#include "tools/run/guest_run.h"
+
+namespace tools {
+namespace {
+
+namespace fs = std::filesystem;
+namespace store = emulator::store;
+
+// What the child leaves in the scratch folder.
+constexpr std::string_view kConsole = "console";
+constexpr std::string_view kMessages = "messages";
+constexpr std::string_view kLineEnds = "line-ends";
+constexpr std::string_view kRunId = "run-id";
+
+void add_files(const TestCase& test, fs::path& initrd, const ScratchFolder& scratch) {
+  std::vector<GuestFile> files;
+  files.reserve(test.files.size() + 1);
+  for (const auto& [in_guest, on_host] : test.files) {
+    files.push_back({in_guest, fs::status(on_host).permissions(), read_file(on_host)});
+  }
+  if (!test.commands.empty()) {
+    files.push_back({"/autorun", fs::perms::owner_all, autorun_script(test.commands)});
+  }
+  if (files.empty()) return;
+  std::string contents = initrd.empty() ? "" : read_file(initrd);
+  append_files(contents, files);
+  initrd = scratch / "initrd";
+  write_file(initrd, contents);
+}
+
+ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch) {
+  std::ofstream console(scratch / kConsole, std::ios::binary);
+  std::ofstream line_ends(scratch / kLineEnds);
+  const auto began = std::chrono::steady_clock::now();
+  GuestRun guest(settings);
+  write_file(scratch / kRunId, std::to_string(static_cast<std::int64_t>(guest.id())));
+  guest.machine().observe_output([&](std::string_view output) {
+    console << output;
+    for (auto lines = std::ranges::count(output, '\n'); lines > 0; --lines) {
+      const Seconds time = std::chrono::steady_clock::now() - began;
+      line_ends << fmt::format("{} {}\n", time.count(), guest.machine().position());
+      console.flush();
+    }
+  });
+  ScriptPlayer player(test.script);
+  const ExitStatus status = guest.run(player);
+  if (!console.flush() || !line_ends.flush()) {
+    throw std::runtime_error("cannot keep the guest's output in " + scratch.path().string());
+  }
+  return status;
+}
+
+[[noreturn]] void be_child(const TestCase& test, const RunSettings& settings,
+                           const ScratchFolder& scratch) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  dup2(open((scratch / kMessages).c_str(), O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  try {
+    _exit(static_cast<int>(play(test, settings, scratch)));
+  } catch (const std::exception& error) {
+    _exit(static_cast<int>(report_error(error)));
+  }
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  bool told = false;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (!told && emulator::StopSignals::received()) told = kill(child, SIGTERM) == 0;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (const auto signal = emulator::StopSignals::received()) {
+    throw Interrupted("interrupted by " + *signal);
+  }
+  return status;
+}
+
+void read_log(const fs::path& log, store::RunId id, CaseRun& run) {
+  const store::LogReader reader(log);
+  run.violations = reader.violations({.run = id});
+  for (const store::LoggedRun& logged : reader.runs()) {
+    if (logged.id == id && logged.end && !logged.end->state_digest.empty()) run.end = logged.end;
+  }
+}
+
+CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scratch) {
+  CaseRun run = {.console = read_file(scratch / kConsole),
+                 .messages = read_file(scratch / kMessages)};
+  std::ifstream line_ends(scratch / kLineEnds);
+  double seconds = 0;
+  for (cpu::Steps instruction = 0; line_ends >> seconds >> instruction;) {
+    run.line_ends.push_back({Seconds(seconds), instruction});
+  }
+  if (std::int64_t id = 0; std::ifstream(scratch / kRunId) >> id) {
+    read_log(log, store::RunId{id}, run);
+  }
+  if (WIFEXITED(wait_status)) {
+    run.status = static_cast<ExitStatus>(WEXITSTATUS(wait_status));
+  } else {
+    run.status = ExitStatus::kEmulatorFailed;
+    run.end.reset();
+    run.messages += fmt::format("sva-emu: killed by signal {}\n", WTERMSIG(wait_status));
+  }
+  return run;
+}
+
+}  // namespace
+
+CaseRun run_case(const TestCase& test, RunSettings settings) {
+  const emulator::StopSignals signals;
+  const ScratchFolder scratch;
+  if (settings.log.empty()) settings.log = scratch / kDefaultLog;
+  add_files(test, settings.machine.initrd, scratch);
+  for (const std::string_view name : {kConsole, kMessages}) write_file(scratch / name, "");
+
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
+  if (child == 0) be_child(test, settings, scratch);
+  return collect(wait_for(child), settings.log, scratch);
+}
+
+}  // namespace tools

@@ -1,0 +1,34 @@
+// Runs a case's guest once. A process can hold only one machine, so each run is a child process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cpu-model/clock.h"
+#include "cpu-model/engine.h"
+#include "emulator/store/log_reader.h"
+#include "tools/cases/test_case.h"
+
+namespace tools {
+
+// When the guest ended a line of output.
+struct LineEnd {
+  Seconds host_time = {};
+  cpu::Steps instruction = 0;
+};
+
+struct CaseRun {
+  ExitStatus status = ExitStatus::kClean;
+  std::string console = {};   // byte for byte
+  std::string messages = {};  // the emulator's stderr
+  std::vector<LineEnd> line_ends = {};
+  std::optional<emulator::store::RunEnd> end = std::nullopt;  // none if the emulator gave up
+  std::vector<emulator::store::LoggedViolation> violations = {};
+};
+
+// `settings` stand in for the case's own. Without a log in them, a temporary one is used. Throws
+// Interrupted on a signal, once the child has ended. The calling process must have no threads.
+CaseRun run_case(const TestCase& test, RunSettings settings);
+
+}  // namespace tools

@@ -1,0 +1,297 @@
+#include "tools/cases/test_case.h"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string_view>
+
+#include "emulator/input_error.h"
+#include "tools/files.h"
+#include "tools/text.h"
+
+namespace tools {
+namespace {
+
+namespace fs = std::filesystem;
+using emulator::InputError;
+
+constexpr Seconds kDefaultTimeout{300};
+constexpr std::uintmax_t kLargestFile = 1 << 20;
+
+// An error that already names its file and line.
+class PlacedError : public InputError {
+ public:
+  PlacedError(const toml::source_region& where, std::string_view problem)
+      : InputError(
+            fmt::format("{}:{}: {}", where.path ? *where.path : "", where.begin.line, problem)) {}
+};
+
+// The readers below throw a bare InputError, and this says where the value is.
+void read_placed(const toml::key& key, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const PlacedError&) {
+    throw;
+  } catch (const InputError& error) {
+    throw PlacedError(key.source(), fmt::format("{}: {}", key.str(), error.what()));
+  }
+}
+
+const toml::table& table(const toml::node& node) {
+  if (!node.is_table()) throw InputError("this must be a table, written with single brackets");
+  return *node.as_table();
+}
+
+using Value = const toml::node&;
+using KeyReaders = std::map<std::string, std::function<void(Value)>>;
+
+const std::vector<std::string>& top_level_values() {
+  static const std::vector<std::string> kKeys = {
+      "audit", "commands", "cpu", "cpus", "description", "memory", "policies", "seed", "timeout"};
+  return kKeys;
+}
+
+void read_keys(Value node, const KeyReaders& readers) {
+  for (const auto& entry : table(node)) {
+    const toml::key& key = entry.first;
+    const std::string name(key.str());
+    if (const auto reader = readers.find(name); reader != readers.end()) {
+      read_placed(key, [&] { reader->second(entry.second); });
+    } else if (std::ranges::count(top_level_values(), name) != 0) {
+      throw PlacedError(key.source(), fmt::format("'{}' belongs above the first [table]", name));
+    } else {
+      std::vector<std::string> known;
+      for (const auto& choice : readers) known.push_back(choice.first);
+      throw PlacedError(key.source(),
+                        fmt::format("unknown key '{}'; {}", name, suggestion(name, known)));
+    }
+  }
+}
+
+// One item will do for a list of them.
+void for_each_item(Value node, const std::function<void(Value)>& read) {
+  if (const toml::array* items = node.as_array()) {
+    for (Value item : *items) read(item);
+  } else {
+    read(node);
+  }
+}
+
+std::string text(Value node) {
+  if (!node.is_string()) throw InputError("this must be text, in quotes");
+  return node.as_string()->get();
+}
+
+std::vector<std::string> texts(Value node) {
+  std::vector<std::string> all;
+  for_each_item(node, [&](Value item) { all.push_back(text(item)); });
+  return all;
+}
+
+// The console is compared without its carriage returns.
+std::string console_text(Value node) {
+  std::string wanted = text(node);
+  std::erase(wanted, '\r');
+  if (wanted.empty()) throw InputError("empty text would match anything");
+  return wanted;
+}
+
+std::vector<std::string> console_texts(Value node) {
+  std::vector<std::string> all;
+  for_each_item(node, [&](Value item) { all.push_back(console_text(item)); });
+  return all;
+}
+
+// As text, for the parsers that the command line uses.
+std::string number(Value node) {
+  if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
+  if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+  throw InputError("this must be a number, without quotes");
+}
+
+bool boolean(Value node) {
+  if (!node.is_boolean()) throw InputError("this must be true or false, without quotes");
+  return node.as_boolean()->get();
+}
+
+fs::path host_file(Value node, const TestCase& test) {
+  fs::path file = test.file.parent_path() / text(node);
+  require_readable_file(file);
+  return file;
+}
+
+ExitStatus exit_status(Value node) {
+  const auto status = static_cast<ExitStatus>(parse_whole_number(number(node), 0, 4));
+  if (status == ExitStatus::kBadInput) throw InputError("2 means that the guest never ran");
+  return status;
+}
+
+ExpectedViolation expected_violation(Value node) {
+  if (!node.is_table()) throw InputError("each must be a table, written [[expect.violations]]");
+  ExpectedViolation expected;
+  KeyReaders readers;
+  for (const char* column : {"policy", "rule", "symbol", "process"}) {
+    readers[column] = [&expected, column](Value value) { expected[column] = text(value); };
+  }
+  readers["action"] = [&](Value value) {
+    const std::string& action = expected["action"] = text(value);
+    if (action != "denied" && action != "audited" && action != "*") {
+      throw InputError(fmt::format("'{}' is neither 'denied' nor 'audited'", action));
+    }
+  };
+  read_keys(node, readers);
+  if (expected.empty()) throw PlacedError(node.source(), "this violation needs a policy or a rule");
+  return expected;
+}
+
+enum class Run : std::uint8_t { kProtected, kControl };
+
+Expectations expectations(Value node, Run run) {
+  Expectations expect;
+  std::optional<ExitStatus> exit;
+  bool lists_violations = false;
+  KeyReaders readers = {
+      {"output", [&](Value value) { expect.output = console_texts(value); }},
+      {"forbidden", [&](Value value) { expect.forbidden = console_texts(value); }},
+      {"exit", [&](Value value) { exit = exit_status(value); }}};
+  if (run == Run::kProtected) {
+    readers["violations"] = [&](Value value) {
+      lists_violations = true;
+      for_each_item(value,
+                    [&](Value item) { expect.violations.push_back(expected_violation(item)); });
+    };
+  }
+  read_keys(node, readers);
+  if (expect.output.empty() && expect.forbidden.empty() && !lists_violations && !exit) {
+    throw InputError("this asserts nothing; add output = [\"text\"], say");
+  }
+  expect.exit =
+      exit.value_or(expect.violations.empty() ? ExitStatus::kClean : ExitStatus::kFindings);
+  return expect;
+}
+
+emulator::ScriptStep script_step(Value node) {
+  if (!node.is_table()) throw InputError("each step must be a table, written [[script]]");
+  emulator::ScriptStep step;
+  read_keys(node, {{"wait", [&](Value value) { step.wait_for = console_text(value); }},
+                   {"type", [&](Value value) { step.type = text(value); }}});
+  if (step.wait_for.empty() && step.type.empty()) {
+    throw PlacedError(node.source(), "this step needs 'wait' or 'type'");
+  }
+  return step;
+}
+
+void read_guest(Value node, TestCase& test) {
+  emulator::MachineOptions& machine = test.settings.machine;
+  read_keys(node, {{"kernel", [&](Value value) { machine.kernel = host_file(value, test); }},
+                   {"initrd", [&](Value value) { machine.initrd = host_file(value, test); }},
+                   {"append", [&](Value value) { machine.command_line = text(value); }}});
+}
+
+void read_files(Value node, TestCase& test) {
+  for (const auto& entry : table(node)) {
+    read_placed(entry.first, [&] {
+      const fs::path in_guest = fs::path(entry.first.str()).lexically_normal();
+      if (!in_guest.is_absolute() || !in_guest.has_filename()) {
+        throw InputError(R"(this must be a file's full path in the guest, such as "/bin/tool")");
+      }
+      test.files[in_guest] = host_file(entry.second, test);
+    });
+  }
+}
+
+std::vector<PolicyChoice> policy_list(Value node) {
+  const std::vector<std::string> lists = texts(node);
+  return lists.empty() ? std::vector<PolicyChoice>() : parse_policies(lists);
+}
+
+void read_top_level(const toml::table& root, TestCase& test) {
+  RunSettings& settings = test.settings;
+  cpu::ProcessorOptions& processors = settings.machine.processors;
+  constexpr std::uint64_t kAnySeed = std::numeric_limits<std::int64_t>::max();
+  read_keys(root,
+            {{"description", [&](Value v) { test.description = trim(text(v)); }},
+             {"commands", [&](Value v) { test.commands = texts(v); }},
+             {"policies", [&](Value v) { settings.policies = policy_list(v); }},
+             {"audit", [&](Value v) { settings.audit = boolean(v); }},
+             {"cpus",
+              [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},
+             {"cpu", [&](Value v) { processors.model = parse_cpu_model(text(v)); }},
+             {"memory", [&](Value v) { settings.machine.memory_bytes = parse_memory(text(v)); }},
+             {"seed", [&](Value v) { settings.seed = parse_whole_number(number(v), 0, kAnySeed); }},
+             {"timeout", [&](Value v) { settings.timeout = parse_timeout(number(v)); }},
+             {"guest", [&](Value v) { read_guest(v, test); }},
+             {"files", [&](Value v) { read_files(v, test); }},
+             {"script",
+              [&](Value v) {
+                for_each_item(v, [&](Value step) { test.script.push_back(script_step(step)); });
+              }},
+             {"expect", [&](Value v) { test.expect = expectations(v, Run::kProtected); }},
+             {"control", [&](Value v) { test.control = expectations(v, Run::kControl); }}});
+}
+
+void require_sense(const toml::table& root, const TestCase& test) {
+  const auto refuse = [&](std::string_view key, std::string_view problem) {
+    throw PlacedError(root.contains(key) ? root.at(key).source() : root.source(), problem);
+  };
+  const emulator::MachineOptions& machine = test.settings.machine;
+  if (!root.contains("expect")) {
+    refuse("expect", "the case asserts nothing; add an [expect] table with output or violations");
+  }
+  if (!test.commands.empty() && !test.script.empty()) {
+    refuse("commands", "a case has either commands or a script, not both");
+  }
+  if (!test.commands.empty() && test.files.contains("/autorun")) {
+    refuse("commands", "commands become /autorun, which [files] also names");
+  }
+  if (!test.commands.empty() && !machine.kernel.empty() && machine.initrd.empty()) {
+    refuse("commands", "commands need an initrd whose /init runs /autorun; or use [[script]]");
+  }
+  if (machine.kernel.empty() && machine.initrd.empty() && test.commands.empty() &&
+      test.script.empty() && test.files.empty() && test.expect.exit != ExitStatus::kUnfinished) {
+    refuse("commands", "the demo guest would wait at its prompt; add commands or a [[script]]");
+  }
+  if (!test.expect.violations.empty() && test.settings.policies.empty()) {
+    refuse("policies", "violations are expected, but no policy is on");
+  }
+}
+
+toml::table parse_toml(const fs::path& file) {
+  require_readable_file(file);
+  if (fs::file_size(file) > kLargestFile) {
+    throw InputError(fmt::format("{} is too large to be a test case", file.string()));
+  }
+  const std::string source = read_file(file);
+  if (source.find('\0') != std::string::npos) {
+    throw InputError(fmt::format("{} is not UTF-8 text; save it as UTF-8", file.string()));
+  }
+  try {
+    return toml::parse(source, file.string());
+  } catch (const toml::parse_error& error) {
+    throw PlacedError(error.source(), error.description());
+  }
+}
+
+}  // namespace
+
+TestCase read_test_case(const fs::path& file) {
+  const toml::table root = parse_toml(file);
+  TestCase test = {
+      .file = file,
+      .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};
+  read_top_level(root, test);
+  require_sense(root, test);
+  if (test.settings.machine.kernel.empty()) use_demo_guest(test.settings);
+  return test;
+}
+
+void use_demo_guest(RunSettings& settings) {
+  settings.machine.kernel = demo_guest_folder() / "vmlinuz";
+  if (settings.machine.initrd.empty()) settings.machine.initrd = demo_guest_folder() / "initrd";
+}
+
+}  // namespace tools

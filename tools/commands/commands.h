@@ -1,0 +1,37 @@
+// What can follow `sva-emu`. Each command has its own file, with its options and its help.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/exit_status.h"
+
+namespace tools {
+
+struct Invocation {
+  std::vector<std::string> arguments;  // after the command's name
+  std::string command_line;            // all of it, for the log
+};
+
+ExitStatus run_command(const Invocation& invocation);  // when no command is named
+ExitStatus demo_command(const Invocation& invocation);
+ExitStatus test_command(const Invocation& invocation);
+ExitStatus log_command(const Invocation& invocation);
+ExitStatus bench_command(const Invocation& invocation);
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  ExitStatus (*run)(const Invocation&);
+};
+
+inline constexpr std::array kCommands = {
+    Command{"demo", "Show an attack with and without protection", demo_command},
+    Command{"test", "Run test cases", test_command},
+    Command{"log", "List the violations in a log", log_command},
+    Command{"bench", "Measure the JIT against the interpreter", bench_command},
+};
+
+}  // namespace tools

@@ -1,0 +1,94 @@
+// sva-emu log LOG
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "emulator/input_error.h"
+#include "emulator/store/log_reader.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/option_parser.h"
+#include "tools/output.h"
+#include "tools/run/settings.h"
+#include "tools/text.h"
+#include "tools/violation_listing.h"
+
+namespace tools {
+namespace {
+
+namespace store = emulator::store;
+using emulator::InputError;
+
+void add_filter_options(OptionParser& parser, store::ViolationFilter& filter) {
+  using Text = const std::string&;
+  parser.option("--run", "N", "Only from this run", [&](Text text) {
+    filter.run = static_cast<store::RunId>(
+        parse_whole_number(text, 1, std::numeric_limits<std::int64_t>::max()));
+  });
+  parser.option("--policy", "NAME", "Only of this policy", [&](Text t) { filter.policy = t; });
+  parser.option("--rule", "NAME", "Only of this rule", [&](Text t) { filter.rule = t; });
+  parser.option("--process", "NAME", "Only in this process", [&](Text t) { filter.process = t; });
+}
+
+// Only runs that have rows get a heading, so nothing found means nothing on stdout.
+void print_by_run(std::span<const store::LoggedRun> runs,
+                  std::vector<store::LoggedViolation> rows) {
+  std::ranges::sort(rows, {}, [](const auto& row) { return std::pair(row.run, row.id); });
+  std::optional<store::RunId> current;
+  for (const store::LoggedViolation& row : rows) {
+    if (std::exchange(current, row.run) != row.run) {
+      std::string heading = fmt::format("run {}", static_cast<std::int64_t>(row.run));
+      if (const auto run = std::ranges::find(runs, row.run, &store::LoggedRun::id);
+          run != runs.end()) {
+        heading += fmt::format(", {}: {}", run->started, run->start.command);
+      }
+      print(for_terminal(heading) + "\n");
+    }
+    print("  " + as_line(row) + "\n");
+  }
+}
+
+}  // namespace
+
+ExitStatus log_command(const Invocation& invocation) {
+  std::vector<std::string> logs;
+  store::ViolationFilter filter;
+  bool json = false;
+  bool csv = false;
+  OptionParser parser("sva-emu log", "Lists the violations in a log, also while a guest runs.",
+                      "The log is an ordinary SQLite file: sqlite3 can ask it anything else.");
+  parser.operands("LOG", fmt::format("The log (default {})", kDefaultLog), logs);
+  add_filter_options(parser, filter);
+  parser.flag("--json", "Print every column, as a JSON array", json);
+  parser.flag("--csv", "Print every column, as CSV", csv);
+  if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
+  if (json && csv) throw InputError("--json and --csv cannot be combined");
+  if (logs.size() > 1) throw InputError(fmt::format("unexpected second log '{}'", logs[1]));
+
+  const std::string file = logs.empty() ? std::string(kDefaultLog) : logs.front();
+  const store::LogReader reader(file);
+  const std::vector<store::LoggedViolation> rows = reader.violations(filter);
+  const std::vector<store::LoggedRun> runs = reader.runs();
+  if (filter.run && std::ranges::count(runs, *filter.run, &store::LoggedRun::id) == 0) {
+    throw InputError(fmt::format("{} has no run {}; it has {}", file,
+                                 static_cast<std::int64_t>(*filter.run),
+                                 counted(runs.size(), "run")));
+  }
+
+  if (json || csv) {
+    print(json ? as_json(rows) : as_csv(rows));
+  } else if (rows.empty()) {
+    const bool filtered = filter.run || filter.policy || filter.rule || filter.process;
+    say(fmt::format("no {}violations in {} ({})", filtered ? "such " : "", file,
+                    counted(runs.size(), "run")));
+  } else {
+    print_by_run(runs, rows);
+  }
+  return ExitStatus::kClean;
+}
+
+}  // namespace tools

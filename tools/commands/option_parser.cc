@@ -1,0 +1,98 @@
+#include "tools/commands/option_parser.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "emulator/input_error.h"
+#include "tools/output.h"
+#include "tools/text.h"
+
+namespace tools {
+
+using emulator::InputError;
+
+OptionParser::OptionParser(const std::string& command, const std::string& description,
+                           const std::string& footer)
+    : app_(std::make_unique<CLI::App>(description, command)) {
+  app_->footer(footer);
+  app_->allow_extras();
+  app_->set_help_flag("-h,--help", "Print this help");
+}
+
+OptionParser::~OptionParser() = default;
+
+void OptionParser::flag(const std::string& name, const std::string& help, bool& given) {
+  app_->add_flag(name, given, help);
+}
+
+void OptionParser::option(const std::string& name, const std::string& value_name,
+                          const std::string& help, const Take& take) {
+  const auto named_take = [name, take](const std::string& value) {
+    try {
+      take(value);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", name, error.what()));
+    }
+  };
+  app_->add_option_function<std::string>(name, named_take, help)
+      ->type_name(value_name)
+      ->take_last();
+}
+
+void OptionParser::path_option(const std::string& name, const std::string& help,
+                               std::filesystem::path& path) {
+  option(name, "FILE", help, [&path](const std::string& value) {
+    // Most likely the name was forgotten, and this is the next option.
+    if (value.empty() || value.starts_with("--")) {
+      throw InputError(fmt::format("a file name is needed, not '{}'", value));
+    }
+    path = value;
+  });
+}
+
+void OptionParser::repeated_option(const std::string& name, const std::string& value_name,
+                                   const std::string& help, std::vector<std::string>& values) {
+  app_->add_option(name, values, help)->type_name(value_name)->allow_extra_args(false);
+}
+
+void OptionParser::operands(const std::string& name, const std::string& help,
+                            std::vector<std::string>& values) {
+  app_->add_option(name, values, help)->type_name("");
+}
+
+bool OptionParser::parse(std::vector<std::string> arguments) {
+  std::ranges::reverse(arguments);  // as CLI11 wants them
+  try {
+    app_->parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    print(app_->help());
+    return false;
+  } catch (const CLI::ArgumentMismatch& error) {
+    const std::string message = error.what();
+    throw InputError(fmt::format("{} needs a value", message.substr(0, message.find(':'))));
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what());
+  }
+  refuse_extras();
+  return true;
+}
+
+void OptionParser::refuse_extras() const {
+  std::vector<std::string> extras = app_->remaining();
+  std::erase(extras, "--");
+  if (extras.empty()) return;
+  if (!extras.front().starts_with('-')) {
+    throw InputError(
+        fmt::format("unexpected argument '{}'; see `{} --help`", extras.front(), app_->get_name()));
+  }
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app_->get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  const std::string name = extras.front().substr(0, extras.front().find('='));
+  throw InputError(fmt::format("unknown option {}; {}", name, suggestion(name, known)));
+}
+
+}  // namespace tools

@@ -1,0 +1,136 @@
+#include "tools/run/settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+
+#include "emulator/input_error.h"
+#include "policies/registry.h"
+#include "tools/text.h"
+
+namespace tools {
+namespace {
+
+using emulator::InputError;
+
+// In the order of cpu::Engine.
+constexpr std::array<std::string_view, 3> kEngineNames = {"interp", "jit", "lockstep"};
+
+[[noreturn]] void refuse_policy(std::string_view name) {
+  std::vector<std::string> available;
+  for (const sva::PolicyDefinition& policy : policies::all()) available.push_back(policy.name);
+  throw InputError(fmt::format("this version has no policy '{}'; the choices are {}, default, none",
+                               name, join(available, ", ")));
+}
+
+void add_once(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
+  const auto earlier = std::ranges::find(chosen, policy.name, &PolicyChoice::name);
+  if (earlier == chosen.end()) {
+    chosen.push_back(policy);
+  } else if (policy.named) {
+    earlier->named = true;
+  }
+}
+
+}  // namespace
+
+std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists) {
+  std::vector<PolicyChoice> chosen;
+  bool none = false;
+  for (const std::string& part : split(join(lists, ","), ',')) {
+    const std::string name(trim(part));
+    if (name == "none") {
+      none = true;
+    } else if (name == "default") {
+      for (const PolicyChoice& policy : default_policies()) add_once(chosen, policy);
+    } else if (policies::find(name)) {
+      add_once(chosen, {.name = name, .named = true});
+    } else {
+      refuse_policy(name);
+    }
+  }
+  if (none && !chosen.empty()) throw InputError("'none' cannot be combined with a policy");
+  return chosen;
+}
+
+std::vector<PolicyChoice> default_policies() {
+  std::vector<PolicyChoice> chosen;
+  for (const std::string& name : policies::default_names()) chosen.push_back({.name = name});
+  return chosen;
+}
+
+std::string names_of(std::span<const PolicyChoice> policies) {
+  std::vector<std::string> names;
+  for (const PolicyChoice& policy : policies) names.push_back(policy.name);
+  return names.empty() ? "none" : join(names, ",");
+}
+
+std::uint64_t parse_memory(std::string_view text) {
+  double amount = 0;
+  const auto* const rest =
+      std::from_chars(text.begin(), text.end(), amount, std::chars_format::fixed).ptr;
+  const std::string unit = lower_case(trim({rest, text.end()}));
+  constexpr double kMebibyte = 1 << 20;
+  double bytes = 0;
+  if (unit.empty() || unit == "m" || unit == "mb" || unit == "mib") bytes = amount * kMebibyte;
+  if (unit == "g" || unit == "gb" || unit == "gib") bytes = amount * 1024 * kMebibyte;
+  const bool in_range = bytes >= emulator::kMinMemory && bytes <= emulator::kMaxMemory;
+  if (!in_range) {
+    throw InputError(fmt::format("'{}' is not a size from {}M to {}G, such as 512M", text,
+                                 emulator::kMinMemory >> 20U, emulator::kMaxMemory >> 30U));
+  }
+  return static_cast<std::uint64_t>(bytes / kMebibyte) << 20U;
+}
+
+std::string parse_cpu_model(std::string_view text) {
+  const std::vector<std::string> models = cpu::model_names();
+  std::string model = lower_case(text);
+  if (std::ranges::find(models, model) == models.end()) {
+    throw InputError(fmt::format("there is no CPU model '{}'; {}", text, suggestion(text, models)));
+  }
+  return model;
+}
+
+cpu::Engine parse_engine(std::string_view text) {
+  const auto* const found = std::ranges::find(kEngineNames, text);
+  if (found == kEngineNames.end()) {
+    throw InputError(fmt::format("'{}' is not jit, interp or lockstep", text));
+  }
+  return static_cast<cpu::Engine>(found - kEngineNames.begin());
+}
+
+std::string_view name_of(cpu::Engine engine) {
+  return kEngineNames.at(static_cast<std::size_t>(engine));
+}
+
+std::uint64_t parse_whole_number(std::string_view text, std::uint64_t lowest,
+                                 std::uint64_t highest) {
+  const bool hex = text.starts_with("0x");
+  const std::string_view digits = text.substr(hex ? 2 : 0);
+  std::uint64_t number = 0;
+  const auto [rest, error] = std::from_chars(digits.begin(), digits.end(), number, hex ? 16 : 10);
+  if (error != std::errc() || rest != digits.end() || number < lowest || number > highest) {
+    throw InputError(
+        fmt::format("'{}' is not a whole number from {} to {}", text, lowest, highest));
+  }
+  return number;
+}
+
+double parse_number(std::string_view text, double lowest, double highest) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  const bool in_range = number >= lowest && number <= highest;  // NaN is not
+  if (error != std::errc() || rest != text.end() || !in_range) {
+    throw InputError(fmt::format("'{}' is not a number from {} to {}", text, lowest, highest));
+  }
+  return number;
+}
+
+Seconds parse_timeout(std::string_view text) {
+  return Seconds(parse_number(text, 0.001, 1e8));
+}
+
+}  // namespace tools

@@ -1,0 +1,23 @@
+// Boots a kernel without firmware: tells its format by content, loads it, and leaves in memory what
+// firmware would have left.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "cpu-model/processors.h"
+#include "emulator/memory/gate.h"
+
+namespace emulator {
+
+struct DirectBoot {
+  std::filesystem::path kernel;
+  std::filesystem::path initrd = {};  // empty for none
+  std::string command_line = {};
+  unsigned cpu_count = 1;
+};
+
+// RAM must be untouched. Throws InputError.
+cpu::EntryState load_kernel(const DirectBoot& boot, MemoryGate& memory);
+
+}  // namespace emulator

@@ -1,0 +1,36 @@
+#include "emulator/devices/board.h"
+
+namespace emulator {
+
+Board::Board(MemoryGate& memory, cpu::Clock& clock, std::chrono::sys_seconds start_time,
+             const Connections& connections)
+    : pic_(ports_, connections.pic_output),
+      io_apic_(connections.deliver),
+      pit_(ports_, clock, isa_line(kTimerIrq)),
+      rtc_(ports_, clock, isa_line(kRtcIrq), start_time),
+      serial_(ports_, kSerialPort, clock, isa_line(kSerialIrq), connections.serial_output),
+      acpi_(ports_, clock, isa_line(kAcpiIrq), connections.power),
+      reset_(ports_, connections.power),
+      pci_(ports_) {
+  memory.map({kIoApicAddress, cpu::kPageSize}, io_apic_);
+}
+
+InterruptLine Board::isa_line(unsigned irq) {
+  return [this, irq](bool level) {
+    pic_.set_irq(irq, level);
+    io_apic_.set_pin(irq == kTimerIrq ? kTimerIoApicPin : irq, level);
+  };
+}
+
+void Board::add_sections(Sections& sections) {
+  sections.add_component("pic", pic_);
+  sections.add_component("io-apic", io_apic_);
+  sections.add_component("pit", pit_);
+  sections.add_component("rtc", rtc_);
+  sections.add_component("serial", serial_);
+  sections.add_component("acpi", acpi_);
+  sections.add_component("reset", reset_);
+  sections.add_component("pci", pci_);
+}
+
+}  // namespace emulator

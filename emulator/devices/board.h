@@ -1,0 +1,60 @@
+// The motherboard: every device, and the wires between them. A new device is added here.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+
+#include "cpu-model/clock.h"
+#include "emulator/devices/acpi_power.h"
+#include "emulator/devices/io_apic.h"
+#include "emulator/devices/pci_bus.h"
+#include "emulator/devices/pic.h"
+#include "emulator/devices/pit.h"
+#include "emulator/devices/port_bus.h"
+#include "emulator/devices/reset_ports.h"
+#include "emulator/devices/rtc.h"
+#include "emulator/devices/uart.h"
+#include "emulator/devices/wiring.h"
+#include "emulator/memory/gate.h"
+#include "emulator/state/sections.h"
+
+namespace emulator {
+
+class Board {
+ public:
+  // None is called while the board is built.
+  struct Connections {
+    InterruptLine pic_output;
+    IoApic::Deliver deliver;
+    std::function<void(char)> serial_output;
+    PowerSwitch power;
+  };
+
+  Board(MemoryGate& memory, cpu::Clock& clock, std::chrono::sys_seconds start_time,
+        const Connections& connections);
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+
+  PortBus& ports() { return ports_; }
+  Pic& pic() { return pic_; }
+  IoApic& io_apic() { return io_apic_; }
+  Uart& serial() { return serial_; }
+
+  void add_sections(Sections& sections);
+
+ private:
+  InterruptLine isa_line(unsigned irq);
+
+  PortBus ports_;
+  Pic pic_;
+  IoApic io_apic_;
+  Pit pit_;
+  Rtc rtc_;
+  Uart serial_;
+  AcpiPower acpi_;
+  ResetPorts reset_;
+  PciBus pci_;
+};
+
+}  // namespace emulator

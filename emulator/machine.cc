@@ -1,0 +1,353 @@
+#include "emulator/machine.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "cpu-model/check.h"
+#include "emulator/boot/direct_boot.h"
+#include "emulator/devices/board.h"
+#include "emulator/input/host_watch.h"
+#include "emulator/input/input_feed.h"
+#include "emulator/input_error.h"
+#include "emulator/random_stream.h"
+#include "emulator/state/sections.h"
+#include "emulator/virtual_clock.h"
+
+namespace emulator {
+namespace {
+
+constexpr cpu::Steps kNoLimit = std::numeric_limits<cpu::Steps>::max();
+// The host is looked at between slices.
+constexpr cpu::Steps kLongestSlice = 1'000'000;
+
+const MachineOptions& validated(const MachineOptions& options) {
+  if (options.memory_bytes < kMinMemory || options.memory_bytes > kMaxMemory) {
+    throw InputError(fmt::format("the guest's memory must be between {} MiB and {} GiB",
+                                 kMinMemory >> 20, kMaxMemory >> 30));
+  }
+  if (options.memory_bytes % cpu::kPageSize != 0) {
+    throw InputError("the guest's memory must be a multiple of 4 KiB");
+  }
+  if (options.processors.count < 1 || options.processors.count > cpu::kMaxCpus) {
+    throw InputError(fmt::format("the number of CPUs must be between 1 and {}", cpu::kMaxCpus));
+  }
+  const std::vector<std::string> models = cpu::model_names();
+  if (std::ranges::find(models, options.processors.model) == models.end()) {
+    throw InputError(fmt::format("there is no CPU model '{}'; the models are {}",
+                                 options.processors.model, fmt::join(models, ", ")));
+  }
+  return options;
+}
+
+// Saved too, so that a machine saved after its guest ended stays ended.
+void visit_ending(cpu::StateVisitor& visitor, std::optional<Outcome>& ending) {
+  bool ended = ending.has_value();
+  Outcome outcome = ending.value_or(Outcome{});
+  auto detail_size = static_cast<std::uint16_t>(outcome.detail.size());
+  visitor.field("ended", ended);
+  visitor.field("kind", outcome.kind);
+  visitor.field("detail_size", detail_size);
+  outcome.detail.resize(detail_size);
+  visitor.bytes("detail", std::as_writable_bytes(std::span(outcome.detail)));
+  ending = ended ? std::optional(outcome) : std::nullopt;
+}
+
+}  // namespace
+
+void MachineOptions::set_seed(std::optional<std::uint64_t> number) {
+  seed = number ? Seed::from_number(*number) : Seed::from_host();
+  start_time = number ? kSeededStartTime
+                      : std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
+// Joins the processors to everything else, in both directions, and runs them.
+class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryCaches {
+ public:
+  explicit Parts(const MachineOptions& options)
+      : ram_(options.memory_bytes),
+        gate_(ram_, *this),
+        clock_(*this),
+        random_(options.seed),
+        board_(gate_, clock_, options.start_time, connections()),
+        processors_(options.processors, *this, clock_) {
+    built_ = true;
+    processors_.start_at(load_kernel(
+        {options.kernel, options.initrd, options.command_line, options.processors.count}, gate_));
+    add_sections(options);
+  }
+
+  std::byte* direct(cpu::Physical frame, cpu::Access access) override {
+    return gate_.direct(frame, access);
+  }
+  void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) override {
+    gate_.read(who, address, data);
+  }
+  void write(const cpu::Requester& who, cpu::Physical address,
+             std::span<const std::byte> data) override {
+    gate_.write(who, address, data);
+  }
+  std::uint32_t read_port(std::uint16_t port, unsigned size) override {
+    return board_.ports().read(port, size);
+  }
+  void write_port(std::uint16_t port, unsigned size, std::uint32_t value) override {
+    board_.ports().write(port, size, value);
+  }
+  std::uint8_t acknowledge_interrupt() override { return board_.pic().acknowledge(); }
+  void end_of_interrupt(std::uint8_t vector) override { board_.io_apic().end_of_interrupt(vector); }
+  std::uint8_t random_byte() override { return random_.next(); }
+  void triple_fault(cpu::CpuIndex cpu) override {
+    end({Outcome::Kind::kTripleFault,
+         fmt::format("CPU {} at {:#x}", cpu, processors_.registers(cpu).rip.value())});
+  }
+  void unsupported(cpu::CpuIndex cpu, std::string_view what) override {
+    end({Outcome::Kind::kUnsupported, fmt::format("CPU {}: {}", cpu, what)});
+  }
+
+  cpu::Steps position() const override { return built_ ? processors_.position() : 0; }
+  void lower_limit(cpu::Steps limit) override {
+    if (built_) {
+      processors_.lower_limit(limit);
+    }
+  }
+
+  void memory_changed(cpu::Physical address, std::size_t size) override {
+    processors_.memory_changed(address, size);
+  }
+  void revoke_direct_access(cpu::Physical first, std::uint64_t size) override {
+    processors_.revoke_direct_access(first, size);
+  }
+
+ private:
+  friend class Machine;
+
+  struct Periodic {
+    cpu::Steps interval;
+    std::function<void()> due;
+    cpu::Steps next = 0;
+
+    void schedule_after(cpu::Steps position) { next = (position / interval + 1) * interval; }
+  };
+
+  Board::Connections connections();
+  void add_sections(const MachineOptions& options);
+  void send_output(char byte);
+  void end(Outcome outcome);
+
+  std::optional<Outcome> run(cpu::Steps pause_at, const RunOptions& options);
+  std::optional<Outcome> run_loop(cpu::Steps pause_at, InputFeed& feed, HostWatch& host);
+  void run_slice(cpu::Steps pause_at, InputFeed& feed);
+  void call_periodics();
+
+  bool built_ = false;  // the processors may use the clock while they are constructed
+  Ram ram_;
+  MemoryGate gate_;
+  VirtualClock clock_;
+  RandomStream random_;
+  Board board_;
+  cpu::Processors processors_;
+  Sections sections_;
+
+  Console* console_ = nullptr;  // of the run in progress
+  std::vector<std::function<void(std::string_view)>> output_observers_;
+  std::vector<Periodic> periodics_;
+  std::optional<Outcome> ending_;  // the guest's own, which is final
+  std::optional<std::string> stop_request_;
+  std::optional<Outcome> outcome_;
+};
+
+Board::Connections Machine::Parts::connections() {
+  return {
+      .pic_output = [this](bool raised) { processors_.set_interrupt_line(raised); },
+      .deliver =
+          [this](const cpu::InterruptMessage& message) { return processors_.deliver(message); },
+      .serial_output = [this](char byte) { send_output(byte); },
+      .power = [this](Outcome outcome) { end(std::move(outcome)); },
+  };
+}
+
+void Machine::Parts::add_sections(const MachineOptions& options) {
+  const auto add_identity = [this](const char* name, std::string value) {
+    sections_.add(name, Sections::Role::kIdentity,
+                  [value = std::move(value)](cpu::StateVisitor& visitor) mutable {
+                    visitor.bytes("value", std::as_writable_bytes(std::span(value)));
+                  });
+  };
+  add_identity("revision", std::to_string(kMachineRevision));
+  add_identity("memory size", std::to_string(options.memory_bytes));
+  add_identity("number of CPUs", std::to_string(options.processors.count));
+  add_identity("CPU model", options.processors.model);
+  sections_.add_component("ram", ram_);
+  sections_.add_component("processors", processors_);
+  sections_.add_component("clock", clock_);
+  sections_.add_component("random", random_);
+  board_.add_sections(sections_);
+  sections_.add("ending", Sections::Role::kExtra,
+                [this](cpu::StateVisitor& visitor) { visit_ending(visitor, ending_); });
+}
+
+void Machine::Parts::send_output(char byte) {
+  const std::string_view output(&byte, 1);
+  if (console_ != nullptr) {
+    console_->write(output);
+  }
+  for (const auto& observer : output_observers_) {
+    observer(output);
+  }
+}
+
+void Machine::Parts::end(Outcome outcome) {
+  if (!ending_) {
+    ending_ = std::move(outcome);
+  }
+  lower_limit(position());
+}
+
+std::optional<Outcome> Machine::Parts::run(cpu::Steps pause_at, const RunOptions& options) {
+  std::unique_ptr<InputFeed> feed;
+  if (options.replay != nullptr) {
+    feed = std::make_unique<ReplayFeed>(clock_, board_.serial(), options.record, *options.replay);
+  } else {
+    feed = std::make_unique<LiveFeed>(clock_, board_.serial(), options.record, options.console);
+  }
+  HostWatch host(options.console, options.timeout, options.heartbeat);
+  console_ = options.console;
+  outcome_.reset();
+  try {
+    outcome_ = run_loop(pause_at, *feed, host);
+  } catch (...) {
+    host.drain();
+    throw;
+  }
+  host.drain();
+  return outcome_;
+}
+
+std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& feed,
+                                                HostWatch& host) {
+  while (!ending_) {
+    clock_.fire_due_timers();
+    call_periodics();
+    if (!stop_request_ && position() >= pause_at) {
+      return std::nullopt;
+    }
+    const bool may_run = feed.deliver();
+    if (const auto reason = std::exchange(stop_request_, std::nullopt)) {
+      feed.stop({Outcome::Kind::kStopRequested, *reason});
+    } else if (const auto host_reason = host.check()) {
+      feed.stop(*host_reason);
+    } else if (may_run && !feed.stopped() && !stop_request_) {
+      run_slice(pause_at, feed);
+    }
+    if (feed.stopped()) {
+      return feed.stopped();
+    }
+  }
+  return ending_;
+}
+
+void Machine::Parts::run_slice(cpu::Steps pause_at, InputFeed& feed) {
+  const cpu::Steps start = position();
+  cpu::Steps limit =
+      std::min({start + kLongestSlice, pause_at, feed.limit(),
+                clock_.position_at(clock_.next_deadline().value_or(VirtualClock::kNever))});
+  for (const Periodic& periodic : periodics_) {
+    limit = std::min(limit, periodic.next);
+  }
+  // Time is skipped only from a slice without steps, so all that is due here has been done first.
+  if (processors_.run(limit) != cpu::Processors::Stop::kIdle || position() != start || ending_ ||
+      stop_request_) {
+    return;
+  }
+  if (processors_.halted_for_good()) {
+    end({Outcome::Kind::kHalted, "with interrupts off"});
+  } else if (!feed.idle()) {
+    feed.stop({Outcome::Kind::kHalted, "no timer or input is left to wake it"});
+  }
+}
+
+void Machine::Parts::call_periodics() {
+  for (Periodic& periodic : periodics_) {
+    if (position() >= periodic.next) {
+      periodic.schedule_after(position());
+      periodic.due();
+    }
+  }
+}
+
+Machine::Machine(const MachineOptions& options)
+    : parts_(std::make_unique<Parts>(validated(options))) {}
+
+Machine::~Machine() = default;
+
+Outcome Machine::run(const RunOptions& options) {
+  return parts_->run(kNoLimit, options).value();
+}
+
+std::optional<Outcome> Machine::run_until(cpu::Steps position, const RunOptions& options) {
+  return parts_->run(position, options);
+}
+
+void Machine::request_stop(std::string reason) {
+  if (!parts_->stop_request_) {
+    parts_->stop_request_ = std::move(reason);
+  }
+  parts_->lower_limit(position());
+}
+
+const std::optional<Outcome>& Machine::outcome() const {
+  return parts_->outcome_;
+}
+
+cpu::Steps Machine::position() const {
+  return parts_->position();
+}
+
+cpu::Time Machine::now() const {
+  return parts_->clock_.now();
+}
+
+cpu::Processors& Machine::processors() {
+  return parts_->processors_;
+}
+
+MemoryGate& Machine::memory() {
+  return parts_->gate_;
+}
+
+void Machine::observe_output(std::function<void(std::string_view)> observer) {
+  parts_->output_observers_.push_back(std::move(observer));
+}
+
+void Machine::every(cpu::Steps interval, std::function<void()> due) {
+  cpu::check(interval > 0, "an interval is at least one step");
+  Parts::Periodic& periodic =
+      parts_->periodics_.emplace_back(Parts::Periodic{interval, std::move(due)});
+  periodic.schedule_after(position());
+  parts_->lower_limit(periodic.next);
+}
+
+void Machine::add_section(std::string name, std::function<void(cpu::StateVisitor&)> visit) {
+  parts_->sections_.add("added/" + std::move(name), Sections::Role::kExtra, std::move(visit));
+}
+
+std::vector<std::byte> Machine::save() {
+  return parts_->sections_.save();
+}
+
+void Machine::load(std::span<const std::byte> saved) {
+  parts_->sections_.load(saved);
+  parts_->stop_request_.reset();
+  parts_->outcome_.reset();
+  for (Parts::Periodic& periodic : parts_->periodics_) {
+    periodic.schedule_after(position());
+  }
+}
+
+std::string Machine::state_digest() {
+  return parts_->sections_.digest();
+}
+
+}  // namespace emulator

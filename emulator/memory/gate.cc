@@ -1,0 +1,224 @@
+#include "emulator/memory/gate.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "cpu-model/check.h"
+
+namespace emulator {
+namespace {
+
+constexpr unsigned bits(Watch watch) {
+  return static_cast<unsigned>(watch);
+}
+
+bool covers(Watch watch, cpu::Access access) {
+  switch (access) {
+    case cpu::Access::kRead:
+      return (bits(watch) & bits(Watch::kReads)) != 0;
+    case cpu::Access::kWrite:
+      return (bits(watch) & bits(Watch::kWrites)) != 0;
+    case cpu::Access::kFetch:
+      break;
+  }
+  return false;
+}
+
+// Calls `action(address, piece)` for the part of `data` in each page.
+template <typename Byte, typename Action>
+void for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
+  while (!data.empty()) {
+    const std::size_t size = std::min(data.size(), cpu::kPageSize - address.page_offset());
+    action(address, data.first(size));
+    address = address + size;
+    data = data.subspan(size);
+  }
+}
+
+}  // namespace
+
+Watch MemoryGate::WatcherState::watch_on(std::size_t frame) const {
+  const auto found = frames.find(frame);
+  return found == frames.end() ? Watch::kNothing : found->second;
+}
+
+MemoryGate::MemoryGate(Ram& ram, MemoryCaches& caches)
+    : ram_(ram), caches_(caches), any_watch_(ram.size() >> cpu::kPageShift) {}
+
+void MemoryGate::map(PhysicalRange range, MemoryDevice& device) {
+  cpu::check(range.first.page_offset() == 0 && range.end().page_offset() == 0 &&
+                 !ram_.contains(range.first),
+             "a device takes whole pages outside RAM");
+  mappings_.push_back({range, &device});
+}
+
+std::byte* MemoryGate::direct(cpu::Physical frame, cpu::Access access) {
+  if (!ram_.contains(frame) || is_watched(frame, access)) {
+    return nullptr;
+  }
+  if (access == cpu::Access::kWrite) {
+    return ram_.for_writing(frame.page());
+  }
+  return const_cast<std::byte*>(ram_.for_reading(frame.page()));
+}
+
+void MemoryGate::read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) {
+  for_each_page(address, data, [&](auto at, auto piece) { read_in_page(who, at, piece); });
+}
+
+void MemoryGate::write(const cpu::Requester& who, cpu::Physical address,
+                       std::span<const std::byte> data) {
+  for_each_page(address, data, [&](auto at, auto piece) { write_in_page(who, at, piece); });
+}
+
+void MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
+                              std::span<std::byte> data) {
+  if (ram_.contains(address)) {
+    const std::span source(ram_.for_reading(address), data.size());
+    if (is_watched(address, cpu::Access::kRead) &&
+        !watchers_allow({who, cpu::Access::kRead, address, source})) {
+      std::ranges::fill(data, std::byte{0});
+    } else {
+      std::ranges::copy(source, data.begin());
+    }
+  } else if (const Mapping* mapping = mapping_at(address)) {
+    mapping->device->read_memory(address - mapping->range.first, data);
+  } else {
+    std::ranges::fill(data, std::byte{0xff});
+  }
+}
+
+void MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
+                               std::span<const std::byte> data) {
+  if (!ram_.contains(address)) {
+    if (const Mapping* mapping = mapping_at(address)) {
+      mapping->device->write_memory(address - mapping->range.first, data);
+    }
+  } else if (!is_watched(address, cpu::Access::kWrite)) {
+    store(address, data);
+  } else if (const MemoryAccess access{who, cpu::Access::kWrite, address, data};
+             watchers_allow(access)) {
+    store(address, data);
+    tell_watchers(access);
+  }
+}
+
+void MemoryGate::store(cpu::Physical address, std::span<const std::byte> data) {
+  std::memmove(ram_.for_writing(address), data.data(), data.size());
+  caches_.memory_changed(address, data.size());
+}
+
+const MemoryGate::Mapping* MemoryGate::mapping_at(cpu::Physical address) const {
+  const auto found = std::ranges::find_if(mappings_, [&](const Mapping& mapping) {
+    return mapping.range.first <= address && address < mapping.range.end();
+  });
+  return found == mappings_.end() ? nullptr : &*found;
+}
+
+bool MemoryGate::is_watched(cpu::Physical address, cpu::Access access) const {
+  return covers(any_watch_[ram_.frame_index(address)], access);
+}
+
+// These two count instead of iterating, because a callback may add a watcher.
+bool MemoryGate::watchers_allow(const MemoryAccess& access) {
+  const std::size_t frame = ram_.frame_index(access.address);
+  bool allowed = true;
+  for (std::size_t i = 0, count = watchers_.size(); i < count; ++i) {
+    const WatcherState& watcher = watchers_[i];
+    if (watcher.callbacks.allow && covers(watcher.watch_on(frame), access.access)) {
+      allowed = watcher.callbacks.allow(access) && allowed;
+    }
+  }
+  return allowed;
+}
+
+void MemoryGate::tell_watchers(const MemoryAccess& write) {
+  const std::size_t frame = ram_.frame_index(write.address);
+  for (std::size_t i = 0, count = watchers_.size(); i < count; ++i) {
+    const WatcherState& watcher = watchers_[i];
+    if (watcher.callbacks.written && covers(watcher.watch_on(frame), cpu::Access::kWrite)) {
+      watcher.callbacks.written(write);
+    }
+  }
+}
+
+WatcherId MemoryGate::add_watcher(Watcher watcher) {
+  watchers_.push_back({std::move(watcher), {}});
+  return static_cast<WatcherId>(watchers_.size() - 1);
+}
+
+void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t size, Watch what) {
+  if (size == 0) {
+    return;
+  }
+  auto& frames = watchers_.at(static_cast<std::size_t>(watcher)).frames;
+  const cpu::Physical end =
+      first + std::min(size, std::numeric_limits<std::uint64_t>::max() - first.value());
+  for (const PhysicalRange& range : ram_.ranges()) {
+    const cpu::Physical start = std::max(first.page(), range.first);
+    bool stricter = false;
+    cpu::Physical page = start;
+    for (; page < std::min(end, range.end()); page = page + cpu::kPageSize) {
+      const std::size_t frame = ram_.frame_index(page);
+      if (what == Watch::kNothing) {
+        frames.erase(frame);
+      } else {
+        frames[frame] = what;
+      }
+      stricter = merge_watches(frame) || stricter;
+    }
+    if (stricter) {
+      caches_.revoke_direct_access(start, page - start);
+    }
+  }
+}
+
+void MemoryGate::unwatch_all(WatcherId watcher) {
+  const auto frames = std::exchange(watchers_.at(static_cast<std::size_t>(watcher)).frames, {});
+  for (const auto& [frame, watch] : frames) {
+    merge_watches(frame);
+  }
+}
+
+// True if the frame is now watched for something that it was not before.
+bool MemoryGate::merge_watches(std::size_t frame) {
+  unsigned merged = 0;
+  for (const WatcherState& watcher : watchers_) {
+    merged |= bits(watcher.watch_on(frame));
+  }
+  const Watch before = std::exchange(any_watch_[frame], static_cast<Watch>(merged));
+  return (merged & ~bits(before)) != 0;
+}
+
+std::span<const std::byte> MemoryGate::view(cpu::Physical address, std::uint64_t size) const {
+  if (!ram_.contains(address, size)) {
+    return {};
+  }
+  return {ram_.for_reading(address), size};
+}
+
+bool MemoryGate::peek(cpu::Physical address, std::span<std::byte> data) const {
+  if (!ram_.contains(address, data.size())) {
+    return false;
+  }
+  std::copy_n(ram_.for_reading(address), data.size(), data.begin());
+  return true;
+}
+
+bool MemoryGate::poke(cpu::Physical address, std::span<const std::byte> data) {
+  if (!ram_.contains(address, data.size())) {
+    return false;
+  }
+  for_each_page(address, data, [&](auto at, auto piece) { store(at, piece); });
+  return true;
+}
+
+std::vector<cpu::Physical> MemoryGate::take_dirty_frames() {
+  // A standing grant would let the next write go unmarked.
+  caches_.revoke_direct_access(cpu::Physical(0), ram_.ranges().back().end().value());
+  return ram_.take_dirty_frames();
+}
+
+}  // namespace emulator

@@ -9,7 +9,8 @@ inline constexpr u64 kHot = 300;
 
 #define LABEL(name) extern "C" [[gnu::visibility("hidden")]] const u8 name[]
 
-// Defines `name`, `name_end`, and any labels in the text, which LABEL makes visible.
+// Defines `name`, `name_end`, and any labels in the text, which LABEL makes visible. Number local
+// labels from 2, since Intel syntax reads `1b` as a binary number.
 #define SNIPPET(name, text)                                                      \
   LABEL(name);                                                                   \
   LABEL(name##_end);                                                             \

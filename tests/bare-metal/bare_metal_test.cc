@@ -1,0 +1,104 @@
+// Boots each kernel of kernels/ on every engine. All its checks must pass, the engines must agree
+// on output, steps and state, and the code under test must really have been compiled.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <filesystem>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "emulator/machine.h"
+
+namespace {
+
+// See library/kernel.ld. Copies of snippets lie higher still.
+constexpr cpu::Virtual kFirstSnippet{0x200000};
+// Well below kHot in library/snippet.h.
+constexpr std::uint32_t kHotThreshold = 40;
+// Far more than any kernel needs, so that a hang becomes a failure.
+constexpr cpu::Steps kStepLimit = 100'000'000;
+
+struct Result {
+  std::string output;
+  std::string ending;
+  cpu::Steps steps = 0;
+  std::string digest;
+  cpu::EngineStatistics statistics;
+  unsigned snippet_regions = 0;
+};
+
+Result boot(const std::string& kernel, cpu::Engine engine) {
+  std::atomic<unsigned> snippet_regions = 0;
+  emulator::MachineOptions options;
+  options.kernel = std::filesystem::path(KERNEL_FOLDER) / (kernel + ".elf");
+  options.memory_bytes = std::uint64_t{32} << 20;
+  options.set_seed(1);
+  options.processors.count = kernel == "four_cpus" ? 4 : 1;
+  options.processors.engine = {.engine = engine,
+                               .hot_threshold = kHotThreshold,
+                               .wait_for_compiler = true,
+                               .inspect_ir = [&](cpu::Virtual head, std::string&) {
+                                 snippet_regions += head >= kFirstSnippet;
+                               }};
+
+  Result result;
+  emulator::Machine machine(options);
+  machine.observe_output([&](std::string_view text) { result.output += text; });
+  try {
+    const auto outcome = machine.run_until(kStepLimit);
+    result.ending = outcome ? emulator::name(outcome->kind) : "still running";
+  } catch (const cpu::EnginesDiffer& difference) {
+    ADD_FAILURE() << difference.what() << "\nafter:\n" << result.output;
+    return result;
+  }
+  result.steps = machine.position();
+  result.digest = machine.state_digest();
+  result.statistics = machine.processors().statistics();
+  result.snippet_regions = snippet_regions;
+  return result;
+}
+
+std::vector<std::string> kernel_names() {
+  std::vector<std::string> names;
+  std::istringstream list(KERNEL_NAMES);
+  for (std::string name; list >> name;) names.push_back(name);
+  return names;
+}
+
+class BareMetal : public testing::TestWithParam<std::string> {
+ protected:
+  static void expect_agreement_with_interpreter(cpu::Engine engine) {
+    const Result expected = boot(GetParam(), cpu::Engine::kInterpreter);
+    const Result actual = boot(GetParam(), engine);
+    if (HasFailure()) return;
+    EXPECT_EQ(actual.output, expected.output);
+    EXPECT_EQ(actual.ending, expected.ending);
+    EXPECT_EQ(actual.steps, expected.steps);
+    EXPECT_EQ(actual.digest, expected.digest);
+    EXPECT_GT(actual.snippet_regions, 0U);
+    EXPECT_GT(actual.statistics.compiled_steps, actual.steps / 10);
+  }
+};
+
+TEST_P(BareMetal, PassesItsChecks) {
+  const Result result = boot(GetParam(), cpu::Engine::kInterpreter);
+  const std::string& output = result.output;
+  EXPECT_EQ(result.ending, "poweroff");
+  EXPECT_TRUE(output.find("PASS ") != std::string::npos &&
+              output.find("FAIL ") == std::string::npos && output.ends_with("DONE\n"))
+      << output;
+}
+
+TEST_P(BareMetal, RunsTheSameCompiled) {
+  expect_agreement_with_interpreter(cpu::Engine::kJit);
+}
+
+TEST_P(BareMetal, RunsTheSameInLockstep) {
+  expect_agreement_with_interpreter(cpu::Engine::kLockstep);
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, BareMetal, testing::ValuesIn(kernel_names()),
+                         [](const auto& kernel) { return kernel.param; });
+
+}  // namespace

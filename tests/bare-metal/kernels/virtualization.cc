@@ -1,0 +1,132 @@
+// A VMX guest has its own TLB entries, which outlive exits, and its hot code obeys EPT.
+#include "tests/bare-metal/library/paging.h"
+#include "tests/bare-metal/library/report.h"
+#include "tests/bare-metal/library/snippet.h"
+#include "tests/bare-metal/library/vmx.h"
+
+SNIPPET(guest_read, R"(
+2:mov rax, [rdi]
+  dec rcx
+  jnz 2b
+  vmcall)");
+
+SNIPPET(guest_fill, R"(
+2:mov [rdi], rcx
+  add rdi, 16
+  dec rcx
+  jnz 2b
+  vmcall)");
+
+SNIPPET(guest_call, R"(
+2:call rdi
+  dec rcx
+  jnz 2b
+  vmcall)");
+SNIPPET(constant, "mov eax, 1; ret");
+
+SNIPPET(identify, R"(
+2:cpuid
+  dec rdi
+  jnz 2b
+  ret)");
+
+SNIPPET(guest_spin, "2: inc rax; jmp 2b");
+
+namespace {
+
+constexpr u64 kOld = 1, kNew = 2;
+// An offset at which a page is unlikely to compete with this kernel's own for room in the TLB.
+constexpr u64 kFar = 0x155 * kPage;
+
+u64 read_in_guest(u64 address) {
+  const vmx::Exit exit = vmx::enter(address_of(guest_read), kHot, address);
+  return exit.reason == vmx::kVmcallExit ? exit.rax : 0;
+}
+
+// Gives an address that the guest reads as kOld through its TLB, and kNew through the page tables.
+u64 stale_address() {
+  const u64 address = new_window() + kFar, fresh = frame_holding(kNew);
+  map(address, frame_holding(kOld));
+  volatile u64& entry = page_entry(address);
+  read_in_guest(address);
+  entry = fresh | page::kOrdinary;
+  return address;
+}
+
+void check_vpid() {
+  u64 address = stale_address();
+  check_equal(read_in_guest(address), kOld, "a guest's entry survives an exit");
+  check_equal(at(address), kNew, "the host does not see it");
+  invlpg(address);
+  write_cr3(read_cr3());
+  check_equal(read_in_guest(address), kOld, "the host's own flushes leave it");
+  vmx::write(vmx::Field::kVpid, 2);
+  check_equal(read_in_guest(address), kNew, "another VPID does not see it");
+  vmx::write(vmx::Field::kVpid, 1);
+  vmx::invvpid(2);
+  check_equal(read_in_guest(address), kOld, "INVVPID of another VPID leaves it");
+  vmx::invvpid(1, address);
+  check_equal(read_in_guest(address), kNew, "INVVPID of its address drops it");
+
+  address = stale_address();
+  vmx::invvpid(1);
+  check_equal(read_in_guest(address), kNew, "so does INVVPID of its VPID");
+}
+
+void check_ept_data() {
+  const u64 address = vmx::kSpareMemory + kFar, fresh = frame_holding(kNew);
+  vmx::map_spare(address, frame_holding(kOld));
+  check_equal(read_in_guest(address), kOld, "the guest reads through EPT");
+  vmx::map_spare(address, fresh);
+  check_equal(read_in_guest(address), kOld, "an entry outlives a change to EPT");
+  vmx::invept();
+  check_equal(read_in_guest(address), kNew, "INVEPT drops it");
+
+  vmx::map_spare(address + kPage, new_frame(), vmx::kRead);
+  const vmx::Exit exit = vmx::enter(address_of(guest_fill), kHot, address);
+  check(exit.reason == vmx::kEptViolation && exit.rip == address_of(guest_fill) &&
+            exit.rcx == kHot - kPage / 16 &&
+            vmx::read(vmx::Field::kGuestPhysicalAddress) == address + kPage &&
+            (vmx::read(vmx::Field::kExitQualification) & vmx::kAllRights) == vmx::kWrite,
+        "a write to a read-only page exits in the right round");
+}
+
+void check_ept_code() {
+  const u64 function = vmx::kSpareMemory;
+  const auto call_with = [](u8 value, u64 rights) {
+    const u64 frame = new_frame();
+    copy(frame, constant, constant_end);
+    at<u8>(frame + 1) = value;
+    vmx::map_spare(function, frame, rights);
+    vmx::invept();
+    return vmx::enter(address_of(guest_call), kHot, function);
+  };
+  check(call_with(3, vmx::kAllRights).rax == 3 && call_with(4, vmx::kAllRights).rax == 4,
+        "hot code follows EPT to another frame");
+  const vmx::Exit exit = call_with(5, vmx::kRead);
+  check(exit.reason == vmx::kEptViolation && exit.rip == function && exit.rcx == kHot,
+        "and exits when it may not be executed");
+}
+
+void check_exits() {
+  check_equal(run(identify, {.rdi = kHot}).vector, kReturned, "CPUID runs in the host");
+  check_equal(vmx::enter(address_of(identify), 0, kHot).reason, vmx::kCpuidExit,
+              "the same loop exits in the guest");
+
+  constexpr u64 kUsePreemptionTimer = 1 << 6;
+  vmx::write(vmx::Field::kPinControls, vmx::read(vmx::Field::kPinControls) | kUsePreemptionTimer);
+  vmx::write(vmx::Field::kPreemptionTimer, 5000);
+  const vmx::Exit exit = vmx::enter(address_of(guest_spin), 0, 0);
+  check_equal(exit.reason, vmx::kPreemptionExit, "the preemption timer ends an endless loop");
+  note("rounds", exit.rax);
+}
+
+}  // namespace
+
+void test_main() {
+  vmx::start();
+  check_vpid();
+  check_ept_data();
+  check_ept_code();
+  check_exits();
+}

@@ -1,0 +1,38 @@
+// A VMX guest that shares the host's page tables, under EPT and with a VPID.
+#pragma once
+
+#include "tests/bare-metal/library/x86.h"
+
+namespace vmx {
+
+inline constexpr u64 kCpuidExit = 10, kVmcallExit = 18, kEptViolation = 48, kPreemptionExit = 52;
+inline constexpr u64 kRead = 1, kWrite = 2, kExecute = 4, kAllRights = 7;
+// EPT maps the first GiB one to one. This is the first of 512 pages for `map_spare`.
+inline constexpr u64 kSpareMemory = u64{1} << 30;
+
+enum class Field : u16 {
+  kVpid = 0x0000,
+  kGuestPhysicalAddress = 0x2400,
+  kPinControls = 0x4000,
+  kPreemptionTimer = 0x482e,
+  kExitQualification = 0x6400,
+};
+u64 read(Field field);
+void write(Field field, u64 value);
+
+// Enters VMX operation and sets up the one guest, with VPID 1.
+void start();
+
+struct Exit {
+  u64 reason, rip, rax, rcx;
+};
+// Runs the guest from `rip` until it exits. It may change RAX, RBX, RCX, RDX, RSI and RDI only.
+Exit enter(u64 rip, u64 rcx, u64 rdi, u64 rax = 0);
+
+// Changing the entry flushes nothing.
+void map_spare(u64 guest_physical, u64 frame, u64 rights = kAllRights);
+void invept();
+void invvpid(u64 vpid);
+void invvpid(u64 vpid, u64 address);
+
+}  // namespace vmx

@@ -39,5 +39,9 @@ AC_ARG_WITH([bochs],
     [AC_MSG_ERROR([--with-bochs: $withval is not a file])])])
 AC_SUBST([BOCHS_TARBALL])
 
+AC_ARG_VAR([GUEST_KERNEL],
+  [Debian's kernel package for the demo guest @<:@default: linux-image-cloud-amd64@:>@])
+: "${GUEST_KERNEL:=linux-image-cloud-amd64}"
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

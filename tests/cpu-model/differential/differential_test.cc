@@ -1,6 +1,6 @@
 // Random programs must give the same results compiled as interpreted, and the same on the host CPU
 // wherever the architecture defines them. For a longer run:
-//   SVA_DIFFERENTIAL_SEED=1000 SVA_DIFFERENTIAL_COUNT=500 ./differential_test
+//   SVA_DIFFERENTIAL_SEED=1000 SVA_DIFFERENTIAL_COUNT=500 ./differential-tests
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <list>
 #include <utility>
 
 #include "cpu-model/check.h"
@@ -23,7 +24,7 @@ constexpr cpu::Steps kNoLimit = std::numeric_limits<cpu::Steps>::max();
 // The host is looked at between slices.
 constexpr cpu::Steps kLongestSlice = 1'000'000;
 
-const MachineOptions& validated(const MachineOptions& options) {
+void validate(const MachineOptions& options) {
   if (options.memory_bytes < kMinMemory || options.memory_bytes > kMaxMemory) {
     throw InputError(fmt::format("the guest's memory must be between {} MiB and {} GiB",
                                  kMinMemory >> 20, kMaxMemory >> 30));
@@ -39,7 +40,6 @@ const MachineOptions& validated(const MachineOptions& options) {
     throw InputError(fmt::format("there is no CPU model '{}'; the models are {}",
                                  options.processors.model, fmt::join(models, ", ")));
   }
-  return options;
 }
 
 // Saved too, so that a machine saved after its guest ended stays ended.
@@ -151,8 +151,9 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   Sections sections_;
 
   Console* console_ = nullptr;  // of the run in progress
-  std::vector<std::function<void(std::string_view)>> output_observers_;
-  std::vector<Periodic> periodics_;
+  // Lists, so that a callback may add another.
+  std::list<std::function<void(std::string_view)>> output_observers_;
+  std::list<Periodic> periodics_;
   std::optional<Outcome> ending_;  // the guest's own, which is final
   std::optional<std::string> stop_request_;
   std::optional<Outcome> outcome_;
@@ -277,8 +278,10 @@ void Machine::Parts::call_periodics() {
   }
 }
 
-Machine::Machine(const MachineOptions& options)
-    : parts_(std::make_unique<Parts>(validated(options))) {}
+Machine::Machine(const MachineOptions& options) {
+  validate(options);
+  parts_ = std::make_unique<Parts>(options);
+}
 
 Machine::~Machine() = default;
 

@@ -27,7 +27,7 @@ inline constexpr std::uint64_t kLongestCommandLine = 0xffff;
 
 // An entry of the E820 map, as Linux and Multiboot lay it out.
 struct [[gnu::packed]] MemoryMapEntry {
-  enum Type : std::uint32_t { kUsable = 1, kReserved = 2 };  // NOLINT(performance-enum-size)
+  enum Type : std::uint32_t { kUsable = 1, kReserved = 2 };
 
   std::uint64_t address;
   std::uint64_t size;

@@ -1,0 +1,27 @@
+// Closes the bitcode unit, with what the JIT needs and no instruction function refers to.
+#pragma once
+
+#include "cpu-model/bochs/lazy_flags.h"
+#include "cpu/simd_compare.h"
+#include "cpu/simd_int.h"
+#include "cpu/simd_pfp.h"
+#include "cpu/simd_vnni.h"
+
+extern "C" {
+
+bool sva_flag_of_known_kind(cpu::Flag flag, Bit64u result, Bit64u operand, Bit32u kind) {
+  return cpu::LazyFlags{result, operand, kind}.compute_at_own_width(flag);
+}
+
+bool sva_flag_of_any_kind(cpu::Flag flag, Bit64u result, Bit64u operand, Bit32u kind) {
+  return cpu::LazyFlags{result, operand, kind}.compute(flag);
+}
+
+// Instantiates the functions that are templates. No model that we offer has AVX-512.
+#undef BX_SUPPORT_EVEX
+#define BX_SUPPORT_EVEX 0
+#define bx_define_opcode(opcode, intel, gas, with_memory, with_register, ...) with_register,
+BxExecutePtr_tR sva_handler_templates[] = {
+#include "cpu/decoder/ia_opcodes.def"
+};
+}

@@ -1,0 +1,39 @@
+// What our patches make Bochs call. It stands in for Bochs's instrument.h, which cpu.h includes.
+#pragma once
+
+#include <cstdint>
+
+#include "no_instrumentation.h"
+
+class BX_CPU_C;
+struct cpuid_function_t;
+
+namespace bochs_hooks {
+
+// The mode, the privilege level, or which instruction sets are usable may have changed.
+void mode_changed(BX_CPU_C* cpu);
+// EFLAGS.AC or alignment checking may have changed.
+void access_rights_changed(BX_CPU_C* cpu);
+void cr3_loaded(BX_CPU_C* cpu, bool keep_tlb);
+void flush_pcid(BX_CPU_C* cpu, std::uint16_t pcid);
+void flush_pcid_page(BX_CPU_C* cpu, std::uint16_t pcid, std::uint64_t address);
+void spinning(BX_CPU_C* cpu);
+void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
+std::uint8_t random_byte();
+
+#ifdef SVA_BITCODE
+// Only 64-bit code is compiled, so the bitcode needs no other mode's paths.
+struct CpuMode {
+  static constexpr unsigned kLong64 = 4;
+  operator unsigned() const { return kLong64; }
+  unsigned unused;
+};
+// The JIT turns this into a branch of its own.
+void branch_taken(BX_CPU_C* cpu) asm("sva_branch_taken");
+#else
+using CpuMode = unsigned;
+// Our blocks end at every 64-bit branch, taken or not.
+inline void branch_taken(BX_CPU_C* /*cpu*/) {}
+#endif
+
+}  // namespace bochs_hooks

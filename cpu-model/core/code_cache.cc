@@ -1,0 +1,118 @@
+#include "cpu-model/core/code_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cpu {
+namespace {
+
+constexpr std::size_t kMostInstructions = 1'500'000;  // about 200 MB with their blocks
+constexpr unsigned kWritesBetweenAsking = 64;
+
+std::size_t size_in_first_frame(const Block& block) {
+  return std::min<std::size_t>(block.size, kPageSize - block.address.page_offset());
+}
+
+bool overlaps(const Block& block, Physical address, std::size_t size) {
+  const auto meets = [&](Physical start, std::size_t length) {
+    return start < address + size && address < start + length;
+  };
+  const std::size_t first = size_in_first_frame(block);
+  return meets(block.address, first) ||
+         (block.second_frame && meets(*block.second_frame, block.size - first));
+}
+
+}  // namespace
+
+CodeCache::CodeCache(Events events) : events_(std::move(events)), recent_(kRecent, &none_) {
+  none_.key = ~std::uint64_t{0};
+}
+
+Block* CodeCache::find(std::uint64_t key) {
+  if (Block* block = find_recent(key)) return block;
+  const auto found = blocks_.find(key);
+  if (found == blocks_.end()) return nullptr;
+  return recent_[slot_of(key)] = found->second.get();
+}
+
+Block& CodeCache::add(std::unique_ptr<Block> block) {
+  Block& added = *(blocks_[block->key] = std::move(block));
+  recent_[slot_of(added.key)] = &added;
+  instructions_ += added.instructions.size();
+  const std::size_t first = size_in_first_frame(added);
+  cover(added, added.address, first);
+  if (added.second_frame) cover(added, *added.second_frame, added.size - first);
+  return added;
+}
+
+void CodeCache::cover(Block& block, Physical start, std::size_t size) {
+  const auto [found, is_new] = pages_.try_emplace(start.page_number());
+  Page& page = found->second;
+  if (is_new) events_.first_code_in(start.page());
+  // Both halves of a straddling instruction may be in one frame.
+  if (page.blocks.empty() || page.blocks.back() != &block) page.blocks.push_back(&block);
+  for (std::size_t n = 0; n < size; ++n) page.code.set(start.page_offset() + n);
+}
+
+void CodeCache::uncover(Block& block, Physical frame) {
+  const auto page = pages_.find(frame.page_number());
+  if (page == pages_.end()) return;
+  std::erase(page->second.blocks, &block);
+  if (page->second.blocks.empty()) pages_.erase(page);
+}
+
+void CodeCache::retire(Block& block) {
+  events_.retired(block);
+  uncover(block, block.address);
+  if (block.second_frame) uncover(block, *block.second_frame);
+  if (find_recent(block.key) != nullptr) recent_[slot_of(block.key)] = &none_;
+  instructions_ -= block.instructions.size();
+  retired_.push_back(std::move(blocks_.extract(block.key).mapped()));
+}
+
+// Writes to a frame with code take the slow path, so old code in a reused frame has to go.
+bool CodeCache::fallen_out_of_use(Page& page) {
+  if (++page.writes % kWritesBetweenAsking != 0) return false;
+  std::uint64_t runs = 0;
+  for (const Block* block : page.blocks) {
+    if (!block->regions.empty()) return false;  // compiled code counts no runs
+    runs += block->runs;
+  }
+  return runs <= std::exchange(page.runs_when_last_asked, runs);
+}
+
+void CodeCache::memory_changed(Physical address, std::size_t size) {
+  const auto found = pages_.find(address.page_number());
+  if (found == pages_.end()) return;
+  Page& page = found->second;
+  bool hits_code = false;
+  for (std::size_t n = 0; n < size; ++n) {
+    hits_code |= page.code.test(address.page_offset() + n);
+    page.code.reset(address.page_offset() + n);
+  }
+  const bool unused = fallen_out_of_use(page);
+  if (!hits_code && !unused) return;
+  std::vector<Block*> stale;
+  std::ranges::copy_if(page.blocks, std::back_inserter(stale), [&](const Block* block) {
+    return unused || overlaps(*block, address, size);
+  });
+  for (Block* block : stale) retire(*block);
+}
+
+void CodeCache::clear() {
+  for (auto& [key, block] : blocks_) {
+    events_.retired(*block);
+    retired_.push_back(std::move(block));
+  }
+  blocks_.clear();
+  pages_.clear();
+  std::ranges::fill(recent_, &none_);
+  instructions_ = 0;
+}
+
+void CodeCache::collect_garbage() {
+  if (instructions_ > kMostInstructions) clear();
+  retired_.clear();
+}
+
+}  // namespace cpu

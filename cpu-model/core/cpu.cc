@@ -1,0 +1,98 @@
+#include "cpu-model/core/cpu.h"
+
+#include <cstring>
+#include <new>
+
+#include "cpu-model/bochs/parameters.h"
+#include "cpu-model/core/mmu.h"
+#include "cpu-model/processors.h"
+#include "cpu/apic.h"
+
+namespace cpu {
+namespace {
+
+void visit_tree(StateVisitor& visitor, bx_param_c& node) {
+  if (node.save != nullptr) {
+    Bit64s value = node.save(node.device, &node);
+    visitor.field(node.name, value);
+    if (visitor.loading()) node.restore(node.device, &node, value);
+  } else if (!node.storage.empty()) {
+    visitor.bytes(node.name, node.storage);
+  }
+  for (const auto& child : node.children) visit_tree(visitor, *child);
+}
+
+}  // namespace
+
+Cpu::Cpu(Core& owner, CpuIndex index)
+    : BX_CPU_C(index), core(owner), mmu_(std::make_unique<Mmu>(*this, owner)) {}
+
+Cpu::~Cpu() = default;
+
+void* Cpu::operator new(std::size_t size, std::align_val_t alignment) {
+  return std::memset(::operator new(size, alignment), 0, size);
+}
+
+void Cpu::note_mode() {
+  mode = Mode(fetchModeMask, user_pl, in_vmx_guest);
+  mmu_->select_view();
+  end_block();
+}
+
+bool Cpu::is_apic_page(Physical frame) {
+  return lapic->is_selected(frame.value()) || is_virtual_apic_page(frame.value());
+}
+
+void Cpu::start_at(const EntryState& state) {
+  constexpr Bit16u kFlatCode = 0xc09b;
+  constexpr Bit16u kFlatData = 0xc093;
+  constexpr Bit32u kProtectedWithCaching = 0x11;
+  reset(BX_RESET_SOFTWARE);
+  for (unsigned segment = 0; segment < std::size(sregs); ++segment) {
+    const bool code = segment == BX_SEG_REG_CS;
+    set_segment_ar_data(&sregs[segment], /*valid=*/true,
+                        code ? state.code_selector : state.data_selector, 0, 0xffffffff,
+                        code ? kFlatCode : kFlatData);
+  }
+  gdtr = {state.gdt.value(), state.gdt_limit};
+  cr0.set32(kProtectedWithCaching);
+  for (unsigned number = 0; number < state.general.size(); ++number) {
+    reg(number) = state.general[number];
+  }
+  prev_rip = rip() = state.entry.value();
+  handleCpuContextChange();
+}
+
+Registers Cpu::registers() {
+  Registers all = {.general = {},
+                   .rip = Virtual(get_laddr(BX_SEG_REG_CS, prev_rip)),
+                   .rflags = read_eflags(),
+                   .cr0 = cr0.get32(),
+                   .cr2 = cr2,
+                   .cr3 = cr3,
+                   .cr4 = cr4.get32(),
+                   .efer = efer.get32(),
+                   .fs_base = Virtual(sregs[BX_SEG_REG_FS].cache.u.segment.base),
+                   .gs_base = Virtual(sregs[BX_SEG_REG_GS].cache.u.segment.base),
+                   .kernel_gs_base = Virtual(msr.kernelgsbase),
+                   .system_call_entry = Virtual(msr.lstar),
+                   .privilege_level = get_cpl(),
+                   .in_vmx_guest = in_vmx_guest};
+  for (unsigned number = 0; number < all.general.size(); ++number)
+    all.general[number] = reg(number);
+  return all;
+}
+
+void Cpu::visit(StateVisitor& visitor, bx_param_c& bochs_state) {
+  has_event();  // drops the one bit that depends on the engine
+  visit_tree(visitor, bochs_state);
+  if (visitor.loading()) {
+    // Rebuilding what derives from the registers also disturbs these.
+    const auto events = std::tuple(async_event, pending_event, event_mask);
+    after_restore_state();
+    std::tie(async_event, pending_event, event_mask) = events;
+  }
+  mmu_->visit(visitor);
+}
+
+}  // namespace cpu

@@ -1,0 +1,73 @@
+#include "cpu-model/core/dispatcher.h"
+
+#include <algorithm>
+#include <csetjmp>
+
+#include "cpu-model/core/core.h"
+#include "cpu-model/core/fetch.h"
+#include "cpu-model/jit/jit.h"
+
+namespace cpu {
+namespace {
+
+// Says whether the whole block ran.
+[[gnu::always_inline]] inline bool interpret(Cpu& cpu, const Block& block) {
+  const Instruction* next = block.instructions.data();
+  const Instruction* const end = next + block.instructions.size();
+  const Instruction* const last =
+      next + std::min<std::uint64_t>(block.instructions.size(), cpu.deadline - cpu.icount);
+  do {
+    step(cpu, *next++);
+  } while (next != last && cpu.async_event == 0);
+  return next == end;
+}
+
+// Bochs's event handling has side effects, so it happens exactly once before each step that has an
+// event pending. While one stays pending, blocks end after a single instruction.
+bool take_events(Cpu& cpu) {
+  if (!cpu.awake()) return false;
+  if (cpu.handleAsyncEvent()) {
+    ++cpu.icount;  // an INIT put it to sleep; nothing may change without a step
+    return false;
+  }
+  cpu.prev_rip = cpu.rip();
+  cpu.has_event();
+  return true;
+}
+
+[[gnu::noinline]] void run_blocks(Cpu& cpu, Jit* jit) {
+  const CodeCache& code = cpu.core.code();
+  // After a side exit, so that the instruction that compiled code gave up on makes progress.
+  bool must_interpret = false;
+  while (cpu.icount < cpu.deadline) {
+    if (cpu.has_event() && !take_events(cpu)) return;
+    Block& block = fetch(cpu, code);
+    if (must_interpret) {
+      must_interpret = false;
+      interpret(cpu, block);
+    } else if (jit != nullptr && block.compiled && cpu.async_event == 0 &&
+               cpu.fast_view != &FastTlb::blank()) {
+      must_interpret = jit->run(cpu, block.compiled) == Resume::kInterpreting;
+    } else {
+      if (++block.runs >= block.compile_at && jit != nullptr) jit->consider(cpu, block);
+      const std::uint64_t start = cpu.rip();
+      if (interpret(cpu, block) && block.ends_indirectly) {
+        block.targets.note(static_cast<std::int64_t>(cpu.rip() - start));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void dispatch(Cpu& cpu, Jit* jit) {
+  // Bochs comes back here once it has delivered a fault or a VM exit, which counts as a step.
+  if (setjmp(BX_CPU_C::jmp_buf_env) != 0) {  // NOLINT(cert-err52-cpp)
+    ++cpu.icount;
+    cpu.speculative_rsp = false;
+  }
+  cpu.prev_rip = cpu.rip();
+  run_blocks(cpu, jit);
+}
+
+}  // namespace cpu

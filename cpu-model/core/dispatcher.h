@@ -1,0 +1,13 @@
+// Runs one CPU up to its deadline, block by block, in compiled code wherever there is some.
+#pragma once
+
+#include "cpu-model/core/cpu.h"
+
+namespace cpu {
+
+class Jit;
+
+// Returns early if the CPU goes to sleep. With no JIT, everything is interpreted.
+void dispatch(Cpu& cpu, Jit* jit);
+
+}  // namespace cpu

@@ -1,0 +1,97 @@
+// The fast-path TLB: a subset of the architectural one, in the form that loads and stores test
+// with one comparison. It is no part of the machine's state, and any of it may go at any time.
+//
+// Rights are settled when an entry is made, so each combination of address space and access
+// rights has a view of its own, and a system call or a context switch only swaps a pointer.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cpu-model/address.h"
+#include "cpu-model/bus.h"
+#include "cpu-model/core/tlb.h"
+
+namespace cpu {
+
+class FastView {
+ public:
+  // Looks up by the first byte and compares the last, so an access across pages misses.
+  [[gnu::always_inline]] bool allows(Access access, Virtual address, unsigned size) const {
+    const Entry& entry = entry_of(address);
+    return entry.pages[static_cast<unsigned>(access)] == (address + (size - 1)).page_number();
+  }
+  // Both are for an address that `allows` some access.
+  [[gnu::always_inline]] std::byte* host(Virtual address) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): one addition instead of a mask and an addition
+    return reinterpret_cast<std::byte*>(address.value() + entry_of(address).to_host);
+  }
+  Physical physical(Virtual address) const {
+    return entry_of(address).frame + address.page_offset();
+  }
+
+  void allow(Access access, Virtual page, Physical frame, const std::byte* host);
+  void drop(Virtual page);
+  void revoke(Physical first, std::uint64_t size, bool writes_only);
+  void clear();
+
+ private:
+  static constexpr std::size_t kEntries = 4096;
+  static constexpr std::uint64_t kNoPage = ~std::uint64_t{0};
+
+  struct alignas(64) Entry {
+    std::array<std::uint64_t, 3> pages = {kNoPage, kNoPage, kNoPage};  // by Access
+    std::uint64_t to_host = 0;
+    Physical frame;
+    Virtual page;
+    bool listed = false;
+
+    void forbid_all() { pages.fill(kNoPage); }
+  };
+
+  [[gnu::always_inline]] const Entry& entry_of(Virtual address) const {
+    return entries_[address.page_number() % kEntries];
+  }
+
+  std::array<Entry, kEntries> entries_;
+  std::vector<std::uint16_t> listed_;  // all that may be in use, so that clearing is quick
+};
+
+class FastTlb {
+ public:
+  static constexpr unsigned kViews = 32;
+
+  struct Key {
+    TlbContext context;
+    std::uint32_t rights = 0;  // opaque: whatever else decides what is allowed
+    bool operator==(const Key&) const = default;
+  };
+
+  // The index of the view for `key`, emptying the least recently selected one if there is none.
+  unsigned select(Key key);
+  FastView& view(unsigned index) { return *views_[index].view; }
+  // Allows nothing, ever.
+  static const FastView& blank();
+
+  // `views` has a bit for each index.
+  void drop(Virtual page, std::uint32_t views);
+  void revoke(Physical first, std::uint64_t size, bool writes_only);
+  void clear_pcid(std::uint16_t pcid);
+  void clear();
+
+ private:
+  struct Slot {
+    Key key;
+    std::uint64_t selected_at = 0;
+    std::unique_ptr<FastView> view;
+  };
+
+  std::vector<Slot> views_;
+  std::uint64_t selections_ = 0;
+  std::array<std::uint8_t, 256> hints_ = {};
+};
+
+}  // namespace cpu

@@ -1,0 +1,28 @@
+// Instruction fetch: from RIP to a decoded block, with the faults that this can raise.
+//
+// What the guest sees is one fetch for each instruction. Fetching once for each block is the same,
+// because a block stays in one page, a hit in the TLB changes nothing, and whatever could change
+// the outcome ends the block.
+#pragma once
+
+#include "cpu-model/core/block.h"
+#include "cpu-model/core/code_cache.h"
+#include "cpu-model/core/cpu.h"
+
+namespace cpu {
+
+// Null if anything at all needs a closer look. The caller has checked that the code is 64-bit.
+[[gnu::always_inline]] inline Block* fetch_quickly(Cpu& cpu, const CodeCache& code) {
+  const Virtual address(cpu.rip());
+  if (!cpu.fast_view->allows(Access::kFetch, address, 1)) return nullptr;
+  return code.find_recent(cpu.mode.key(cpu.fast_view->physical(address)));
+}
+
+Block& fetch_slowly(Cpu& cpu);
+
+[[gnu::always_inline]] inline Block& fetch(Cpu& cpu, const CodeCache& code) {
+  Block* block = cpu.mode.is_64_bit() && cpu.get_RF() == 0 ? fetch_quickly(cpu, code) : nullptr;
+  return block != nullptr && !block->second_frame ? *block : fetch_slowly(cpu);
+}
+
+}  // namespace cpu

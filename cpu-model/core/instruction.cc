@@ -1,0 +1,154 @@
+#include "cpu-model/core/instruction.h"
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "cpu-model/processors.h"
+#include "cpu/decoder/fetchdecode.h"
+#include "cpu/decoder/ia_opcodes.h"
+
+int fetchDecode32(const Bit8u* bytes, bool is_32, bxInstruction_c* instruction, unsigned size);
+int fetchDecode64(const Bit8u* bytes, bxInstruction_c* instruction, unsigned size);
+extern bxIAOpcodeTable BxOpcodesTable[];  // NOLINT(modernize-avoid-c-arrays)
+
+namespace cpu {
+namespace {
+
+Flow flow_of(unsigned opcode) {
+  switch (opcode) {
+    case BX_IA_JO_Jq ... BX_IA_JNLE_Jq:
+    case BX_IA_JO_Jbq ... BX_IA_JNLE_Jbq:
+    case BX_IA_LOOPNE_Jbq ... BX_IA_JRCXZ_Jbq:
+      return Flow::kConditional;
+    case BX_IA_JMP_Jq:
+    case BX_IA_JMP_Jbq:
+      return Flow::kJump;
+    case BX_IA_CALL_Jq:
+      return Flow::kCall;
+    case BX_IA_JMP_Eq:
+      return Flow::kIndirectJump;
+    case BX_IA_CALL_Eq:
+      return Flow::kIndirectCall;
+    case BX_IA_RET_Op64:
+    case BX_IA_RET_Op64_Iw:
+      return Flow::kReturn;
+    default:
+      const bool repeats = std::string_view(get_bx_opcode_name(opcode)).starts_with("BX_IA_REP_");
+      return repeats || (BxOpcodesTable[opcode].opflags & BX_TRACE_END) != 0 ? Flow::kAnywhere
+                                                                             : Flow::kNext;
+  }
+}
+
+ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
+  ProbeEvent event = {.address = cpu.linear_rip().value(),
+                      .next = cpu.linear_rip().value() + instruction.size(),
+                      .target = 0,
+                      .registers = {},
+                      .cpu = cpu.index(),
+                      .register_number = 0,
+                      .instruction_class = instruction.instruction_class(),
+                      .user = cpu.mode.user()};
+  for (unsigned n = 0; n < event.registers.size(); ++n) event.registers[n] = cpu.reg(n);
+  const auto low_half = [&](unsigned number) {
+    return static_cast<std::uint32_t>(cpu.reg(number));
+  };
+  if (event.instruction_class == InstructionClass::kControlRegisterWrite) {
+    const unsigned source = instruction.decoded.src();
+    event.register_number = instruction.decoded.dst();
+    event.target = cpu.mode.is_64_bit() ? cpu.reg(source) : low_half(source);
+  } else if (event.instruction_class == InstructionClass::kMsrWrite) {
+    event.register_number = low_half(kRcx);
+    event.target = (cpu.reg(kRdx) << 32) | low_half(kRax);
+  }
+  return event;
+}
+
+Verdict ask(std::span<const InstructionProbe> probes, const ProbeEvent& event) {
+  Verdict strongest = Verdict::kAllow;
+  for (const InstructionProbe& probe : probes) {
+    if (probe.filter.address.value_or(Virtual(event.address)) == Virtual(event.address)) {
+      strongest = std::max(strongest, probe.function(probe.state, &event));
+    }
+  }
+  return strongest;
+}
+
+}  // namespace
+
+Flow Instruction::flow() const {
+  static const std::vector<Flow> flows = [] {
+    std::vector<Flow> all(BX_IA_LAST);
+    for (unsigned opcode = 0; opcode < all.size(); ++opcode) all[opcode] = flow_of(opcode);
+    return all;
+  }();
+  return flows[decoded.getIaOpcode()];
+}
+
+InstructionClass Instruction::instruction_class() const {
+  switch (decoded.getIaOpcode()) {
+    case BX_IA_CALL_Jq:
+      return InstructionClass::kCall;
+    case BX_IA_CALL_Eq:
+      return InstructionClass::kIndirectCall;
+    case BX_IA_JMP_Eq:
+      return InstructionClass::kIndirectJump;
+    case BX_IA_RET_Op64:
+    case BX_IA_RET_Op64_Iw:
+      return InstructionClass::kReturn;
+    case BX_IA_IRET_Op16:
+    case BX_IA_IRET_Op32:
+    case BX_IA_IRET_Op64:
+      return InstructionClass::kInterruptReturn;
+    case BX_IA_SYSCALL:
+    case BX_IA_SYSCALL_LEGACY:
+    case BX_IA_SYSENTER:
+      return InstructionClass::kSystemCall;
+    case BX_IA_SYSRET:
+    case BX_IA_SYSRET_LEGACY:
+    case BX_IA_SYSEXIT:
+      return InstructionClass::kSystemReturn;
+    case BX_IA_MOV_CR0Rd ... BX_IA_MOV_CR4Rd:
+    case BX_IA_MOV_CR0Rq ... BX_IA_MOV_CR4Rq:
+      return InstructionClass::kControlRegisterWrite;
+    case BX_IA_WRMSR:
+      return InstructionClass::kMsrWrite;
+    case BX_IA_VMLAUNCH:
+    case BX_IA_VMRESUME:
+      return InstructionClass::kVmEntry;
+    default:
+      return InstructionClass::kOther;
+  }
+}
+
+bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction) {
+  instruction = {};
+  const auto* start = reinterpret_cast<const Bit8u*>(bytes.data());
+  const int status = cpu.mode.is_64_bit() ? fetchDecode64(start, &instruction.decoded, bytes.size())
+                                          : fetchDecode32(start, cpu.mode.is_32_bit(),
+                                                          &instruction.decoded, bytes.size());
+  if (status < 0) return false;
+  cpu.assignHandler(&instruction.decoded, cpu.mode.bochs_fetch_mode());
+  return true;
+}
+
+void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
+  const MatchingProbes& probes = *instruction.probes;
+  ProbeEvent event = event_for(cpu, instruction);
+  const std::uint64_t next = cpu.rip() + instruction.size();
+  Verdict verdict = ask(probes.before, event);
+  if (verdict == Verdict::kAllow) {
+    // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
+    if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
+    cpu.rip() = next;
+    (cpu.*instruction.decoded.execute1)(&instruction.decoded);
+    event.target = cpu.rip();
+    verdict = ask(probes.with_target, event);
+    if (verdict == Verdict::kAllow) return;
+    cpu.reg(kRsp) = event.registers[kRsp];
+  }
+  if (verdict == Verdict::kFault) cpu.exception(BX_GP_EXCEPTION, 0);
+  cpu.rip() = next;
+}
+
+}  // namespace cpu

@@ -1,0 +1,54 @@
+// A decoded instruction, and how the interpreter runs one.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu-model/core/cpu.h"
+#include "cpu-model/core/probe_set.h"
+#include "cpu-model/probe.h"
+
+namespace cpu {
+
+// Where control can go next, as far as the bytes tell.
+enum class Flow : std::uint8_t {
+  kNext,
+  kConditional,  // this and the next two have their target in `displacement`
+  kJump,
+  kCall,
+  kIndirectJump,
+  kIndirectCall,
+  kReturn,
+  kAnywhere,  // system instructions and REP strings, which often just go on
+};
+
+struct Instruction {
+  // Bochs's functions take it by a plain pointer, though none changes it.
+  mutable bxInstruction_c decoded;
+  const MatchingProbes* probes = nullptr;
+
+  unsigned size() const { return decoded.ilen(); }
+  // From the end of the instruction.
+  std::int64_t displacement() const { return static_cast<std::int32_t>(decoded.Id()); }
+  InstructionClass instruction_class() const;
+  Flow flow() const;
+};
+
+// False if the instruction does not end within `bytes`.
+bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction);
+
+void execute_with_probes(Cpu& cpu, const Instruction& instruction);
+
+// One step, or several for a REP string. A fault leaves by longjmp, for the dispatcher.
+[[gnu::always_inline]] inline void step(Cpu& cpu, const Instruction& instruction) {
+  if (instruction.probes != nullptr) [[unlikely]] {
+    execute_with_probes(cpu, instruction);
+  } else {
+    cpu.rip() += instruction.size();
+    (cpu.*instruction.decoded.execute1)(&instruction.decoded);
+  }
+  cpu.prev_rip = cpu.rip();
+  ++cpu.icount;
+}
+
+}  // namespace cpu

@@ -1,0 +1,212 @@
+#include "cpu-model/core/mmu.h"
+
+#include <bit>
+
+#include "cpu-model/core/core.h"
+#include "cpu-model/core/cpu.h"
+
+namespace cpu {
+namespace {
+
+constexpr unsigned kDataSets = 2048;
+constexpr unsigned kCodeSets = 512;
+
+// Bochs's walkers return these in the low bits of the address.
+constexpr std::uint64_t kNoExecute = 1;
+constexpr std::uint64_t kWritable = 2;
+constexpr std::uint64_t kUser = 4;
+constexpr std::uint64_t kGlobal = 0x100;
+
+Access access_of(unsigned bochs_access) {
+  if (bochs_access == BX_EXECUTE) return Access::kFetch;
+  return bochs_access == BX_READ ? Access::kRead : Access::kWrite;
+}
+
+}  // namespace
+
+Mmu::Mmu(Cpu& cpu, Core& core)
+    : cpu_(cpu),
+      core_(core),
+      data_(kDataSets,
+            [this](const Tlb::Entry& entry) { fast_.drop(entry.translation.page, entry.copies); }),
+      code_(kCodeSets,
+            [this](const Tlb::Entry& entry) { fast_.drop(entry.translation.page, entry.copies); }) {
+}
+
+TlbContext Mmu::context() const {
+  const bool tagged = cpu_.in_vmx_guest && cpu_.vmcs.vmexec_ctrls2.VPID_ENABLE();
+  return {.vpid = static_cast<std::uint16_t>(tagged ? cpu_.vmcs.vpid : 0),
+          .pcid = static_cast<std::uint16_t>(cpu_.cr4.get_PCIDE() ? cpu_.cr3 & 0xfff : 0)};
+}
+
+// Everything that `permits` reads is part of the key.
+void Mmu::select_view() {
+  if (cpu_.in_vmx_guest) follow_guest_memory();
+  const std::uint32_t rights =
+      cpu_.user_pl ? 1
+                   : (cpu_.cr0.val32 & (BX_CR0_WP_MASK | BX_CR0_PG_MASK)) | cpu_.get_AC() |
+                         (cpu_.cr4.val32 & (BX_CR4_SMEP_MASK | BX_CR4_SMAP_MASK));
+  view_ = fast_.select({context(), rights});
+  // Only the slow path checks alignment and debug registers.
+  const bool checked = cpu_.alignment_check() || cpu_.dr7.get_bp_enabled() != 0;
+  cpu_.fast_view = checked ? &FastTlb::blank() : &fast_.view(view_);
+}
+
+void Mmu::follow_guest_memory() {
+  const VMCS_CACHE& vmcs = cpu_.vmcs;
+  const GuestMemory wanted = {
+      vmcs.vmexec_ctrls2.EPT_ENABLE() ? vmcs.eptptr : 0,
+      vmcs.vmexec_ctrls2.VIRTUALIZE_APIC_ACCESSES() ? vmcs.apic_access_page | 1 : 0};
+  if (wanted != guest_memory_) flush_all();
+  guest_memory_ = wanted;
+}
+
+bool Mmu::permits(const Translation& translation, bool user, Access access) const {
+  using Writes = Translation::Writes;
+  if (access == Access::kWrite && translation.writes != Writes::kAllowed &&
+      (translation.writes == Writes::kNeedWalk || user || cpu_.cr0.get_WP())) {
+    return false;
+  }
+  if (user) return translation.user;
+  if (!translation.user || !cpu_.cr0.get_PG()) return true;
+  return access == Access::kFetch ? !cpu_.cr4.get_SMEP()
+                                  : !cpu_.cr4.get_SMAP() || cpu_.get_AC() != 0;
+}
+
+Translation Mmu::walk(Virtual address, bool user, unsigned bochs_access) {
+  const std::uint64_t linear = address.value();
+  Bit32u offset_mask = kPageSize - 1;
+  std::uint64_t leaf = address.page().value() | kWritable | kUser;
+  if (cpu_.cr0.get_PG()) {
+    Bit32u protection_key = 0;
+    if (cpu_.long_mode()) {
+      leaf =
+          cpu_.translate_linear_long_mode(linear, offset_mask, protection_key, user, bochs_access);
+    } else if (cpu_.cr4.get_PAE()) {
+      leaf = cpu_.translate_linear_PAE(linear, offset_mask, user, bochs_access);
+    } else {
+      leaf = cpu_.translate_linear_legacy(linear, offset_mask, user, bochs_access);
+    }
+  }
+  std::uint64_t physical = (leaf & ~std::uint64_t{offset_mask}) | (linear & offset_mask);
+  if (cpu_.in_vmx_guest && cpu_.vmcs.vmexec_ctrls2.EPT_ENABLE()) {
+    physical = cpu_.translate_guest_physical(physical, linear, /*guest_laddr_valid=*/true,
+                                             /*is_page_walk=*/false, leaf & kUser, leaf & kWritable,
+                                             leaf & kNoExecute, bochs_access);
+  }
+  using Writes = Translation::Writes;
+  const Writes once_dirty = (leaf & kWritable) != 0 ? Writes::kAllowed : Writes::kIgnoringRights;
+  return {.page = address.page(),
+          .frame = Physical(physical).page(),
+          .context = context(),
+          .size_shift = static_cast<std::uint8_t>(std::countr_one(offset_mask)),
+          .user = (leaf & kUser) != 0,
+          .global = (leaf & kGlobal) != 0,
+          .writes = access_of(bochs_access) == Access::kWrite ? once_dirty : Writes::kNeedWalk};
+}
+
+Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
+  if (!cpu_.long_mode()) address = Virtual(static_cast<std::uint32_t>(address.value()));
+  const Access access = access_of(bochs_access);
+  Tlb& tlb = access == Access::kFetch ? code_ : data_;
+  Tlb::Entry* entry = tlb.find(context(), address.page());
+  if (entry == nullptr || !permits(entry->translation, user, access)) {
+    // As on hardware, a fault comes from the tables in memory, and takes the entry with it.
+    if (entry != nullptr) tlb.drop(*entry);
+    entry = &tlb.fill(walk(address, user, bochs_access));
+  }
+  if (user == cpu_.user_pl && permits(entry->translation, user, access)) {
+    open_fast_path(*entry, access);
+  }
+  if (access != Access::kFetch) recent_ = {entry->translation, recent_[0]};
+  return entry->translation.frame + address.page_offset();
+}
+
+void Mmu::open_fast_path(Tlb::Entry& entry, Access access) {
+  const Virtual page = entry.translation.page;
+  const Physical frame = entry.translation.frame;
+  if (cpu_.is_apic_page(frame)) return;
+  const Access first = access == Access::kFetch ? Access::kFetch : Access::kRead;
+  const std::byte* host = core_.bus().direct(frame, first);
+  if (host == nullptr) return;
+  const auto allow = [&](Access allowed) {
+    fast_.view(view_).allow(allowed, page, frame, host);
+    entry.copies |= 1U << view_;
+  };
+  allow(first);
+  // Read-modify-write instructions ask about the write alone, so it needs the read's grant too.
+  if (access == Access::kWrite && !core_.code().holds_code(frame) &&
+      core_.bus().direct(frame, Access::kWrite) == host) {
+    allow(Access::kWrite);
+  }
+}
+
+std::optional<Physical> Mmu::cached_code(Virtual address) {
+  const Tlb::Entry* entry = code_.find(context(), address.page());
+  if (entry == nullptr) return std::nullopt;
+  return entry->translation.frame + address.page_offset();
+}
+
+std::optional<Virtual> Mmu::recently_translated_to(Physical address) const {
+  for (const Translation& translation : recent_) {
+    if (translation.frame == address.page()) return translation.page + address.page_offset();
+  }
+  return std::nullopt;
+}
+
+void Mmu::flush_all() {
+  data_.flush_all();
+  code_.flush_all();
+  fast_.clear();
+  cpu_.end_block();
+}
+
+void Mmu::flush_local() {
+  data_.flush_local();
+  code_.flush_local();
+  fast_.clear();
+  cpu_.end_block();
+}
+
+void Mmu::flush_context(TlbContext context) {
+  data_.flush_context(context);
+  code_.flush_context(context);
+  fast_.clear_pcid(context.pcid);
+  cpu_.end_block();
+}
+
+void Mmu::flush_page(TlbContext context, Virtual address, Globals globals) {
+  data_.flush_page(context, address, globals);
+  code_.flush_page(context, address, globals);
+  cpu_.end_block();
+}
+
+void Mmu::visit(StateVisitor& visitor) {
+  data_.visit(visitor, "data-tlb");
+  code_.visit(visitor, "code-tlb");
+  visitor.field("guest-memory", guest_memory_);
+  if (visitor.loading()) fast_.clear();
+}
+
+}  // namespace cpu
+
+// Bochs's names for the above.
+
+bx_phy_address BX_CPU_C::translate_linear(bx_TLB_entry* /*entry*/, bx_address laddr, unsigned user,
+                                          unsigned rw) {
+  return cpu::Cpu::of(this).mmu().translate(cpu::Virtual(laddr), user != 0, rw).value();
+}
+
+void BX_CPU_C::TLB_flush() {
+  cpu::Cpu::of(this).mmu().flush_all();
+  cpu::Cpu::of(this).mmu().select_view();  // a write to DR7 ends here
+}
+
+void BX_CPU_C::TLB_flushNonGlobal() {
+  cpu::Cpu::of(this).mmu().flush_local();
+}
+
+void BX_CPU_C::TLB_invlpg(bx_address laddr) {
+  cpu::Mmu& mmu = cpu::Cpu::of(this).mmu();
+  mmu.flush_page(mmu.context(), cpu::Virtual(laddr), cpu::Globals::kFlush);
+}

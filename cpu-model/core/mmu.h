@@ -1,0 +1,66 @@
+// One CPU's address translation: Bochs's page walkers behind our two levels of TLB.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "cpu-model/address.h"
+#include "cpu-model/bus.h"
+#include "cpu-model/core/fast_tlb.h"
+#include "cpu-model/core/tlb.h"
+#include "cpu-model/state_visitor.h"
+
+namespace cpu {
+
+class Core;
+class Cpu;
+
+class Mmu {
+ public:
+  Mmu(Cpu& cpu, Core& core);
+
+  // Raises the guest's fault if there is one, and opens the fast path for the page if it can.
+  // `bochs_access` is BX_READ, BX_WRITE, BX_RW or BX_EXECUTE.
+  Physical translate(Virtual address, bool user, unsigned bochs_access);
+  // Where code at `address` would come from, if the TLB knows. Has no side effects.
+  std::optional<Physical> cached_code(Virtual address);
+  // The virtual address by which the running instruction reached `address`.
+  std::optional<Virtual> recently_translated_to(Physical address) const;
+
+  TlbContext context() const;
+  // Points the CPU at the fast-path view for its present address space and rights.
+  void select_view();
+
+  void flush_all();
+  void flush_local();
+  void flush_context(TlbContext context);
+  void flush_page(TlbContext context, Virtual address, Globals globals);
+  FastTlb& fast_tlb() { return fast_; }
+
+  void visit(StateVisitor& visitor);
+
+ private:
+  bool permits(const Translation& translation, bool user, Access access) const;
+  Translation walk(Virtual address, bool user, unsigned bochs_access);
+  void open_fast_path(Tlb::Entry& entry, Access access);
+  void follow_guest_memory();
+
+  Cpu& cpu_;
+  Core& core_;
+  FastTlb fast_;
+  unsigned view_ = 0;
+  Tlb data_;
+  // Separate, so that the page that is running cannot be evicted in the middle of a block.
+  Tlb code_;
+  // Entries are tagged by VPID alone, so the TLB is flushed when a guest enters with others.
+  struct GuestMemory {
+    std::uint64_t ept_root = 0;
+    std::uint64_t apic_access_page = 0;
+    bool operator==(const GuestMemory&) const = default;
+  } guest_memory_;
+  // Newest first. An access touches two pages at most.
+  std::array<Translation, 2> recent_ = {};
+};
+
+}  // namespace cpu

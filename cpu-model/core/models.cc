@@ -1,0 +1,63 @@
+#include "cpu-model/core/models.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cpu-model/bochs/bochs_cpu.h"
+#include "cpu/cpuid.h"
+
+namespace cpu {
+namespace {
+
+enum BochsModel : std::uint8_t {
+#define bx_define_cpudb(model) model,
+#include "cpu-model/bochs/models.def"
+#undef bx_define_cpudb
+};
+
+// MONITOR would need a watch of its own on memory, and a guest that lacks it simply halts.
+constexpr std::array kModels = {
+    Model{"haswell", corei7_haswell_4770, "mwait"},
+    Model{"broadwell", broadwell_ult, "mwait"},
+    Model{"skylake", corei7_skylake_x, "mwait xsavec xsaves avx512 avx512dq avx512cd avx512bw"},
+};
+
+constexpr std::uint32_t kPowerManagementLeaf = 0x06;
+constexpr std::uint32_t kPerformanceCounterLeaf = 0x0a;
+constexpr std::uint32_t kTscLeaf = 0x15;
+constexpr std::uint32_t kFrequencyLeaf = 0x16;
+
+}  // namespace
+
+std::span<const Model> models() {
+  return kModels;
+}
+
+void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
+  constexpr std::uint32_t kAlwaysRunningApicTimer = 1U << 2;
+  constexpr std::uint32_t kMegahertz = 1000;
+  switch (leaf_number) {
+    case 0:
+      leaf.eax = std::max(leaf.eax, kFrequencyLeaf);
+      break;
+    // Bochs advertises thermal control and performance counters, but has neither.
+    case kPowerManagementLeaf:
+      leaf = {kAlwaysRunningApicTimer, 0, 0, 0};
+      break;
+    case kPerformanceCounterLeaf:
+    case 0x0e ... kTscLeaf - 1:
+      leaf = {};
+      break;
+    // The true rate of virtual time, so that guests need not calibrate.
+    case kTscLeaf:
+      leaf = {1, 1, kMegahertz * 1'000'000, 0};
+      break;
+    case kFrequencyLeaf:
+      leaf = {kMegahertz, kMegahertz, kMegahertz, 0};
+      break;
+    default:
+      break;
+  }
+}
+
+}  // namespace cpu

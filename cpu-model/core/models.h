@@ -1,0 +1,22 @@
+// The processor models that we offer, and where their CPUID differs from Bochs's.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+struct cpuid_function_t;
+
+namespace cpu {
+
+struct Model {
+  std::string_view name;
+  unsigned bochs_index;
+  const char* hidden_features;  // by Bochs's names
+};
+
+std::span<const Model> models();
+
+void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf);
+
+}  // namespace cpu

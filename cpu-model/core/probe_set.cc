@@ -1,0 +1,47 @@
+#include "cpu-model/core/probe_set.h"
+
+namespace cpu {
+namespace {
+
+bool can_match(const ProbeFilter& filter, InstructionClass instruction_class,
+               std::uint64_t page_offset, Mode mode) {
+  return (!filter.address || filter.address->page_offset() == page_offset) &&
+         filter.instruction_class.value_or(instruction_class) == instruction_class &&
+         filter.privilege != (mode.user() ? Privilege::kKernel : Privilege::kUser) &&
+         filter.context != (mode.vmx_guest() ? VmxContext::kRoot : VmxContext::kGuest);
+}
+
+bool wants_target(const ProbeFilter& filter) {
+  return filter.instruction_class >= InstructionClass::kCall &&
+         filter.instruction_class <= InstructionClass::kReturn;
+}
+
+}  // namespace
+
+ProbeId ProbeSet::add(const InstructionProbe& probe) {
+  return probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
+}
+
+void ProbeSet::remove(ProbeId probe) {
+  probes_.erase(probe);
+}
+
+const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, std::uint64_t page_offset,
+                                      Mode mode) {
+  std::vector<ProbeId> ids;
+  for (const auto& [id, probe] : probes_) {
+    if (can_match(probe.filter, instruction_class, page_offset, mode)) ids.push_back(id);
+  }
+  if (ids.empty()) return nullptr;
+  const auto [known, is_new] = matches_.try_emplace(ids);
+  MatchingProbes& matching = known->second;
+  if (is_new) {
+    for (const ProbeId id : ids) {
+      const InstructionProbe& probe = probes_.at(id);
+      (wants_target(probe.filter) ? matching.with_target : matching.before).push_back(probe);
+    }
+  }
+  return &matching;
+}
+
+}  // namespace cpu

@@ -1,0 +1,35 @@
+// The active instruction probes, and which of them can match a decoded instruction.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "cpu-model/core/mode.h"
+#include "cpu-model/probe.h"
+
+namespace cpu {
+
+// Decoded code does not know its virtual address, so a probe's address is only known to match
+// within the page. Whoever runs the probe compares the rest.
+struct MatchingProbes {
+  std::vector<InstructionProbe> before;
+  std::vector<InstructionProbe> with_target;
+};
+
+class ProbeSet {
+ public:
+  ProbeId add(const InstructionProbe& probe);
+  void remove(ProbeId probe);
+
+  // Null if there are none. The result lives, unchanged, as long as this object.
+  const MatchingProbes* match(InstructionClass instruction_class, std::uint64_t page_offset,
+                              Mode mode);
+
+ private:
+  std::map<ProbeId, InstructionProbe> probes_;
+  std::map<std::vector<ProbeId>, MatchingProbes> matches_;
+  std::uint32_t added_ = 0;
+};
+
+}  // namespace cpu

@@ -1,0 +1,103 @@
+#include "cpu-model/processors.h"
+
+#include <algorithm>
+
+#include "cpu-model/core/core.h"
+#include "cpu-model/jit/jit.h"
+#include "cpu/apic.h"
+
+namespace cpu {
+
+std::vector<std::string> model_names() {
+  std::vector<std::string> names;
+  for (const Model& model : models()) names.emplace_back(model.name);
+  return names;
+}
+
+Processors::Processors(const ProcessorOptions& options, Bus& bus, Clock& clock)
+    : core_(std::make_unique<Core>(options, bus, clock)) {}
+
+Processors::~Processors() = default;
+
+void Processors::start_at(const EntryState& state) {
+  core_->cpus()[0]->start_at(state);
+}
+
+Processors::Stop Processors::run(Steps limit) {
+  return core_->run(limit);
+}
+
+void Processors::lower_limit(Steps limit) {
+  core_->lower_limit(limit);
+}
+
+Steps Processors::position() const {
+  return core_->position();
+}
+
+unsigned Processors::count() const {
+  return core_->cpus().size();
+}
+
+CpuIndex Processors::running() const {
+  return core_->running().index();
+}
+
+Registers Processors::registers(CpuIndex cpu) const {
+  return core_->cpus()[cpu]->registers();
+}
+
+bool Processors::halted_for_good() const {
+  return std::ranges::all_of(core_->cpus(), [](const auto& cpu) {
+    // A halted VMX guest may still be woken by its hypervisor's interrupts.
+    return cpu->activity_state != BX_CPU_C::BX_ACTIVITY_STATE_ACTIVE && cpu->get_IF() == 0 &&
+           !cpu->in_vmx_guest && cpu->unmasked_events_pending() == 0;
+  });
+}
+
+void Processors::set_interrupt_line(bool raised) {
+  Cpu& first = *core_->cpus()[0];
+  if (raised) {
+    first.raise_INTR();
+  } else {
+    first.clear_INTR();
+  }
+}
+
+bool Processors::deliver(const InterruptMessage& message) {  // NOLINT(*-to-static): Bochs's globals
+  return apic_bus_deliver_interrupt(message.vector, message.destination, message.delivery_mode,
+                                    message.logical_destination, /*level=*/true,
+                                    message.level_triggered);
+}
+
+void Processors::memory_changed(Physical address, std::size_t size) {
+  core_->code().memory_changed(address, size);
+}
+
+void Processors::revoke_direct_access(Physical first, std::uint64_t size) {
+  core_->revoke_direct_access(first, size, /*writes_only=*/false);
+}
+
+ProbeId Processors::add_probe(const InstructionProbe& probe) {
+  core_->code().clear();
+  return core_->probes().add(probe);
+}
+
+void Processors::remove_probe(ProbeId probe) {
+  core_->code().clear();
+  core_->probes().remove(probe);
+}
+
+void Processors::add_probe_bitcode(std::span<const std::byte> bitcode) {
+  if (Jit* jit = core_->jit()) jit->add_probe_bitcode(bitcode);
+}
+
+void Processors::visit(StateVisitor& visitor) {
+  core_->visit(visitor);
+}
+
+EngineStatistics Processors::statistics() const {
+  return core_->jit() != nullptr ? core_->jit()->statistics() : EngineStatistics{};
+}
+
+}  // namespace cpu

@@ -194,7 +194,7 @@ TEST_F(StoreTest, FiltersCombine) {
 
 TEST_F(StoreTest, EveryFileIsPrivateAndOnlyOneIsLeft) {
   const mode_t mask = umask(0);
-  std::ofstream{file_};  // as mktemp leaves it, but open to all
+  std::ofstream(file_).close();  // as mktemp leaves it, but open to all
   for (const fs::path& file : {file_, folder_ / "new.db"}) {
     const RunLog log(file, a_start());
     for (const char* suffix : {"", "-wal", "-shm"}) {

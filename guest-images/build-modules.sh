@@ -27,5 +27,6 @@ done
 # The kernel chooses its own compiler and flags, so nothing of a calling make may reach it.
 env -i PATH="$PATH" HOME="${HOME:-/}" make -s -j"$(nproc)" -C "$headers" M="$scratch" \
   CONFIG_DEBUG_INFO_BTF_MODULES= modules
-strip --strip-debug "$scratch"/*.ko
+# The build id would depend on the scratch folder's name.
+strip --strip-debug --remove-section=.note.gnu.build-id "$scratch"/*.ko
 cp "$scratch"/*.ko "$output/"

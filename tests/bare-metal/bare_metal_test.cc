@@ -2,9 +2,9 @@
 // on output, steps and state, and the code under test must really have been compiled.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -61,8 +61,10 @@ Result boot(const std::string& kernel, cpu::Engine engine) {
 
 std::vector<std::string> kernel_names() {
   std::vector<std::string> names;
-  std::istringstream list(KERNEL_NAMES);
-  for (std::string name; list >> name;) names.push_back(name);
+  for (const auto& file : std::filesystem::directory_iterator(KERNEL_SOURCES)) {
+    if (file.path().extension() == ".cc") names.push_back(file.path().stem());
+  }
+  std::ranges::sort(names);
   return names;
 }
 

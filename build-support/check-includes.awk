@@ -37,7 +37,7 @@ function judge(i, is_test, from, to) {
     if (file[i] ~ /^monitors\/sva\//) {
       if (header[i] !~ /^sva\//) complain(i, "the public header must stand alone")
     } else if (from == "policies" && !is_test) {
-      if (header[i] != "sva/policy.h" && folder_of(header[i]) != folder_of(file[i]))
+      if (header[i] != "sva/policy.h" && index(header[i], folder_of(file[i])) != 1)
         complain(i, "a policy may include only sva/policy.h and its own folder")
     } else if (from in rank && rank[to] > rank[from]) {
       complain(i, from "/ lies below " to "/")

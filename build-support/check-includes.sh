@@ -2,7 +2,7 @@
 # Usage: check-includes.sh [TOP_FOLDER]
 # Holds the tree to its include rules, and names each line that breaks one:
 #  - includes point one way: tools > policies > monitors > emulator > cpu-model;
-#  - of our headers, a policy includes only sva/policy.h and those in its own folder;
+#  - of our headers, a policy includes only sva/policy.h and those in or below its own folder;
 #  - sva/policy.h includes no other header of ours;
 #  - Bochs's and LLVM's headers stay inside cpu-model/, and so does any header that includes them;
 #  - paths are written from the top.

@@ -37,6 +37,7 @@ expect refused emulator/a.cc '"tests/emulator/fake.h"'
 
 expect accepted policies/mmu/a.cc '"sva/policy.h"'
 expect accepted policies/mmu/a.cc '"policies/mmu/frames.h"'
+expect accepted policies/a.cc '"policies/mmu/mmu.h"'
 expect refused policies/mmu/a.cc '"policies/cfi/stack.h"'
 expect refused policies/mmu/a.cc '"monitors/host.h"'
 expect refused monitors/sva/policy.h '"cpu-model/bus.h"'

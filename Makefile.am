@@ -3,6 +3,8 @@ AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror
 # Compiled regions find helpers and probes by their symbols in the running program.
 AM_LDFLAGS = -fuse-ld=lld -rdynamic -pthread
 
+ARFLAGS = cr
+
 bin_PROGRAMS =
 noinst_PROGRAMS =
 noinst_LIBRARIES =

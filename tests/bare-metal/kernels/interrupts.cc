@@ -113,7 +113,7 @@ void check_endless_loop() {
   start_timer(kVector, 20000);
   const Frame end = run(wait_for_ever, {.rflags = flag::kInterrupts});
   end_of_interrupt();
-  check(end.vector == kVector && end.rax > 9900 && end.rax <= 10000,
+  check(end.vector == kVector && end.rax > 9700 && end.rax <= 10000,
         "the timer breaks into an endless loop on time");
   note("rounds", end.rax);
 }

@@ -57,6 +57,7 @@ constexpr std::uint64_t kEntryVariable = kDriverVariables;
     mov %c[variables] + 8, %%rsp
     pushfq
     popq %c[flags]
+    andq $~0x200, %c[flags]  # a process cannot choose IF
     stmxcsr %c[flags] + 8
     .irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
       vmovdqu %%ymm\i, %c[vector] + 32 * \i

@@ -98,7 +98,7 @@ std::uint8_t call_observer(void* observer, const sva::Instruction* instruction) 
 
 void Hooks::probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function,
                   void* owner) {
-  // No wrapper, or the JIT would not find the policy's function by its address.
+  // The two function types differ in name only. A wrapper would hide the policy from the JIT.
   probes_.push_back(
       hardware_.add_probe({.filter = for_processors(filter),
                            .function = reinterpret_cast<cpu::InstructionProbe::Function>(function),

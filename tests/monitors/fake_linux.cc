@@ -101,7 +101,8 @@ void FakeLinux::write_structures() {
   set(kModuleKallsyms, at(kModuleSymbols));
   set(kModuleKallsyms + 8, 3);
   set(kModuleKallsyms + 16, at(kModuleStrings));
-  set(kModuleStrings, "\0work\0setup");
+  set(kModuleStrings + 1, "work");
+  set(kModuleStrings + 6, "setup");
   const auto symbol = [](std::uint32_t name, sva::Virtual address) {
     return Elf64_Sym{name, 0, 0, 1, address.value(), 0};
   };

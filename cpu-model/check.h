@@ -7,7 +7,8 @@
 namespace cpu {
 
 // Prints the claim and a stack trace, then aborts.
-[[noreturn]] void check_failed(const char* claim, std::source_location where);
+[[noreturn]] void check_failed(const char* claim,
+                               std::source_location where = std::source_location::current());
 
 inline void check(bool holds, const char* claim,
                   std::source_location where = std::source_location::current()) {

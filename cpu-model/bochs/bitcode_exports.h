@@ -17,6 +17,17 @@ bool sva_flag_of_any_kind(cpu::Flag flag, Bit64u result, Bit64u operand, Bit32u 
   return cpu::LazyFlags{result, operand, kind}.compute(flag);
 }
 
+// It has no body, so a call to it is a side exit.
+void sva_leave(cpu::Cpu* cpu);
+
+void sva_require_code_in(cpu::Cpu* cpu, Bit64u frame) {
+  const cpu::Virtual address(cpu->rip());
+  if (!cpu->fast_view->allows(cpu::Access::kFetch, address, 1) ||
+      cpu->fast_view->frame(address) != cpu::Physical(frame)) {
+    sva_leave(cpu);
+  }
+}
+
 // Instantiates the functions that are templates. No model that we offer has AVX-512.
 #undef BX_SUPPORT_EVEX
 #define BX_SUPPORT_EVEX 0

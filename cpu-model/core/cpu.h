@@ -70,7 +70,7 @@ class Cpu : public BX_CPU_C {
   // Between the two halves of a read-modify-write: where the fast path found the operand.
   bool modifying_directly = false;
   std::byte* modified = nullptr;
-  // How compiled code left (jit/exit.h).
+  // How compiled code left (jit/entry.h).
   std::uint64_t region_exit = 0;
 
  private:

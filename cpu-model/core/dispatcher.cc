@@ -47,7 +47,7 @@ bool take_events(Cpu& cpu) {
       interpret(cpu, block);
     } else if (jit != nullptr && block.compiled && cpu.async_event == 0 &&
                cpu.fast_view != &FastTlb::blank()) {
-      must_interpret = jit->run(cpu, block.compiled) == Resume::kInterpreting;
+      must_interpret = jit->run(cpu, block) == Resume::kInterpreting;
     } else {
       if (++block.runs >= block.compile_at && jit != nullptr) jit->consider(cpu, block);
       const std::uint64_t start = cpu.rip();
@@ -68,6 +68,12 @@ void dispatch(Cpu& cpu, Jit* jit) {
   }
   cpu.prev_rip = cpu.rip();
   run_blocks(cpu, jit);
+}
+
+void dispatch_nested(Cpu& cpu) {
+  const __jmp_buf_tag outer = BX_CPU_C::jmp_buf_env[0];
+  dispatch(cpu, nullptr);
+  BX_CPU_C::jmp_buf_env[0] = outer;
 }
 
 }  // namespace cpu

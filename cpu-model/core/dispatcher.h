@@ -9,5 +9,7 @@ class Jit;
 
 // Returns early if the CPU goes to sleep. With no JIT, everything is interpreted.
 void dispatch(Cpu& cpu, Jit* jit);
+// Interprets up to the deadline, from inside another dispatch.
+void dispatch_nested(Cpu& cpu);
 
 }  // namespace cpu

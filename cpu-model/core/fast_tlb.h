@@ -24,14 +24,13 @@ class FastView {
     const Entry& entry = entry_of(address);
     return entry.pages[static_cast<unsigned>(access)] == (address + (size - 1)).page_number();
   }
-  // Both are for an address that `allows` some access.
+  // These are for an address that `allows` some access.
   [[gnu::always_inline]] std::byte* host(Virtual address) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): one addition instead of a mask and an addition
     return reinterpret_cast<std::byte*>(address.value() + entry_of(address).to_host);
   }
-  Physical physical(Virtual address) const {
-    return entry_of(address).frame + address.page_offset();
-  }
+  Physical frame(Virtual address) const { return entry_of(address).frame; }
+  Physical physical(Virtual address) const { return frame(address) + address.page_offset(); }
 
   void allow(Access access, Virtual page, Physical frame, const std::byte* host);
   void drop(Virtual page);

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 #include "tests/cpu-model/guest_code.h"
@@ -63,11 +64,17 @@ Bytes busy_program() {
 struct Outcome {
   std::map<std::string, Bytes> state;
   Bytes memory;
-  bool operator==(const Outcome&) const = default;
 };
 
 Outcome outcome_of(TestMachine& machine) {
   return {machine.state(), machine.load(0, TestMachine::kMemorySize)};
+}
+
+void expect_same(TestMachine& machine, const Outcome& expected) {
+  const Outcome outcome = outcome_of(machine);
+  for (const auto& [name, bytes] : expected.state) EXPECT_EQ(outcome.state.at(name), bytes) << name;
+  const auto differing = std::ranges::mismatch(outcome.memory, expected.memory).in1;
+  EXPECT_EQ(differing - outcome.memory.begin(), TestMachine::kMemorySize) << "memory differs";
 }
 
 Outcome interpreted_straight_through() {
@@ -123,7 +130,7 @@ TEST_P(EachEngine, WhereRunsAreCutMakesNoDifference) {
     ASSERT_TRUE(halted || machine.processors().position() == limit);
     if (random() % 4 == 0) machine.processors().revoke_direct_access(Physical(0), ~0U);
   }
-  EXPECT_TRUE(outcome_of(machine) == expected);
+  expect_same(machine, expected);
   expect_compiled_code_ran(machine);
 }
 
@@ -145,7 +152,7 @@ TEST_P(EachEngine, SavingAndLoadingEqualsRunningStraight) {
     snapshot.rewind();
     second.processors().visit(snapshot);
     ASSERT_TRUE(second.run());
-    EXPECT_TRUE(outcome_of(second) == expected) << "saved at " << saved_at;
+    expect_same(second, expected);
   }
 }
 

@@ -1,0 +1,55 @@
+// A region: hot blocks that are compiled together. It holds its own copy of all that the compiler
+// reads, because the blocks may be retired while the compiler's thread is at work.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cpu-model/address.h"
+#include "cpu-model/core/block.h"
+#include "cpu-model/jit/entry.h"
+
+namespace cpu {
+
+struct RegionBlock {
+  std::int32_t offset = 0;
+  std::vector<Instruction> instructions;
+  Physical frame;
+  std::optional<Physical> second_frame;
+  std::uint64_t runs = 0;
+  // Indices of the blocks that it is expected to lead to.
+  std::vector<std::uint32_t> successors;
+  // An entry's index in EntryPoint is that of its block.
+  bool is_entry = false;
+};
+
+// The compiler's output.
+struct CompiledRegion {
+  // An instruction that is not inlined: the region leaves, the interpreter's step runs it, and the
+  // region is entered again.
+  struct Call {
+    const Instruction* instruction = nullptr;
+    EntryPoint resume;
+  };
+
+  RegionCode code = nullptr;  // null if the compiler refused
+  std::vector<Call> calls;
+  std::size_t instructions_inlined = 0;
+  std::shared_ptr<void> memory;  // frees the code
+};
+
+struct Region {
+  // Where the first block was when the region was formed. Only the page offset is binding.
+  Virtual base;
+  Mode mode;
+  std::vector<RegionBlock> blocks;
+  std::size_t instruction_count = 0;
+  CompiledRegion compiled;
+
+  // For the CPUs' thread alone. In the order of `blocks`, and empty once one of them is retired.
+  std::vector<Block*> sources;
+};
+
+}  // namespace cpu

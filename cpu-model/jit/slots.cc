@@ -1,0 +1,131 @@
+#include "cpu-model/jit/slots.h"
+
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+namespace cpu {
+namespace {
+
+// The fast-path TLB changes only outside regions, so repeated look-ups can be merged.
+void mark_loads_invariant(llvm::Value& pointer) {
+  for (llvm::User* user : pointer.users()) {
+    if (auto* load = llvm::dyn_cast<llvm::LoadInst>(user)) {
+      load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(load->getContext(), {}));
+    } else if (llvm::isa<llvm::GetElementPtrInst>(user)) {
+      mark_loads_invariant(*user);
+    }
+  }
+}
+
+}  // namespace
+
+Slots::Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu) : builder_(builder), cpu_(cpu) {
+  const StateLayout& layout = StateLayout::get();
+  for (const bool carried : {true, false}) {
+    for (const Field field : carried ? layout.carried : layout.scratch) {
+      llvm::IntegerType* type = builder_.getIntNTy(8 * field.size);
+      llvm::Value* initial = llvm::ConstantInt::get(type, 0);
+      if (carried) initial = builder_.CreateLoad(type, address_of(field));
+      slots_.push_back({field, builder_.CreateAlloca(type), carried});
+      builder_.CreateStore(initial, slots_.back().variable);
+    }
+  }
+  llvm::AllocaInst* temporary = builder_.CreateAlloca(
+      llvm::ArrayType::get(builder_.getInt8Ty(), layout.vector_temporary.size));
+  temporary->setAlignment(llvm::Align(layout.vector_temporary.size));
+  vector_temporary_ = temporary;
+  fast_view_ = builder_.CreateLoad(builder_.getPtrTy(), address_of(layout.fast_view));
+}
+
+llvm::Value* Slots::address_of(Field field) {
+  return builder_.CreateConstInBoundsGEP1_64(builder_.getInt8Ty(), cpu_, field.offset);
+}
+
+llvm::Value* Slots::get(Field field) {
+  return read(field.offset, field.size);
+}
+
+void Slots::set(Field field, llvm::Value* value) {
+  std::vector<llvm::AllocaInst*> changed;
+  write(field.offset, value, changed);
+}
+
+// Moves the bytes of an integer, and cuts or widens it to `type`.
+llvm::Value* Slots::shift(llvm::Value* value, std::int64_t bytes_left, llvm::IntegerType* type) {
+  if (bytes_left < 0) value = builder_.CreateLShr(value, -8 * bytes_left);
+  value = builder_.CreateZExtOrTrunc(value, type);
+  return bytes_left > 0 ? builder_.CreateShl(value, 8 * bytes_left) : value;
+}
+
+// An access may be to part of a variable, such as AH, or to several that the compiler merged.
+llvm::Value* Slots::read(std::int64_t offset, std::int64_t size) {
+  llvm::Value* value = nullptr;
+  for (const Slot& slot : slots_) {
+    if (!slot.field.meets(offset, size)) continue;
+    llvm::Value* whole = builder_.CreateLoad(slot.variable->getAllocatedType(), slot.variable);
+    llvm::Value* part = shift(whole, slot.field.offset - offset, builder_.getIntNTy(8 * size));
+    value = value == nullptr ? part : builder_.CreateOr(value, part);
+  }
+  return value;
+}
+
+void Slots::write(std::int64_t offset, llvm::Value* value,
+                  std::vector<llvm::AllocaInst*>& changed) {
+  const std::int64_t size = value->getType()->getIntegerBitWidth() / 8;
+  for (Slot& slot : slots_) {
+    if (!slot.field.meets(offset, size)) continue;
+    auto* type = llvm::cast<llvm::IntegerType>(slot.variable->getAllocatedType());
+    llvm::Value* whole = shift(value, offset - slot.field.offset, type);
+    if (!Field{offset, size}.holds(slot.field.offset, slot.field.size)) {
+      llvm::Value* written = shift(llvm::Constant::getAllOnesValue(value->getType()),
+                                   offset - slot.field.offset, type);
+      llvm::Value* old = builder_.CreateLoad(type, slot.variable);
+      whole = builder_.CreateOr(builder_.CreateAnd(old, builder_.CreateNot(written)), whole);
+    }
+    builder_.CreateStore(whole, slot.variable);
+    if (slot.carried && !llvm::is_contained(changed, slot.variable))
+      changed.push_back(slot.variable);
+    slot.changed = true;
+  }
+}
+
+std::vector<llvm::AllocaInst*> Slots::adopt(const Fragment& fragment) {
+  const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+  const llvm::DataLayout& sizes = fragment.function->getParent()->getDataLayout();
+  for (const auto [pointer, offset] : fragment.temporary_accesses) {
+    builder_.SetInsertPoint(llvm::cast<llvm::Instruction>(pointer->getUser()));
+    pointer->set(
+        builder_.CreateConstInBoundsGEP1_64(builder_.getInt8Ty(), vector_temporary_,
+                                            offset - StateLayout::get().vector_temporary.offset));
+  }
+  for (llvm::LoadInst* load : fragment.fast_view_loads) {
+    mark_loads_invariant(*load);
+    load->replaceAllUsesWith(fast_view_);
+  }
+  std::vector<llvm::AllocaInst*> changed;
+  for (const auto [pointer, offset] : fragment.slot_accesses) {
+    auto* access = llvm::cast<llvm::Instruction>(pointer->getUser());
+    builder_.SetInsertPoint(access);
+    llvm::Type* type = llvm::getLoadStoreType(access);
+    const auto size = static_cast<std::int64_t>(sizes.getTypeStoreSize(type));
+    if (llvm::isa<llvm::LoadInst>(access)) {
+      access->replaceAllUsesWith(builder_.CreateBitOrPointerCast(read(offset, size), type));
+    } else {
+      write(offset,
+            builder_.CreateBitOrPointerCast(access->getOperand(0), builder_.getIntNTy(8 * size)),
+            changed);
+    }
+    access->eraseFromParent();
+  }
+  return changed;
+}
+
+void Slots::write_back() {
+  for (const Slot& slot : slots_) {
+    if (slot.carried && slot.changed) builder_.CreateStore(get(slot.field), address_of(slot.field));
+  }
+}
+
+}  // namespace cpu

@@ -1,0 +1,275 @@
+#include "cpu-model/jit/specialiser.h"
+
+#include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/CFG.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/Local.h>
+
+#include <cstring>
+
+#include "cpu-model/check.h"
+#include "cpu-model/jit/fragment_check.h"
+#include "cpu-model/jit/state_layout.h"
+
+namespace cpu {
+namespace {
+
+// Bounds what one probe, or one instruction function, can pull in.
+constexpr unsigned kMostInlinedInstructions = 6000;
+
+const void* address_of(BxExecutePtr_tR handler) {
+  const void* address = nullptr;
+  std::memcpy(static_cast<void*>(&address), &handler, sizeof address);
+  return address;
+}
+
+// SoftFloat and the like: Bochs's helpers that get values and locals, and never the Cpu.
+bool is_pure_helper(const llvm::CallBase& call) {
+  return call.getCalledFunction() != nullptr && !call.doesNotReturn() &&
+         llvm::all_of(call.args(), [](const llvm::Use& argument) {
+           return !argument->getType()->isPointerTy() ||
+                  llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(argument));
+         });
+}
+
+void leave_before(llvm::Instruction& instruction, llvm::BasicBlock& side_exit) {
+  llvm::BasicBlock* block = instruction.getParent();
+  // The rest stays, unreachable, because other calls in it may be waiting their turn.
+  block->splitBasicBlock(&instruction);
+  block->getTerminator()->setSuccessor(0, &side_exit);
+}
+
+void fold_constants(Fragment& fragment) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (llvm::BasicBlock& block : *fragment.function) {
+      changed |= llvm::SimplifyInstructionsInBlock(&block);
+      changed |= llvm::ConstantFoldTerminator(&block, /*DeleteDeadConditions=*/true);
+    }
+  }
+}
+
+// A path that cannot finish takes the side exit at once, without the work that leads up to it.
+// Says whether any path finishes.
+bool cut_doomed_paths(Fragment& fragment) {
+  llvm::df_iterator_default_set<llvm::BasicBlock*> finishing;
+  for (llvm::BasicBlock* block : llvm::inverse_depth_first_ext(fragment.finish, finishing)) {
+    static_cast<void>(block);
+  }
+  if (!finishing.contains(&fragment.function->getEntryBlock())) return false;
+  llvm::MDBuilder weights(fragment.function->getContext());
+  for (llvm::BasicBlock* block : finishing) {
+    llvm::Instruction* branch = block->getTerminator();
+    for (unsigned n = 0; n < branch->getNumSuccessors(); ++n) {
+      if (finishing.contains(branch->getSuccessor(n))) continue;
+      branch->getSuccessor(n)->removePredecessor(block);
+      branch->setSuccessor(n, fragment.side_exit);
+      if (llvm::isa<llvm::BranchInst>(branch)) {
+        branch->setMetadata(llvm::LLVMContext::MD_prof, n == 0
+                                                            ? weights.createUnlikelyBranchWeights()
+                                                            : weights.createLikelyBranchWeights());
+      }
+    }
+  }
+  return true;
+}
+
+void drop_unreachable_blocks(Fragment& fragment) {
+  llvm::df_iterator_default_set<llvm::BasicBlock*> reachable;
+  for (llvm::BasicBlock* block : llvm::depth_first_ext(fragment.function.get(), reachable)) {
+    static_cast<void>(block);
+  }
+  llvm::SmallVector<llvm::BasicBlock*> dead;
+  for (llvm::BasicBlock& block : *fragment.function) {
+    const bool landmark =
+        &block == fragment.side_exit || &block == fragment.finish || &block == fragment.probes;
+    if (!reachable.contains(&block) && !landmark) dead.push_back(&block);
+  }
+  llvm::DeleteDeadBlocks(dead);
+}
+
+}  // namespace
+
+Specialiser::Specialiser(Library& library, llvm::Module& module, Importer& importer)
+    : library_(library), module_(module), importer_(importer), builder_(module.getContext()) {}
+
+Fragment Specialiser::begin() {
+  Fragment fragment;
+  auto* type = llvm::FunctionType::get(builder_.getVoidTy(),
+                                       {builder_.getPtrTy(), builder_.getPtrTy()}, false);
+  llvm::Function* function =
+      llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, "fragment", module_);
+  fragment.function.reset(function);
+  llvm::BasicBlock* entry = llvm::BasicBlock::Create(module_.getContext(), "", function);
+  for (llvm::BasicBlock** block : {&fragment.probes, &fragment.finish, &fragment.side_exit}) {
+    *block = llvm::BasicBlock::Create(module_.getContext(), "", function);
+  }
+  llvm::ReturnInst::Create(module_.getContext(), fragment.finish);
+  llvm::ReturnInst::Create(module_.getContext(), fragment.side_exit);
+  llvm::BranchInst::Create(fragment.finish, fragment.probes);
+  builder_.SetInsertPoint(llvm::BranchInst::Create(fragment.probes, entry));
+  return fragment;
+}
+
+std::optional<Fragment> Specialiser::finish(Fragment fragment) {
+  if (!cut_doomed_paths(fragment)) return std::nullopt;
+  drop_unreachable_blocks(fragment);
+  fold_constants(fragment);
+  if (!cut_doomed_paths(fragment)) return std::nullopt;
+  drop_unreachable_blocks(fragment);
+  if (!importer_.import_into(*fragment.function) || !check_fragment(fragment)) return std::nullopt;
+  return fragment;
+}
+
+llvm::Value* Specialiser::constant_copy(const Instruction& instruction) {
+  bxInstruction_c copy = instruction.decoded;
+  copy.execute1 = copy.handlers.execute2 = nullptr;
+  llvm::Constant* bytes = llvm::ConstantDataArray::get(
+      module_.getContext(),
+      llvm::ArrayRef(reinterpret_cast<const std::uint8_t*>(&copy), sizeof copy));
+  auto* variable = new llvm::GlobalVariable(module_, bytes->getType(), /*isConstant=*/true,
+                                            llvm::GlobalValue::PrivateLinkage, bytes);
+  variable->setAlignment(llvm::Align(alignof(bxInstruction_c)));
+  return variable;
+}
+
+llvm::Value* Specialiser::load_state(Fragment& fragment, std::int64_t offset, unsigned bits) {
+  return builder_.CreateLoad(
+      builder_.getIntNTy(bits),
+      builder_.CreateConstGEP1_64(builder_.getInt8Ty(), fragment.function->getArg(0), offset));
+}
+
+// The counterpart of `event_for` in core/instruction.cc. What a probe does not read folds away.
+llvm::Value* Specialiser::begin_event(Fragment& fragment, const Instruction& instruction,
+                                      Mode mode) {
+  const StateLayout& layout = StateLayout::get();
+  llvm::Value* event =
+      builder_.CreateAlloca(llvm::ArrayType::get(builder_.getInt64Ty(), sizeof(ProbeEvent) / 8));
+  const auto set = [&](std::size_t offset, llvm::Value* value) {
+    builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt8Ty(), event, offset));
+  };
+  llvm::Value* next = load_state(fragment, layout.rip.offset);
+  set(offsetof(ProbeEvent, address),
+      builder_.CreateSub(next, builder_.getInt64(instruction.size())));
+  set(offsetof(ProbeEvent, next), next);
+  set(offsetof(ProbeEvent, target), builder_.getInt64(0));
+  for (std::int64_t at = 0; at < layout.general_registers.size; at += 8) {
+    set(offsetof(ProbeEvent, registers) + at,
+        load_state(fragment, layout.general_registers.offset + at));
+  }
+  set(offsetof(ProbeEvent, cpu), load_state(fragment, layout.cpu_index.offset, 32));
+  set(offsetof(ProbeEvent, register_number), builder_.getInt32(0));
+  set(offsetof(ProbeEvent, instruction_class),
+      builder_.getInt8(static_cast<std::uint8_t>(instruction.instruction_class())));
+  set(offsetof(ProbeEvent, user), builder_.getInt8(mode.user() ? 1 : 0));
+  return event;
+}
+
+bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionProbe> probes,
+                              llvm::Value* event, std::vector<llvm::CallBase*>& calls) {
+  for (const InstructionProbe& probe : probes) {
+    llvm::Function* body = library_.twin_of(reinterpret_cast<const void*>(probe.function));
+    if (body == nullptr) return false;
+    llvm::Instruction* afterwards = &*builder_.GetInsertPoint();
+    if (probe.filter.address) {
+      static_assert(offsetof(ProbeEvent, address) == 0);
+      llvm::Value* here = builder_.CreateICmpEQ(builder_.CreateLoad(builder_.getInt64Ty(), event),
+                                                builder_.getInt64(probe.filter.address->value()));
+      builder_.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(here, afterwards, false));
+    }
+    llvm::Value* state = builder_.CreateIntToPtr(
+        builder_.getInt64(reinterpret_cast<std::uintptr_t>(probe.state)), builder_.getPtrTy());
+    calls.push_back(builder_.CreateCall(body, {state, event}));
+    // The interpreter carries out any verdict but "allow".
+    static_assert(static_cast<int>(Verdict::kAllow) == 0);
+    llvm::SplitBlockAndInsertIfThen(builder_.CreateIsNotNull(calls.back()),
+                                    builder_.GetInsertPoint(), false)
+        ->setSuccessor(0, fragment.side_exit);
+    builder_.SetInsertPoint(afterwards);
+  }
+  return true;
+}
+
+void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origin,
+                         llvm::Function* second_half) {
+  unsigned inlined = 0;
+  std::vector<llvm::CallBase*> calls = {&first};
+  while (!calls.empty()) {
+    llvm::CallBase* call = calls.back();
+    calls.pop_back();
+    // Nothing that is inlined can throw: throwing is a call, and so a side exit.
+    if (auto* invoke = llvm::dyn_cast<llvm::InvokeInst>(call)) call = llvm::changeToCall(invoke);
+    llvm::Function* callee = call->getCalledFunction();
+    const llvm::StringRef name = callee != nullptr ? callee->getName() : "";
+    if (name == "sva_flag" ||
+        (callee != nullptr && callee->isIntrinsic() && !call->doesNotReturn())) {
+      continue;
+    }
+    if (name == "sva_branch_taken") {
+      builder_.SetInsertPoint(call);
+      builder_.CreateStore(builder_.getTrue(), fragment.function->getArg(1));
+      call->eraseFromParent();
+      continue;
+    }
+    if (name == "sva_second_half" && second_half != nullptr) {
+      call->setCalledFunction(second_half);
+      callee = second_half;
+    }
+    if (callee != nullptr && Library::load(*callee) &&
+        (call == &first || !callee->hasFnAttribute(llvm::Attribute::NoInline)) &&
+        (inlined += callee->getInstructionCount()) <= kMostInlinedInstructions) {
+      llvm::InlineFunctionInfo info;
+      if (llvm::InlineFunction(*call, info).isSuccess()) {
+        calls.insert(calls.end(), info.InlinedCallSites.begin(), info.InlinedCallSites.end());
+        continue;
+      }
+    }
+    if (origin == Origin::kProbe || !is_pure_helper(*call))
+      leave_before(*call, *fragment.side_exit);
+  }
+}
+
+std::optional<Fragment> Specialiser::instruction(const Instruction& instruction, Mode mode) {
+  llvm::Function* handler = library_.twin_of(address_of(instruction.decoded.execute1));
+  if (handler == nullptr || instruction.flow() == Flow::kAnywhere) return std::nullopt;
+  Fragment fragment = begin();
+  llvm::Value* event =
+      instruction.probes != nullptr ? begin_event(fragment, instruction, mode) : nullptr;
+  llvm::CallBase* call =
+      builder_.CreateCall(handler, {fragment.function->getArg(0), constant_copy(instruction)});
+
+  // Probes come after the instruction, with the registers from before it. Its write to memory is
+  // held back until they agree, and if it cannot finish they have not run yet.
+  std::vector<llvm::CallBase*> probe_calls;
+  if (event != nullptr) {
+    builder_.SetInsertPoint(fragment.probes->getTerminator());
+    if (!call_probes(fragment, instruction.probes->before, event, probe_calls)) return std::nullopt;
+    builder_.CreateStore(
+        load_state(fragment, StateLayout::get().rip.offset),
+        builder_.CreateConstGEP1_64(builder_.getInt8Ty(), event, offsetof(ProbeEvent, target)));
+    if (!call_probes(fragment, instruction.probes->with_target, event, probe_calls)) {
+      return std::nullopt;
+    }
+  }
+  expand(fragment, *call, Origin::kBochs,
+         library_.twin_of(address_of(instruction.decoded.execute2())));
+  for (llvm::CallBase* probe : probe_calls) expand(fragment, *probe, Origin::kProbe, nullptr);
+  return finish(std::move(fragment));
+}
+
+Fragment Specialiser::code_check(Physical frame) {
+  Fragment fragment = begin();
+  expand(fragment,
+         *builder_.CreateCall(&library_.exported("sva_require_code_in"),
+                              {fragment.function->getArg(0), builder_.getInt64(frame.value())}),
+         Origin::kBochs, nullptr);
+  std::optional<Fragment> finished = finish(std::move(fragment));
+  if (!finished) check_failed("the check on a code page can be inlined");
+  return std::move(*finished);
+}
+
+}  // namespace cpu

@@ -1,0 +1,371 @@
+#include "cpu-model/jit/translator.h"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu-model/jit/leave.h"
+#include "cpu-model/jit/slots.h"
+#include "cpu-model/jit/specialiser.h"
+
+namespace cpu {
+namespace {
+
+// One check of the deadline covers every path up to the next. There is one at each entry, and one
+// on each edge that closes a loop.
+class Horizons {
+ public:
+  explicit Horizons(const Region& region)
+      : blocks_(region.blocks), steps_(blocks_.size()), finished_at_(blocks_.size(), kUnseen) {
+    for (std::uint32_t block = 0; block < blocks_.size(); ++block) visit(block);
+  }
+
+  bool closes_loop(std::uint32_t from, std::uint32_t to) const {
+    return finished_at_[to] >= finished_at_[from];
+  }
+  std::uint64_t most_steps_from(std::uint32_t block) const { return steps_[block]; }
+
+ private:
+  static constexpr std::size_t kUnseen = ~std::size_t{0};
+  static constexpr std::size_t kOpen = kUnseen - 1;
+
+  void visit(std::uint32_t block) {
+    if (finished_at_[block] != kUnseen) return;
+    finished_at_[block] = kOpen;
+    std::uint64_t longest = 0;
+    for (const std::uint32_t next : blocks_[block].successors) {
+      visit(next);
+      if (finished_at_[next] != kOpen) longest = std::max(longest, steps_[next]);
+    }
+    steps_[block] = longest + blocks_[block].instructions.size();
+    finished_at_[block] = finished_++;
+  }
+
+  const std::vector<RegionBlock>& blocks_;
+  std::vector<std::uint64_t> steps_;
+  std::vector<std::size_t> finished_at_;
+  std::size_t finished_ = 0;
+};
+
+class Translator {
+ public:
+  Translator(const Region& region, TranslationOptions options, Library& library,
+             llvm::Module& module, CompiledRegion& result)
+      : region_(region),
+        options_(options),
+        result_(result),
+        horizons_(region),
+        importer_(module),
+        specialiser_(library, module, importer_),
+        function_(declare(module)),
+        builder_(llvm::BasicBlock::Create(module.getContext(), "entry", &function_)),
+        slots_(builder_, function_.getArg(0)) {}
+
+  llvm::Function& translate() {
+    emit_entry();
+    for (std::uint32_t index = 0; index < region_.blocks.size(); ++index) emit_block(index);
+    emit_shared_exit();
+    return function_;
+  }
+
+ private:
+  static llvm::Function& declare(llvm::Module& module) {
+    llvm::IRBuilder<> types(module.getContext());
+    llvm::Function* function = llvm::Function::Create(
+        llvm::FunctionType::get(types.getInt8Ty(), {types.getPtrTy(), types.getInt64Ty()}, false),
+        llvm::GlobalValue::ExternalLinkage, module.getName(), module);
+    function->setCallingConv(llvm::CallingConv::PreserveNone);
+    function->addParamAttr(0, llvm::Attribute::NoAlias);
+    function->addRetAttr(llvm::Attribute::ZExt);
+    function->addFnAttr(llvm::Attribute::NoUnwind);
+    return *function;
+  }
+
+  llvm::BasicBlock* new_block(const char* name = "") {
+    return llvm::BasicBlock::Create(builder_.getContext(), name, &function_);
+  }
+  llvm::Value* load(Field field) {
+    return builder_.CreateLoad(builder_.getInt64Ty(), slots_.address_of(field));
+  }
+  llvm::Value* address_at(std::int64_t offset) {
+    return builder_.CreateAdd(base_, builder_.getInt64(offset));
+  }
+  llvm::Value* steps_left() { return builder_.CreateLoad(builder_.getInt64Ty(), steps_left_); }
+  template <typename T>
+  llvm::Value* pointer_to(T* native) {
+    return builder_.CreateIntToPtr(builder_.getInt64(reinterpret_cast<std::uintptr_t>(native)),
+                                   builder_.getPtrTy());
+  }
+  std::uint64_t page_of(std::int64_t offset) const { return (region_.base + offset).page_number(); }
+
+  void emit_entry() {
+    taken_ = builder_.CreateAlloca(builder_.getInt1Ty());
+    steps_left_ = builder_.CreateAlloca(builder_.getInt64Ty());
+    exit_base_ = builder_.CreateAlloca(builder_.getInt64Ty());
+    llvm::Value* point = function_.getArg(1);
+    static_assert(offsetof(EntryPoint, offset) == 4);
+    base_ = builder_.CreateSub(load(layout_.rip), builder_.CreateAShr(point, 32), "base");
+    builder_.CreateStore(base_, exit_base_);
+    builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), load(layout_.steps)),
+                         steps_left_);
+    llvm::BasicBlock* impossible = new_block();
+    new llvm::UnreachableInst(builder_.getContext(), impossible);
+    entries_ =
+        builder_.CreateSwitch(builder_.CreateTrunc(point, builder_.getInt32Ty()), impossible);
+    shared_exit_ = new_block("exit");
+    for (std::size_t n = 0; n < region_.blocks.size(); ++n) starts_.push_back(new_block("block"));
+    next_entry_ = region_.blocks.size();
+    for (std::uint32_t index = 0; index < region_.blocks.size(); ++index) {
+      if (!region_.blocks[index].is_entry) continue;
+      open_entry(index);
+      check_deadline(region_.blocks[index].offset, horizons_.most_steps_from(index));
+      builder_.CreateBr(starts_[index]);
+    }
+  }
+
+  void open_entry(std::uint32_t index) {
+    builder_.SetInsertPoint(new_block("enter"));
+    entries_->addCase(builder_.getInt32(index), builder_.GetInsertBlock());
+  }
+
+  void emit_shared_exit() {
+    builder_.SetInsertPoint(shared_exit_);
+    slots_.write_back();
+    builder_.CreateStore(builder_.CreateLoad(builder_.getInt64Ty(), exit_base_),
+                         slots_.address_of(layout_.rip));
+    builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), steps_left()),
+                         slots_.address_of(layout_.steps));
+    llvm::CallInst* leave = builder_.CreateCall(
+        function_.getFunctionType(), pointer_to(options_.checked ? &leave_checked : &leave_region),
+        {function_.getArg(0), builder_.getInt64(reinterpret_cast<std::uintptr_t>(&result_))});
+    leave->setCallingConv(llvm::CallingConv::PreserveNone);
+    leave->addRetAttr(llvm::Attribute::ZExt);
+    leave->setTailCallKind(llvm::CallInst::TCK_MustTail);
+    builder_.CreateRet(leave);
+  }
+
+  void emit_exit(std::int64_t offset, std::uint16_t kind) {
+    // A direct branch can go further than an Exit can say.
+    if (offset != static_cast<std::int32_t>(offset)) {
+      builder_.CreateStore(address_at(offset), exit_base_);
+      offset = 0;
+    }
+    const Exit exit = {static_cast<std::int32_t>(offset), uncounted_steps_, kind};
+    // Volatile, so that each exit keeps a cold block of its own for its share of the write-back.
+    builder_.CreateStore(builder_.getInt64(std::bit_cast<std::uint64_t>(exit)),
+                         slots_.address_of(layout_.region_exit), /*isVolatile=*/true);
+    builder_.CreateBr(shared_exit_);
+  }
+
+  void check_deadline(std::int64_t offset, std::uint64_t steps) {
+    if (!options_.single_steps) leave_unless_steps_left(offset, steps);
+  }
+
+  void leave_unless_steps_left(std::int64_t offset, std::uint64_t steps) {
+    llvm::BasicBlock* late = new_block("late");
+    llvm::BasicBlock* in_time = new_block();
+    builder_.CreateCondBr(
+        builder_.CreateICmpSLT(steps_left(), builder_.getInt64(steps + uncounted_steps_)), late,
+        in_time, llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+    builder_.SetInsertPoint(late);
+    emit_exit(offset, Exit::kDeadline);
+    builder_.SetInsertPoint(in_time);
+  }
+
+  // Moves the fragment's blocks here. Its side exit leaves at `offset`, with registers as they are
+  // now.
+  void splice(Fragment fragment, std::int64_t offset, std::uint16_t exit_kind) {
+    llvm::Function& source = *fragment.function;
+    llvm::BasicBlock& first = source.getEntryBlock();
+    for (llvm::Instruction& instruction : llvm::make_early_inc_range(first)) {
+      if (llvm::isa<llvm::AllocaInst>(instruction)) {
+        instruction.moveBefore(&function_.getEntryBlock().front());
+      }
+    }
+    source.getArg(0)->replaceAllUsesWith(function_.getArg(0));
+    source.getArg(1)->replaceAllUsesWith(taken_);
+    function_.splice(function_.end(), &source);
+    if (options_.checked) report_writes(fragment);
+
+    std::vector<std::pair<llvm::AllocaInst*, llvm::Value*>> before;
+    for (llvm::AllocaInst* variable : slots_.adopt(fragment)) {
+      before.emplace_back(variable, builder_.CreateLoad(variable->getAllocatedType(), variable));
+    }
+    builder_.CreateBr(&first);
+
+    fragment.side_exit->getTerminator()->eraseFromParent();
+    fragment.side_exit->setName("side_exit");
+    builder_.SetInsertPoint(fragment.side_exit);
+    for (const auto [variable, value] : before) builder_.CreateStore(value, variable);
+    emit_exit(offset, exit_kind);
+
+    fragment.finish->getTerminator()->eraseFromParent();
+    builder_.SetInsertPoint(fragment.finish);
+  }
+
+  void report_writes(const Fragment& fragment) {
+    const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+    auto* type = llvm::FunctionType::get(
+        builder_.getVoidTy(), {builder_.getPtrTy(), builder_.getPtrTy(), builder_.getInt64Ty()},
+        false);
+    for (llvm::Instruction* write : fragment.guest_writes) {
+      builder_.SetInsertPoint(write);
+      auto* bulk = llvm::dyn_cast<llvm::MemIntrinsic>(write);
+      llvm::Value* size = bulk != nullptr
+                              ? bulk->getLength()
+                              : builder_.getInt64(function_.getDataLayout().getTypeStoreSize(
+                                    llvm::getLoadStoreType(write)));
+      builder_.CreateCall(type, pointer_to(&note_write),
+                          {function_.getArg(0), write->getOperand(bulk != nullptr ? 0 : 1), size});
+    }
+  }
+
+  void require_code_page(std::int64_t page_at, Physical frame, std::int64_t exit_at,
+                         std::uint16_t exit_kind) {
+    slots_.set(layout_.rip, address_at(page_at));
+    splice(specialiser_.code_check(frame), exit_at, exit_kind);
+  }
+
+  void emit_block(std::uint32_t index) {
+    const RegionBlock& block = region_.blocks[index];
+    builder_.SetInsertPoint(starts_[index]);
+    std::int64_t offset = block.offset;
+    if (block.second_frame) {
+      require_code_page(offset + block.instructions[0].size() - 1, *block.second_frame, offset,
+                        Exit::kSide);
+    }
+    bool inlined = false;
+    for (const Instruction& instruction : block.instructions) {
+      if (options_.single_steps) leave_unless_steps_left(offset, 1);
+      inlined = emit_inlined(instruction, offset);
+      if (!inlined) emit_call(instruction, offset, horizons_.most_steps_from(index));
+      offset += instruction.size();
+    }
+    builder_.CreateStore(builder_.CreateSub(steps_left(), builder_.getInt64(uncounted_steps_)),
+                         steps_left_);
+    uncounted_steps_ = 0;
+    // A call comes back only if it went on to the next instruction.
+    emit_branch(index, inlined ? block.instructions.back().flow() : Flow::kNext, offset);
+  }
+
+  bool emit_inlined(const Instruction& instruction, std::int64_t offset) {
+    if (options_.checked && instruction.probes != nullptr) return false;
+    std::optional<Fragment> fragment = specialiser_.instruction(instruction, region_.mode);
+    if (!fragment) return false;
+    const std::int64_t next = offset + instruction.size();
+    // A target in this very page is canonical, and with 64-bit addresses the test folds away.
+    const bool near = instruction.flow() >= Flow::kConditional &&
+                      instruction.flow() <= Flow::kCall &&
+                      page_of(next + instruction.displacement()) == page_of(offset);
+    slots_.set(layout_.address_width, builder_.getInt32(near ? 64 : kVirtualAddressBits));
+    slots_.set(layout_.rip, address_at(next));
+    builder_.CreateStore(builder_.getFalse(), taken_);
+    splice(std::move(*fragment), offset, Exit::kSide);
+    ++uncounted_steps_;
+    ++result_.instructions_inlined;
+    return true;
+  }
+
+  void emit_call(const Instruction& instruction, std::int64_t offset, std::uint64_t most_steps) {
+    const std::int64_t next = offset + instruction.size();
+    emit_exit(offset, Exit::kFirstCall + result_.calls.size());
+    result_.calls.push_back({&instruction, {next_entry_, static_cast<std::int32_t>(next)}});
+    uncounted_steps_ = 0;
+    open_entry(next_entry_++);
+    check_deadline(next, most_steps);
+  }
+
+  std::optional<std::uint32_t> successor_at(std::uint32_t from, std::int64_t offset) const {
+    for (const std::uint32_t next : region_.blocks[from].successors) {
+      if (region_.blocks[next].offset == offset) return next;
+    }
+    return std::nullopt;
+  }
+
+  std::uint32_t weight_of(std::uint32_t from, std::int64_t offset) const {
+    const std::optional<std::uint32_t> to = successor_at(from, offset);
+    if (!to) return 1;
+    return std::min({region_.blocks[*to].runs, region_.blocks[from].runs, std::uint64_t{1} << 24}) +
+           1;
+  }
+
+  llvm::BasicBlock* edge(std::uint32_t from, std::int64_t offset) {
+    const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+    llvm::BasicBlock* start = new_block();
+    builder_.SetInsertPoint(start);
+    const std::optional<std::uint32_t> to = successor_at(from, offset);
+    if (!to) {
+      emit_exit(offset, Exit::kChain);
+      return start;
+    }
+    if (horizons_.closes_loop(from, *to)) check_deadline(offset, horizons_.most_steps_from(*to));
+    if (page_of(offset) != page_of(region_.blocks[from].offset)) {
+      require_code_page(offset, region_.blocks[*to].frame, offset, Exit::kChain);
+    }
+    builder_.CreateBr(starts_[*to]);
+    return start;
+  }
+
+  void emit_branch(std::uint32_t from, Flow flow, std::int64_t next) {
+    llvm::MDBuilder weights(builder_.getContext());
+    const std::int64_t target = next + region_.blocks[from].instructions.back().displacement();
+    if (flow == Flow::kNext || flow == Flow::kJump || flow == Flow::kCall) {
+      builder_.CreateBr(edge(from, flow == Flow::kNext ? next : target));
+    } else if (flow == Flow::kConditional) {
+      builder_.CreateCondBr(
+          builder_.CreateLoad(builder_.getInt1Ty(), taken_), edge(from, target), edge(from, next),
+          weights.createBranchWeights(weight_of(from, target), weight_of(from, next)));
+    } else {
+      llvm::Value* rip = slots_.get(layout_.rip);
+      llvm::BasicBlock* elsewhere = new_block();
+      llvm::SwitchInst* choice = builder_.CreateSwitch(builder_.CreateSub(rip, base_), elsewhere);
+      llvm::SmallVector<std::uint32_t> runs = {1};
+      for (const std::uint32_t to : region_.blocks[from].successors) {
+        const std::int64_t offset = region_.blocks[to].offset;
+        choice->addCase(builder_.getInt64(offset), edge(from, offset));
+        runs.push_back(weight_of(from, offset));
+      }
+      choice->setMetadata(llvm::LLVMContext::MD_prof, weights.createBranchWeights(runs));
+      builder_.SetInsertPoint(elsewhere);
+      builder_.CreateStore(rip, exit_base_);
+      emit_exit(0, Exit::kChain);
+    }
+  }
+
+  // No model that we offer has five levels of paging.
+  static constexpr unsigned kVirtualAddressBits = 48;
+
+  const Region& region_;
+  const TranslationOptions options_;
+  CompiledRegion& result_;
+  const StateLayout& layout_ = StateLayout::get();
+  const Horizons horizons_;
+  Importer importer_;
+  Specialiser specialiser_;
+  llvm::Function& function_;
+  llvm::IRBuilder<> builder_;
+  Slots slots_;
+
+  llvm::Value* base_ = nullptr;
+  llvm::Value* taken_ = nullptr;
+  llvm::Value* exit_base_ = nullptr;
+  // Up to the deadline, as of the start of the block or the last entry into it.
+  llvm::Value* steps_left_ = nullptr;
+  std::uint16_t uncounted_steps_ = 0;
+  llvm::SwitchInst* entries_ = nullptr;
+  std::uint32_t next_entry_ = 0;
+  llvm::BasicBlock* shared_exit_ = nullptr;
+  std::vector<llvm::BasicBlock*> starts_;
+};
+
+}  // namespace
+
+llvm::Function& translate(const Region& region, TranslationOptions options, Library& library,
+                          llvm::Module& module, CompiledRegion& result) {
+  return Translator(region, options, library, module, result).translate();
+}
+
+}  // namespace cpu

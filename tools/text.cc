@@ -155,8 +155,9 @@ std::string suggestion(std::string_view word, std::span<const std::string> choic
   const std::string typed = lower_case(word);
   const auto distance = [&](const std::string& choice) { return edit_distance(typed, choice); };
   const auto closest = std::ranges::min_element(choices, {}, distance);
-  if (closest != choices.end() && distance(*closest) <= (closest->size() + 2) / 3) {
-    return fmt::format("did you mean '{}'?", *closest);
+  if (closest != choices.end()) {
+    const std::size_t letters = closest->size() - (closest->starts_with("--") ? 2 : 0);
+    if (distance(*closest) <= (letters + 2) / 3) return fmt::format("did you mean '{}'?", *closest);
   }
   return "the choices are " + join(choices, ", ");
 }

@@ -62,10 +62,19 @@ void OptionParser::operands(const std::string& name, const std::string& help,
   app_->add_option(name, values, help)->type_name("");
 }
 
-bool OptionParser::parse(std::vector<std::string> arguments) {
-  std::ranges::reverse(arguments);  // as CLI11 wants them
+bool OptionParser::parse(const std::vector<std::string>& arguments) {
+  std::vector<std::string> words;
+  for (const std::string& word : arguments) {
+    // After `--append=`, CLI11 would take the next word for the value.
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      words.insert(words.end(), {word.substr(0, word.size() - 1), ""});
+    } else {
+      words.push_back(word);
+    }
+  }
+  std::ranges::reverse(words);  // as CLI11 wants them
   try {
-    app_->parse(arguments);
+    app_->parse(words);
   } catch (const CLI::CallForHelp&) {
     print(app_->help());
     return false;

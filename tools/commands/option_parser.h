@@ -33,7 +33,7 @@ class OptionParser {
   void operands(const std::string& name, const std::string& help, std::vector<std::string>& values);
 
   // False if help was asked for, and has been printed. Throws InputError.
-  bool parse(std::vector<std::string> arguments);
+  bool parse(const std::vector<std::string>& arguments);
 
  private:
   void refuse_extras() const;

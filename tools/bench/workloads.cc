@@ -39,7 +39,7 @@ LineEnd start_of_command(const CaseRun& run, std::size_t index) {
 
 std::vector<Workload> workloads() {
   return {{.name = "bzip2",
-           .input_bytes = 5'000'000,
+           .input_bytes = 6'000'000,
            .timed = "/bin/bzip2 -9 <input >output",
            .check = "/bin/bzip2 -d <output | cmp - input"},
           // Eight passes keep the check, by BusyBox's separate implementation, short.

@@ -27,8 +27,6 @@ u64 next_window = 2 * kUserAlias;
 u64 new_frame(u64 size) {
   const u64 frame = (next_frame + size - 1) & -size;
   next_frame = frame + size;
-  u64 next = frame, words = size / 8;
-  asm volatile("rep stosq" : "+D"(next), "+c"(words) : "a"(u64{0}) : "memory");
   return frame;
 }
 

@@ -14,7 +14,7 @@ inline constexpr u64 kOrdinary = kPresent | kWritable;
 inline constexpr u64 kFrame = 0x000ffffffffff000;
 }  // namespace page
 
-// Zeroed and aligned to its size.
+// Aligned to its size, and still zero from power-on.
 u64 new_frame(u64 size = kPage);
 // A frame whose first word is `value`.
 u64 frame_holding(u64 value);

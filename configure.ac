@@ -30,6 +30,7 @@ PKG_CHECK_MODULES([CRYPTO], [libcrypto])
 PKG_CHECK_MODULES([LIBBPF], [libbpf])
 PKG_CHECK_MODULES([CLI11], [CLI11])
 PKG_CHECK_MODULES([TOML], [tomlplusplus])
+AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis is missing; ./bootstrap build installs it])])
 PKG_CHECK_MODULES([GTEST], [gtest_main gmock])
 
 AC_ARG_WITH([bochs],

@@ -15,7 +15,8 @@ class DemoGuest : public ProductTest {
     std::string initrd = read("initrd");
     append_files(initrd, {{.path = "/autorun", .contents = script}});
     write("own-initrd", initrd);
-    return "sva-emu --kernel vmlinuz --initrd own-initrd ";
+    return "sva-emu --kernel vmlinuz --initrd own-initrd --append 'console=ttyS0 "
+           "cryptomgr.notests' ";
   }
 };
 
@@ -69,10 +70,12 @@ TEST_F(DemoGuest, EveryDemoWorksUnprotectedAndIsStopped) {
 
 TEST_F(DemoGuest, TheEnginesAgreeOnAScriptWithAddedFiles) {
   expect_status(0, R"(printf '#!/bin/sh\necho "tool got $1"\n' >tool; chmod +x tool)");
+  expect_status(0, "ln -s bin link; { cat initrd; echo link | cpio -o -H newc; } >linked");
   write("case.toml", R"(
+    guest.initrd = "linked"
     script = [{ wait = "guest# ", type = "/opt/new/tool x; /bin/tool y\n" },
               { wait = "guest# ", type = "poweroff\n" }]
-    files = { "/opt/new/tool" = "tool", "/bin/tool" = "tool" }
+    files = { "/opt/new/tool" = "tool", "/link/tool" = "tool" }
     expect.output = ["tool got x", "tool got y"])");
   expect_status(0, "sva-emu test case.toml --compare-engines");
 }

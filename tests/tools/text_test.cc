@@ -7,6 +7,7 @@
 
 #include "emulator/input_error.h"
 #include "emulator/store/utf8.h"
+#include "tools/exit_status.h"
 #include "tools/run/settings.h"
 #include "tools/violation_listing.h"
 
@@ -75,6 +76,14 @@ TEST(Listing, ALineLeavesOutWhatIsNotKnown) {
   row.violation.count = 2;
   row.violation.detail = "why";
   EXPECT_EQ(as_line(row), R"(violation 4: mmu r denied at f+0x1 in a\x0ab (pid 0), 2 times: why)");
+}
+
+TEST(ExitStatus, FollowsFromTheKindOfError) {
+  EXPECT_EQ(report_error(InputError("a")), ExitStatus::kBadInput);
+  EXPECT_EQ(report_error(emulator::store::BadLog("b")), ExitStatus::kBadInput);
+  EXPECT_EQ(report_error(Interrupted("c")), ExitStatus::kUnfinished);
+  EXPECT_EQ(report_error(emulator::store::LogFailure("d")), ExitStatus::kEmulatorFailed);
+  EXPECT_EQ(report_error(cpu::EnginesDiffer("e")), ExitStatus::kEmulatorFailed);
 }
 
 TEST(Settings, MemoryIsInMebibytesUnlessItSaysOtherwise) {

@@ -285,12 +285,19 @@ TestCase read_test_case(const fs::path& file) {
       .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};
   read_top_level(root, test);
   require_sense(root, test);
-  if (test.settings.machine.kernel.empty()) use_demo_guest(test.settings);
+  if (test.settings.machine.kernel.empty()) {
+    use_demo_guest(test.settings);
+    if (const auto append = root["guest"]["append"].value<std::string>()) {
+      test.settings.machine.command_line = *append;
+    }
+  }
   return test;
 }
 
 void use_demo_guest(RunSettings& settings) {
   settings.machine.kernel = demo_guest_folder() / "vmlinuz";
+  // The kernel's tests of its ciphers are half of the boot.
+  settings.machine.command_line = fmt::format("{} cryptomgr.notests", kDefaultAppend);
   if (settings.machine.initrd.empty()) settings.machine.initrd = demo_guest_folder() / "initrd";
 }
 

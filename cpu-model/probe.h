@@ -68,7 +68,7 @@ struct InstructionProbe {
 
   ProbeFilter filter;
   // Inlined if it has external linkage and its symbol is in bitcode given to
-  // Processors::add_probe_bitcode. Otherwise compiled code calls it.
+  // Processors::add_probe_bitcode. Otherwise compiled code leaves to call it.
   Function function = nullptr;
   void* state = nullptr;
 };

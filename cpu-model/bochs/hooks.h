@@ -17,8 +17,11 @@ void access_rights_changed(BX_CPU_C* cpu);
 void cr3_loaded(BX_CPU_C* cpu, bool keep_tlb);
 void flush_pcid(BX_CPU_C* cpu, std::uint16_t pcid);
 void flush_pcid_page(BX_CPU_C* cpu, std::uint16_t pcid, std::uint64_t address);
+void flush_vpid(BX_CPU_C* cpu, std::uint16_t vpid, bool keep_globals);
+void flush_guests(BX_CPU_C* cpu);
 void spinning(BX_CPU_C* cpu);
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
+std::uint64_t unknown_msr(std::uint32_t index);
 std::uint8_t random_byte();
 
 #ifdef SVA_BITCODE
@@ -26,6 +29,7 @@ std::uint8_t random_byte();
 struct CpuMode {
   static constexpr unsigned kLong64 = 4;
   operator unsigned() const { return kLong64; }
+  void operator=(unsigned mode);  // has no body, so it is a side exit
   unsigned unused;
 };
 // The JIT turns this into a branch of its own.

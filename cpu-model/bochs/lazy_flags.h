@@ -38,7 +38,7 @@ struct bx_lazyflags_entry : cpu::LazyFlags {
   SVA_FLAG_ACCESSORS(AF, read(Flag::kAdjust), write(Flag::kAdjust, on))
   SVA_FLAG_ACCESSORS(SF, read(Flag::kSign), write(Flag::kSign, on))
   SVA_FLAG_ACCESSORS(PF, read(Flag::kParity), write(Flag::kParity, on))
-  SVA_FLAG_ACCESSORS(ZF, result == 0, write_zero(on))
+  SVA_FLAG_ACCESSORS(ZF, read(Flag::kZero), write_zero(on))
 
   void set_flags_OxxxxC(std::uint32_t overflow, std::uint32_t carry) {
     keep_given_except(bit_of(Flag::kOverflow) | bit_of(Flag::kCarry));

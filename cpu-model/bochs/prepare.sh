@@ -95,5 +95,6 @@ others() {
   unit models unit_prelude.h cpu/cpudb/intel/corei7_haswell_4770.cc \
     cpu/cpudb/intel/broadwell_ult.cc cpu/cpudb/intel/corei7_skylake-x.cc
   unit softfloat softfloat_prelude.h cpu/softfloat3e/*.c cpu/softfloat3e/8086-SSE/*.c
-  unit handlers bitcode_prelude.h $integer $vector cpu-model/bochs/bitcode_exports.h
+  unit handlers bitcode_prelude.h $integer $vector cpu/proc_ctrl.cc cpu/fpu/fpu_compare.cc \
+    cpu-model/bochs/bitcode_exports.h
 }

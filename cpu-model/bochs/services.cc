@@ -138,12 +138,24 @@ void flush_pcid_page(BX_CPU_C* cpu, std::uint16_t pcid, std::uint64_t address) {
   mmu.flush_page({mmu.context().vpid, pcid}, cpu::Virtual(address), cpu::Globals::kKeep);
 }
 
+void flush_vpid(BX_CPU_C* cpu, std::uint16_t vpid, bool keep_globals) {
+  Cpu::of(cpu).mmu().flush_vpid(vpid, keep_globals ? cpu::Globals::kKeep : cpu::Globals::kFlush);
+}
+
+void flush_guests(BX_CPU_C* cpu) {
+  Cpu::of(cpu).mmu().flush(cpu::Side::kGuests, cpu::Globals::kFlush);
+}
+
 void spinning(BX_CPU_C* /*cpu*/) {
   Core::live().yield_turn();
 }
 
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf) {
   cpu::amend_cpuid(leaf_number, *leaf);
+}
+
+std::uint64_t unknown_msr(std::uint32_t index) {
+  return cpu::unknown_msr(index);
 }
 
 std::uint8_t random_byte() {

@@ -35,16 +35,19 @@ class SeenTargets {
   std::array<std::int64_t, kMost> distances_ = {};
 };
 
-struct Block {
+// What the interpreter reads at every run comes first.
+struct alignas(64) Block {
   std::uint64_t key = 0;  // Mode::key
-  RegionEntry compiled;
   std::vector<Instruction> instructions;
+  // Where it last went on to in the same page: by falling through, and otherwise.
+  std::array<Block*, 2> neighbours = {};
   std::uint64_t runs = 0;  // in the interpreter
   std::uint64_t compile_at = 0;
+  RegionEntry compiled;
+  unsigned size = 0;
+  bool ends_indirectly = false;
   // An instruction that straddles two pages is a block of its own, and this has its second part.
   std::optional<Physical> second_frame;
-  bool ends_indirectly = false;
-  unsigned size = 0;
   Physical address;
   SeenTargets targets;
   std::vector<Region*> regions;  // that hold a copy, or will

@@ -58,6 +58,7 @@ void CodeCache::uncover(Block& block, Physical frame) {
   const auto page = pages_.find(frame.page_number());
   if (page == pages_.end()) return;
   std::erase(page->second.blocks, &block);
+  for (Block* other : page->second.blocks) std::ranges::replace(other->neighbours, &block, nullptr);
   if (page->second.blocks.empty()) pages_.erase(page);
 }
 

@@ -35,6 +35,21 @@ bool take_events(Cpu& cpu) {
   return true;
 }
 
+// Interprets `first` and the blocks after it, up to an event, the deadline or compiled code.
+[[gnu::always_inline]] inline void interpret_from(Cpu& cpu, Block& first, const CodeCache& code,
+                                                  Jit* jit) {
+  Block* block = &first;
+  do {
+    if (++block->runs >= block->compile_at && jit != nullptr) jit->consider(cpu, *block);
+    const Virtual start(cpu.rip());
+    if (interpret(cpu, *block) && block->ends_indirectly) {
+      block->targets.note(static_cast<std::int64_t>(Virtual(cpu.rip()) - start));
+    }
+    if (cpu.async_event != 0 || cpu.icount >= cpu.deadline) return;
+    block = &fetch_after(cpu, code, *block, start);
+  } while (!block->compiled);
+}
+
 [[gnu::noinline]] void run_blocks(Cpu& cpu, Jit* jit) {
   const CodeCache& code = cpu.core.code();
   // After a side exit, so that the instruction that compiled code gave up on makes progress.
@@ -49,11 +64,7 @@ bool take_events(Cpu& cpu) {
                cpu.fast_view != &FastTlb::blank()) {
       must_interpret = jit->run(cpu, block) == Resume::kInterpreting;
     } else {
-      if (++block.runs >= block.compile_at && jit != nullptr) jit->consider(cpu, block);
-      const std::uint64_t start = cpu.rip();
-      if (interpret(cpu, block) && block.ends_indirectly) {
-        block.targets.note(static_cast<std::int64_t>(cpu.rip() - start));
-      }
+      interpret_from(cpu, block, code, jit);
     }
   }
 }

@@ -77,9 +77,10 @@ void FastTlb::revoke(Physical first, std::uint64_t size, bool writes_only) {
   for (Slot& slot : views_) slot.view->revoke(first, size, writes_only);
 }
 
-void FastTlb::clear_pcid(std::uint16_t pcid) {
+void FastTlb::clear_context(TlbContext context) {
   for (Slot& slot : views_) {
-    if (slot.key.context.pcid == pcid) slot.view->clear();
+    const TlbContext own = slot.key.context;
+    if (own.pcid == context.pcid && own.side() == context.side()) slot.view->clear();
   }
 }
 

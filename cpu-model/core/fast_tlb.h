@@ -78,7 +78,7 @@ class FastTlb {
   // `views` has a bit for each index.
   void drop(Virtual page, std::uint32_t views);
   void revoke(Physical first, std::uint64_t size, bool writes_only);
-  void clear_pcid(std::uint16_t pcid);
+  void clear_context(TlbContext context);
   void clear();
 
  private:

@@ -25,4 +25,17 @@ Block& fetch_slowly(Cpu& cpu);
   return block != nullptr && !block->second_frame ? *block : fetch_slowly(cpu);
 }
 
+// The same, right after `previous` ran from `start` and nothing ended the block. In its own page,
+// the TLB has nothing new to say.
+[[gnu::always_inline]] inline Block& fetch_after(Cpu& cpu, const CodeCache& code, Block& previous,
+                                                 Virtual start) {
+  const Virtual address(cpu.rip());
+  if (address.page() != start.page() || !cpu.mode.is_64_bit()) return fetch(cpu, code);
+  Block*& neighbour = previous.neighbours[address - start == previous.size ? 0 : 1];
+  if (neighbour != nullptr && neighbour->key == previous.key + (address - start)) return *neighbour;
+  Block& next = fetch(cpu, code);
+  if (!next.second_frame) neighbour = &next;
+  return next;
+}
+
 }  // namespace cpu

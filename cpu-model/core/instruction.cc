@@ -141,7 +141,7 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
     // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
     if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
     cpu.rip() = next;
-    (cpu.*instruction.decoded.execute1)(&instruction.decoded);
+    instruction.execute(cpu);
     event.target = cpu.rip();
     verdict = ask(probes.with_target, event);
     if (verdict == Verdict::kAllow) return;

@@ -1,6 +1,8 @@
 // A decoded instruction, and how the interpreter runs one.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -22,10 +24,19 @@ enum class Flow : std::uint8_t {
   kAnywhere,  // system instructions and REP strings, which often just go on
 };
 
+// Bochs's instruction functions are members, but never virtual ones, so each is a plain function.
+using Handler = void (*)(BX_CPU_C* cpu, bxInstruction_c* instruction);
+inline Handler plain(BxExecutePtr_tR member) {
+  return std::bit_cast<std::array<Handler, 2>>(member)[0];
+}
+
 struct Instruction {
   // Bochs's functions take it by a plain pointer, though none changes it.
   mutable bxInstruction_c decoded;
   const MatchingProbes* probes = nullptr;
+
+  // RIP must already point past it.
+  void execute(Cpu& cpu) const { plain(decoded.execute1)(&cpu, &decoded); }
 
   unsigned size() const { return decoded.ilen(); }
   // From the end of the instruction.
@@ -45,7 +56,7 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction);
     execute_with_probes(cpu, instruction);
   } else {
     cpu.rip() += instruction.size();
-    (cpu.*instruction.decoded.execute1)(&instruction.decoded);
+    instruction.execute(cpu);
   }
   cpu.prev_rip = cpu.rip();
   ++cpu.icount;

@@ -11,7 +11,7 @@
 
 namespace cpu {
 
-enum class Flag : std::uint32_t { kCarry, kOverflow, kAdjust, kSign, kParity };
+enum class Flag : std::uint32_t { kCarry, kOverflow, kAdjust, kSign, kParity, kZero };
 
 constexpr std::uint64_t bit_of(Flag flag, bool value = true) {
   return static_cast<std::uint64_t>(value) << static_cast<unsigned>(flag);
@@ -35,6 +35,7 @@ struct LazyFlags {
 
   // For any kind, by moving the operation to the top of 64 bits.
   constexpr bool compute(Flag flag) const {
+    if (flag == Flag::kZero) return result == 0;
     const unsigned unused = kind & kUnusedBits;
     return compute_on(flag, result << unused, operand << unused);
   }
@@ -74,6 +75,8 @@ struct LazyFlags {
         return is_given ? given : ((added ? result : result + operand) & 15) < (operand & 15);
       case Flag::kSign:
         return negative != (is_given && given);
+      case Flag::kZero:
+        return kind >= kSubtract ? left == right : outcome == 0;
       case Flag::kParity:
         return (std::popcount(static_cast<std::uint8_t>(result)) % 2 == 0) != (is_given && given);
     }

@@ -79,7 +79,7 @@ struct LinearAccess {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 
 // `used` keeps a copy for the units that do not include this header.
-#define SVA_ACCESSOR [[gnu::used]] inline
+#define SVA_ACCESSOR [[gnu::used, gnu::always_inline]] inline
 
 #define SVA_SCALAR_ACCESSORS(size, T)                                                        \
   SVA_ACCESSOR T BX_CPU_C::read_linear_##size(unsigned seg, bx_address offset) {             \
@@ -95,10 +95,12 @@ struct LinearAccess {
     cpu::LinearAccess<T>::write_modified(cpu::Cpu::of(this), data);                          \
   }                                                                                          \
   SVA_ACCESSOR T BX_CPU_C::stack_read_##size(bx_address offset) {                            \
-    return read_virtual_##size(BX_SEG_REG_SS, offset);                                       \
+    if (long64_mode()) return read_linear_##size(BX_SEG_REG_SS, offset); \
+ return read_virtual_##size##_32(BX_SEG_REG_SS, offset);                                       \
   }                                                                                          \
   SVA_ACCESSOR void BX_CPU_C::stack_write_##size(bx_address offset, T data) {                \
-    write_virtual_##size(BX_SEG_REG_SS, offset, data);                                       \
+    if (long64_mode()) return write_linear_##size(BX_SEG_REG_SS, offset, data); \
+ write_virtual_##size##_32(BX_SEG_REG_SS, offset, data);                                       \
   }
 
 #define SVA_VECTOR_ACCESSORS(size, T, alignment)                                                 \

@@ -57,7 +57,7 @@ void Mmu::follow_guest_memory() {
   const GuestMemory wanted = {
       vmcs.vmexec_ctrls2.EPT_ENABLE() ? vmcs.eptptr : 0,
       vmcs.vmexec_ctrls2.VIRTUALIZE_APIC_ACCESSES() ? vmcs.apic_access_page | 1 : 0};
-  if (wanted != guest_memory_) flush_all();
+  if (wanted != guest_memory_) flush(Side::kGuests, Globals::kFlush);
   guest_memory_ = wanted;
 }
 
@@ -154,24 +154,22 @@ std::optional<Virtual> Mmu::recently_translated_to(Physical address) const {
   return std::nullopt;
 }
 
-void Mmu::flush_all() {
-  data_.flush_all();
-  code_.flush_all();
+void Mmu::flush(Side side, Globals globals) {
+  data_.flush(side, globals);
+  code_.flush(side, globals);
   fast_.clear();
   cpu_.end_block();
 }
 
-void Mmu::flush_local() {
-  data_.flush_local();
-  code_.flush_local();
-  fast_.clear();
-  cpu_.end_block();
+void Mmu::flush_vpid(std::uint16_t vpid, Globals globals) {
+  data_.flush_vpid(vpid, globals);
+  code_.flush_vpid(vpid, globals);
 }
 
 void Mmu::flush_context(TlbContext context) {
   data_.flush_context(context);
   code_.flush_context(context);
-  fast_.clear_pcid(context.pcid);
+  fast_.clear_context(context);
   cpu_.end_block();
 }
 
@@ -198,12 +196,14 @@ bx_phy_address BX_CPU_C::translate_linear(bx_TLB_entry* /*entry*/, bx_address la
 }
 
 void BX_CPU_C::TLB_flush() {
-  cpu::Cpu::of(this).mmu().flush_all();
-  cpu::Cpu::of(this).mmu().select_view();  // a write to DR7 ends here
+  cpu::Mmu& mmu = cpu::Cpu::of(this).mmu();
+  mmu.flush(mmu.context().side(), cpu::Globals::kFlush);
+  mmu.select_view();  // a write to DR7 ends here
 }
 
 void BX_CPU_C::TLB_flushNonGlobal() {
-  cpu::Cpu::of(this).mmu().flush_local();
+  cpu::Mmu& mmu = cpu::Cpu::of(this).mmu();
+  mmu.flush(mmu.context().side(), cpu::Globals::kKeep);
 }
 
 void BX_CPU_C::TLB_invlpg(bx_address laddr) {

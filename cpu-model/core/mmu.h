@@ -32,8 +32,8 @@ class Mmu {
   // Points the CPU at the fast-path view for its present address space and rights.
   void select_view();
 
-  void flush_all();
-  void flush_local();
+  void flush(Side side, Globals globals);
+  void flush_vpid(std::uint16_t vpid, Globals globals);
   void flush_context(TlbContext context);
   void flush_page(TlbContext context, Virtual address, Globals globals);
   FastTlb& fast_tlb() { return fast_; }
@@ -53,7 +53,7 @@ class Mmu {
   Tlb data_;
   // Separate, so that the page that is running cannot be evicted in the middle of a block.
   Tlb code_;
-  // Entries are tagged by VPID alone, so the TLB is flushed when a guest enters with others.
+  // Entries are tagged by VPID alone, so they are flushed when a guest enters with other values.
   struct GuestMemory {
     std::uint64_t ept_root = 0;
     std::uint64_t apic_access_page = 0;

@@ -60,4 +60,13 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
   }
 }
 
+std::uint64_t unknown_msr(std::uint32_t index) {
+  constexpr std::uint32_t kMicrocodeRevision = 0x8b;
+  constexpr std::uint32_t kMiscellaneousFeatures = 0x1a0;
+  constexpr std::uint64_t kFastStrings = 1;
+  // Newer than any real one, or guests turn off features for errata that we do not have.
+  if (index == kMicrocodeRevision) return std::uint64_t{0x1000'0000} << 32;
+  return index == kMiscellaneousFeatures ? kFastStrings : 0;
+}
+
 }  // namespace cpu

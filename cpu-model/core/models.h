@@ -18,5 +18,7 @@ struct Model {
 std::span<const Model> models();
 
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf);
+// What a model-specific register that Bochs lacks reads as. Writes to it are ignored.
+std::uint64_t unknown_msr(std::uint32_t index);
 
 }  // namespace cpu

@@ -6,7 +6,6 @@
 namespace cpu {
 namespace {
 
-constexpr unsigned kPcids = 4096;
 constexpr unsigned kLargeShift = 22;  // covers both 2 MiB and 4 MiB pages
 constexpr unsigned kHugeShift = 30;
 
@@ -22,7 +21,7 @@ bool serves(const Translation& translation, TlbContext context) {
 }  // namespace
 
 Tlb::Tlb(unsigned sets, Dropped dropped)
-    : entries_(std::size_t{sets} * kWays), dropped_(std::move(dropped)), pcid_flushed_at_(kPcids) {}
+    : entries_(std::size_t{sets} * kWays), dropped_(std::move(dropped)) {}
 
 std::span<Tlb::Entry, Tlb::kWays> Tlb::set_of(Virtual page) {
   return std::span(entries_)
@@ -31,10 +30,11 @@ std::span<Tlb::Entry, Tlb::kWays> Tlb::set_of(Virtual page) {
 }
 
 bool Tlb::valid(const Entry& entry) const {
-  if (entry.filled_at <= all_flushed_at_) return false;
+  const TlbContext context = entry.translation.context;
+  const Flushes& flushed_at = flushed_at_[static_cast<unsigned>(context.side())];
+  if (entry.filled_at <= flushed_at.all) return false;
   return entry.translation.global ||
-         entry.filled_at >
-             std::max(local_flushed_at_, pcid_flushed_at_[entry.translation.context.pcid % kPcids]);
+         entry.filled_at > std::max(flushed_at.all_but_globals, flushed_at.pcids[context.pcid % kPcids]);
 }
 
 Tlb::Entry* Tlb::find(TlbContext context, Virtual page) {
@@ -61,6 +61,7 @@ Tlb::Entry& Tlb::fill(const Translation& translation) {
   Entry& victim = *std::ranges::min_element(set, {}, &Entry::filled_at);
   if (victim.filled_at != 0) drop(victim);
   victim = {translation, ++fills_};
+  last_filled_at_[static_cast<unsigned>(translation.context.side())] = fills_;
   if (translation.size_shift > kPageShift) {
     large_mappings_.set(mapping_hash(
         translation.page, translation.size_shift > kLargeShift ? kHugeShift : kLargeShift));
@@ -73,17 +74,28 @@ void Tlb::drop(Entry& entry) {
   entry.filled_at = 0;
 }
 
-void Tlb::flush_all() {
-  all_flushed_at_ = fills_;
-  large_mappings_.reset();
-}
-
-void Tlb::flush_local() {
-  local_flushed_at_ = fills_;
+void Tlb::flush(Side side, Globals globals) {
+  Flushes& flushed_at = flushed_at_[static_cast<unsigned>(side)];
+  (globals == Globals::kFlush ? flushed_at.all : flushed_at.all_but_globals) = fills_;
+  const auto empty = [this](Side which) {
+    const auto index = static_cast<unsigned>(which);
+    return flushed_at_[index].all >= last_filled_at_[index];
+  };
+  if (empty(Side::kHost) && empty(Side::kGuests)) large_mappings_.reset();
 }
 
 void Tlb::flush_context(TlbContext context) {
-  pcid_flushed_at_[context.pcid % kPcids] = fills_;
+  flushed_at_[static_cast<unsigned>(context.side())].pcids[context.pcid % kPcids] = fills_;
+}
+
+void Tlb::flush_vpid(std::uint16_t vpid, Globals globals) {
+  for (Entry& entry : entries_) {
+    const Translation& translation = entry.translation;
+    if (translation.context.vpid == vpid && (globals == Globals::kFlush || !translation.global) &&
+        valid(entry)) {
+      drop(entry);
+    }
+  }
 }
 
 bool Tlb::may_have_large_mapping(Virtual address) const {
@@ -116,7 +128,7 @@ void Tlb::visit(StateVisitor& visitor, std::string_view name) {
   held.resize(std::min<std::uint64_t>(count, entries_.size()));
   for (Entry& entry : held) visitor.field(name, entry.translation);
   if (visitor.loading()) {
-    flush_all();
+    for (const Side side : {Side::kHost, Side::kGuests}) flush(side, Globals::kFlush);
     for (const Entry& entry : held) fill(entry.translation);
   }
 }

@@ -3,6 +3,7 @@
 // Replacement is by order of filling, so hits that the fast path hides from it make no difference.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <functional>
@@ -15,9 +16,14 @@
 
 namespace cpu {
 
+// VPID 0, or all the others.
+enum class Side : std::uint8_t { kHost, kGuests };
+
 struct TlbContext {
   std::uint16_t vpid = 0;
   std::uint16_t pcid = 0;
+
+  Side side() const { return vpid == 0 ? Side::kHost : Side::kGuests; }
   bool operator==(const TlbContext&) const = default;
 };
 
@@ -46,7 +52,7 @@ class Tlb {
     // Which fast-path views may hold a copy. Not machine state.
     std::uint32_t copies = 0;
   };
-  // Told of each entry that goes, except in `flush_all`, `flush_local` and `flush_context`.
+  // Told of each entry that goes, except in `flush` and `flush_context`.
   using Dropped = std::function<void(const Entry&)>;
 
   static constexpr unsigned kWays = 4;
@@ -59,17 +65,19 @@ class Tlb {
   Entry& fill(const Translation& translation);
   void drop(Entry& entry);
 
-  // These three take constant time. "Local" entries are those that are not global.
-  void flush_all();
-  void flush_local();
-  // May take the same PCID of other VPIDs along, as the architecture allows.
+  // These two take constant time. The second keeps global entries. For a guest it takes the same
+  // PCID of other guests along, as the architecture allows.
+  void flush(Side side, Globals globals);
   void flush_context(TlbContext context);
+  void flush_vpid(std::uint16_t vpid, Globals globals);
   // Drops every piece of the mapping that holds `address`.
   void flush_page(TlbContext context, Virtual address, Globals globals);
 
   void visit(StateVisitor& visitor, std::string_view name);
 
  private:
+  static constexpr unsigned kPcids = 4096;
+
   std::span<Entry, kWays> set_of(Virtual page);
   bool valid(const Entry& entry) const;
   bool may_have_large_mapping(Virtual address) const;
@@ -78,10 +86,14 @@ class Tlb {
   Dropped dropped_;
   std::uint64_t fills_ = 0;
   // An entry is valid if it was filled after each flush that covers it.
-  std::uint64_t all_flushed_at_ = 0;
-  std::uint64_t local_flushed_at_ = 0;
-  std::vector<std::uint64_t> pcid_flushed_at_;
-  // Hashes of large mappings since the last full flush; most INVLPGs then need no scan.
+  struct Flushes {
+    std::uint64_t all = 0;
+    std::uint64_t all_but_globals = 0;
+    std::array<std::uint64_t, kPcids> pcids = {};
+  };
+  std::array<Flushes, 2> flushed_at_;  // by Side
+  std::array<std::uint64_t, 2> last_filled_at_ = {};
+  // Hashes of large mappings that may be held; most INVLPGs then need no scan.
   std::bitset<1U << 16> large_mappings_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include <string>
@@ -20,6 +21,7 @@ T expect(llvm::Expected<T> result) {
 }  // namespace
 
 Backend::Backend() {
+  const char* av[]={"x"}; llvm::cl::ParseCommandLineOptions(1, av, "", nullptr, "LL");
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   auto host = expect(llvm::orc::JITTargetMachineBuilder::detectHost());

@@ -115,7 +115,7 @@ class Checker {
     if (const auto* intrinsic = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction)) {
       return !intrinsic->isAssumeLikeIntrinsic() && instruction.mayWriteToMemory();
     }
-    // The calls that are left are pure helpers.
+    // The calls that are left are to SoftFloat and for flags.
     return !llvm::isa<llvm::CallBase>(instruction) && instruction.mayWriteToMemory();
   }
 

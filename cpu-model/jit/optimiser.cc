@@ -12,8 +12,8 @@ namespace {
 // Puts the guest's state in SSA form, and drops the flags that nothing reads.
 constexpr llvm::StringLiteral kFirstPasses = "function(sroa,early-cse,adce)";
 constexpr llvm::StringLiteral kLastPasses =
-    "function(simplifycfg,instcombine<no-verify-fixpoint>,early-cse<memssa>,simplifycfg,"
-    "instcombine<no-verify-fixpoint>),globaldce";
+    "function(instsimplify,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,instcombine<no-verify-fixpoint>),globaldce";
 
 void run_passes(llvm::Module& module, llvm::StringRef passes, llvm::TargetMachine& target) {
   llvm::LoopAnalysisManager loops;
@@ -50,7 +50,7 @@ void expand_flag_reads(llvm::Function& region, Library& library) {
 void optimise(llvm::Function& region, Library& library, llvm::TargetMachine& target) {
   run_passes(*region.getParent(), kFirstPasses, target);
   expand_flag_reads(region, library);
-  run_passes(*region.getParent(), kLastPasses, target);
+  run_passes(*region.getParent(), getenv("PASSES") ? llvm::StringRef(getenv("PASSES")) : llvm::StringRef(kLastPasses), target);
 }
 
 }  // namespace cpu

@@ -11,11 +11,12 @@
 namespace cpu {
 namespace {
 
-constexpr std::size_t kMostInstructions = 700;
+int env(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+const std::size_t kMostInstructions = env("MOST",700);
 // A block joins a region long before it would start one.
-constexpr std::uint64_t kJoiningDiscount = 64;
+const std::uint64_t kJoiningDiscount = env("DISC",64);
 // Entering another region costs about as much as this many instructions, so a few are copied.
-constexpr std::size_t kMostInstructionsCopied = 32;
+const std::size_t kMostInstructionsCopied = env("COPY",32);
 constexpr std::int64_t kFarthest = 1 << 30;
 
 class RegionFormer {

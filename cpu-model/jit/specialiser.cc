@@ -3,13 +3,13 @@
 #include <llvm/ADT/DepthFirstIterator.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/Support/Regex.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/Local.h>
-
-#include <cstring>
 
 #include "cpu-model/check.h"
 #include "cpu-model/jit/fragment_check.h"
@@ -22,18 +22,30 @@ namespace {
 constexpr unsigned kMostInlinedInstructions = 6000;
 
 const void* address_of(BxExecutePtr_tR handler) {
-  const void* address = nullptr;
-  std::memcpy(static_cast<void*>(&address), &handler, sizeof address);
-  return address;
+  return reinterpret_cast<const void*>(plain(handler));
 }
 
-// SoftFloat and the like: Bochs's helpers that get values and locals, and never the Cpu.
-bool is_pure_helper(const llvm::CallBase& call) {
-  return call.getCalledFunction() != nullptr && !call.doesNotReturn() &&
+// SoftFloat is too large to inline, but touches nothing beyond its arguments.
+bool is_softfloat(const llvm::CallBase& call) {
+  static const llvm::Regex names("^_Z[0-9]+(u?i(32|64)|f(16|32|64))_");
+  return call.getCalledFunction() != nullptr && names.match(call.getCalledFunction()->getName()) &&
          llvm::all_of(call.args(), [](const llvm::Use& argument) {
            return !argument->getType()->isPointerTy() ||
                   llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(argument));
          });
+}
+
+// The compiler clears neighbouring registers with one memset, but slots take only loads and stores.
+void store_instead(llvm::MemSetInst& fill) {
+  constexpr std::uint64_t kLongest = 24;
+  auto* length = llvm::dyn_cast<llvm::ConstantInt>(fill.getLength());
+  auto* byte = llvm::dyn_cast<llvm::ConstantInt>(fill.getValue());
+  if (length == nullptr || byte == nullptr || length->isZero() || length->getZExtValue() > kLongest) return;
+  llvm::IRBuilder<> builder(&fill);
+  builder.CreateAlignedStore(
+      builder.getInt(llvm::APInt::getSplat(8 * length->getZExtValue(), byte->getValue())),
+      fill.getDest(), llvm::Align(1));
+  fill.eraseFromParent();
 }
 
 void leave_before(llvm::Instruction& instruction, llvm::BasicBlock& side_exit) {
@@ -121,6 +133,10 @@ std::optional<Fragment> Specialiser::finish(Fragment fragment) {
   fold_constants(fragment);
   if (!cut_doomed_paths(fragment)) return std::nullopt;
   drop_unreachable_blocks(fragment);
+  for (llvm::Instruction& instruction :
+       llvm::make_early_inc_range(llvm::instructions(*fragment.function))) {
+    if (auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&instruction)) store_instead(*fill);
+  }
   if (!importer_.import_into(*fragment.function) || !check_fragment(fragment)) return std::nullopt;
   return fragment;
 }
@@ -173,13 +189,18 @@ bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionPro
                               llvm::Value* event, std::vector<llvm::CallBase*>& calls) {
   for (const InstructionProbe& probe : probes) {
     llvm::Function* body = library_.twin_of(reinterpret_cast<const void*>(probe.function));
-    if (body == nullptr) return false;
+    if (body == nullptr && !probe.filter.address) return false;
     llvm::Instruction* afterwards = &*builder_.GetInsertPoint();
     if (probe.filter.address) {
       static_assert(offsetof(ProbeEvent, address) == 0);
       llvm::Value* here = builder_.CreateICmpEQ(builder_.CreateLoad(builder_.getInt64Ty(), event),
                                                 builder_.getInt64(probe.filter.address->value()));
       builder_.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(here, afterwards, false));
+    }
+    if (body == nullptr) {
+      builder_.GetInsertPoint()->setSuccessor(0, fragment.side_exit);
+      builder_.SetInsertPoint(afterwards);
+      continue;
     }
     llvm::Value* state = builder_.CreateIntToPtr(
         builder_.getInt64(reinterpret_cast<std::uintptr_t>(probe.state)), builder_.getPtrTy());
@@ -228,7 +249,7 @@ void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origi
         continue;
       }
     }
-    if (origin == Origin::kProbe || !is_pure_helper(*call))
+    if (origin == Origin::kProbe || !is_softfloat(*call))
       leave_before(*call, *fragment.side_exit);
   }
 }

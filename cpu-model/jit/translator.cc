@@ -50,7 +50,11 @@ class Horizons {
   std::size_t finished_ = 0;
 };
 
+int env(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+const int kK = env("K", -1), kPhi = env("PHI",0), kReload = env("RELOAD", 0);
 class Translator {
+  std::vector<llvm::AllocaInst*> pending_;
+  void flush() { for (auto* v : pending_) slots_.store(v); pending_.clear(); }
  public:
   Translator(const Region& region, TranslationOptions options, Library& library,
              llvm::Module& module, CompiledRegion& result)
@@ -104,6 +108,7 @@ class Translator {
   void emit_entry() {
     taken_ = builder_.CreateAlloca(builder_.getInt1Ty());
     steps_left_ = builder_.CreateAlloca(builder_.getInt64Ty());
+    exit_code_ = builder_.CreateAlloca(builder_.getInt64Ty());
     exit_base_ = builder_.CreateAlloca(builder_.getInt64Ty());
     llvm::Value* point = function_.getArg(1);
     static_assert(offsetof(EntryPoint, offset) == 4);
@@ -129,11 +134,13 @@ class Translator {
   void open_entry(std::uint32_t index) {
     builder_.SetInsertPoint(new_block("enter"));
     entries_->addCase(builder_.getInt32(index), builder_.GetInsertBlock());
+    if (kK >= 0) slots_.reload();
   }
 
   void emit_shared_exit() {
     builder_.SetInsertPoint(shared_exit_);
-    slots_.write_back();
+    if (kK < 0) slots_.write_back();
+    if (kPhi) builder_.CreateStore(builder_.CreateLoad(builder_.getInt64Ty(), exit_code_), slots_.address_of(layout_.region_exit));
     builder_.CreateStore(builder_.CreateLoad(builder_.getInt64Ty(), exit_base_),
                          slots_.address_of(layout_.rip));
     builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), steps_left()),
@@ -148,6 +155,7 @@ class Translator {
   }
 
   void emit_exit(std::int64_t offset, std::uint16_t kind) {
+    for (auto* v : pending_) slots_.store(v);
     // A direct branch can go further than an Exit can say.
     if (offset != static_cast<std::int32_t>(offset)) {
       builder_.CreateStore(address_at(offset), exit_base_);
@@ -155,6 +163,7 @@ class Translator {
     }
     const Exit exit = {static_cast<std::int32_t>(offset), uncounted_steps_, kind};
     // Volatile, so that each exit keeps a cold block of its own for its share of the write-back.
+    if (kPhi) builder_.CreateStore(builder_.getInt64(std::bit_cast<std::uint64_t>(exit)), exit_code_); else
     builder_.CreateStore(builder_.getInt64(std::bit_cast<std::uint64_t>(exit)),
                          slots_.address_of(layout_.region_exit), /*isVolatile=*/true);
     builder_.CreateBr(shared_exit_);
@@ -194,6 +203,7 @@ class Translator {
     for (llvm::AllocaInst* variable : slots_.adopt(fragment)) {
       before.emplace_back(variable, builder_.CreateLoad(variable->getAllocatedType(), variable));
     }
+    if ((int)pending_.size() > kK && !llvm::pred_empty(fragment.side_exit)) flush();
     builder_.CreateBr(&first);
 
     fragment.side_exit->getTerminator()->eraseFromParent();
@@ -204,6 +214,7 @@ class Translator {
 
     fragment.finish->getTerminator()->eraseFromParent();
     builder_.SetInsertPoint(fragment.finish);
+    if (kK >= 0) for (auto [v, x] : before) if (!llvm::is_contained(pending_, v)) pending_.push_back(v);
   }
 
   void report_writes(const Fragment& fragment) {
@@ -233,6 +244,7 @@ class Translator {
     const RegionBlock& block = region_.blocks[index];
     builder_.SetInsertPoint(starts_[index]);
     std::int64_t offset = block.offset;
+    if (kReload && block.is_entry) slots_.reload();
     if (block.second_frame) {
       require_code_page(offset + block.instructions[0].size() - 1, *block.second_frame, offset,
                         Exit::kSide);
@@ -244,11 +256,10 @@ class Translator {
       if (!inlined) emit_call(instruction, offset, horizons_.most_steps_from(index));
       offset += instruction.size();
     }
-    builder_.CreateStore(builder_.CreateSub(steps_left(), builder_.getInt64(uncounted_steps_)),
-                         steps_left_);
-    uncounted_steps_ = 0;
+    flush();
     // A call comes back only if it went on to the next instruction.
     emit_branch(index, inlined ? block.instructions.back().flow() : Flow::kNext, offset);
+    uncounted_steps_ = 0;
   }
 
   bool emit_inlined(const Instruction& instruction, std::int64_t offset) {
@@ -272,8 +283,10 @@ class Translator {
   void emit_call(const Instruction& instruction, std::int64_t offset, std::uint64_t most_steps) {
     const std::int64_t next = offset + instruction.size();
     emit_exit(offset, Exit::kFirstCall + result_.calls.size());
+    if (getenv("CALLS")) fprintf(stderr, "CALL %s %s\n", instruction.decoded.getIaOpcodeNameShort(), instruction.decoded.modC0() ? "r" : "m");
     result_.calls.push_back({&instruction, {next_entry_, static_cast<std::int32_t>(next)}});
     uncounted_steps_ = 0;
+    pending_.clear();
     open_entry(next_entry_++);
     check_deadline(next, most_steps);
   }
@@ -305,6 +318,7 @@ class Translator {
     if (page_of(offset) != page_of(region_.blocks[from].offset)) {
       require_code_page(offset, region_.blocks[*to].frame, offset, Exit::kChain);
     }
+    builder_.CreateStore(builder_.CreateSub(steps_left(), builder_.getInt64(uncounted_steps_)), steps_left_);
     builder_.CreateBr(starts_[*to]);
     return start;
   }
@@ -350,6 +364,7 @@ class Translator {
   Slots slots_;
 
   llvm::Value* base_ = nullptr;
+  llvm::Value* exit_code_ = nullptr;
   llvm::Value* taken_ = nullptr;
   llvm::Value* exit_base_ = nullptr;
   // Up to the deadline, as of the start of the block or the last entry into it.

@@ -59,6 +59,10 @@ void check_vpid() {
   check_equal(at(address), kNew, "the host does not see it");
   invlpg(address);
   check_equal(read_in_guest(address), kOld, "the host's INVLPG leaves it");
+  write_cr3(read_cr3());
+  check_equal(read_in_guest(address), kOld, "so does the host's load of CR3");
+  vmx::invvpid(2);
+  check_equal(read_in_guest(address), kOld, "and INVVPID of another VPID");
   vmx::write(vmx::Field::kVpid, 2);
   check_equal(read_in_guest(address), kNew, "another VPID does not see it");
   vmx::write(vmx::Field::kVpid, 1);

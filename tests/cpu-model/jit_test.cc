@@ -1,0 +1,142 @@
+// What the JIT inlines, and whether lockstep catches it when it is wrong.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <regex>
+#include <string>
+
+#include "tests/cpu-model/guest_code.h"
+#include "tests/cpu-model/test_machine.h"
+
+namespace cpu::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr std::uint64_t kCode = TestMachine::kCode;
+
+TEST(Jit, InlinesIntegerAndSseCodeInBothPrivilegeLevels) {
+  const Bytes code = GUEST_CODE(R"(
+    mov $100, %r15d
+    mov $0x200000, %esi
+ 1: add %r15, 8(%rsi); adc %al, %ah; sbb $3, %bx; neg %rbx; xchg %rbx, 16(%rsi)
+    rol $5, %eax; shr %cl, %rbx; shld $3, %rax, %rbx; bt $7, %eax; setc %dl; cmovg %eax, %ebx
+    imul %rbx; xor %edx, %edx; div %r15; movsbq 3(%rsi), %r8; bswap %r8; tzcnt %r8, %r9
+    lock cmpxchg %rcx, (%rsi); lock xadd %ecx, 24(%rsi); push %rax; pushf; pop %r10; pop %r11
+    movdqu 1(%rsi), %xmm0; paddb 32(%rsi), %xmm0; pshufb %xmm0, %xmm1; pcmpeqb %xmm0, %xmm2
+    pmovmskb %xmm2, %eax; psrlq $3, %xmm0; movaps %xmm0, 48(%rsi); punpcklbw %xmm0, %xmm3
+    cvtsi2sd %r15, %xmm4; mulsd %xmm4, %xmm4; addps 64(%rsi), %xmm5; ucomisd %xmm4, %xmm5
+    vmovdqu 64(%rsi), %ymm6; vpcmpeqb %ymm6, %ymm7, %ymm8; vpmovmskb %ymm8, %eax
+    dec %r15d
+    jnz 1b
+    hlt
+  )");
+  for (const Privilege privilege : {Privilege::kKernel, Privilege::kUser}) {
+    TestMachine machine(eager(Engine::kLockstep));
+    machine.store(kCode, code);
+    machine.start(kCode, privilege);
+    ASSERT_TRUE(machine.run());
+    const EngineStatistics statistics = machine.processors().statistics();
+    EXPECT_EQ(machine.registers().general[kR15], 0);
+    EXPECT_EQ(statistics.instructions_called, 0);
+    EXPECT_EQ(statistics.side_exits, 0);
+    EXPECT_GE(statistics.compiled_steps, 95 * 40);
+  }
+}
+
+TEST(Jit, CallsWhatItCannotInlineWithoutGivingUpTheRegion) {
+  TestMachine machine(eager(Engine::kJit));
+  machine.store(kCode, GUEST_CODE(R"(
+    mov $1000, %ecx
+    fninit
+    fldz
+ 1: fld1
+    faddp
+    dec %ecx
+    jnz 1b
+    fistpq 0x200000
+    hlt
+  )"));
+  machine.start(kCode);
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(machine.load64(TestMachine::kData), 1000);
+  EXPECT_EQ(machine.processors().statistics().instructions_called, 2);
+  EXPECT_GE(machine.processors().statistics().compiled_steps, 990 * 4);
+}
+
+TEST(Jit, ACompareAndItsBranchBecomeOneComparison) {
+  std::string ir;
+  EngineOptions options = eager(Engine::kJit);
+  options.inspect_ir = [&](Virtual, std::string& text) { ir += text; };
+  TestMachine machine(options);
+  machine.store(kCode, GUEST_CODE("1: add $1, %eax; cmp $7777, %eax; jle 1b; hlt"));
+  machine.start(kCode);
+  ASSERT_TRUE(machine.run());
+  EXPECT_THAT(ir, testing::ContainsRegex("icmp (slt i32 %[^,]+, 7778|sgt i32 %[^,]+, 7777)"));
+}
+
+TEST(Jit, OneRegionServesEveryAddressThatMapsItsCode) {
+  constexpr std::uint64_t kAlias = 0x300000;
+  TestMachine machine(eager(Engine::kJit));
+  machine.store64(TestMachine::page_table_entry_of(kAlias), kCode | 7);
+  machine.store(kCode, GUEST_CODE("mov $100, %ecx; 1: lea 1b(%rip), %rax; loop 1b; hlt"));
+  for (const std::uint64_t address : {kCode, kAlias}) {
+    machine.start(address);
+    ASSERT_TRUE(machine.run());
+    EXPECT_EQ(machine.registers().general[kRax], address + 5);
+  }
+  EXPECT_EQ(machine.processors().statistics().regions_invalidated, 0);
+  EXPECT_GE(machine.processors().statistics().compiled_steps, 190 * 2);
+}
+
+TEST(Jit, CompilesInTheBackgroundWhileTheInterpreterCarriesOn) {
+  TestMachine machine({.engine = Engine::kJit});
+  machine.store(kCode, GUEST_CODE("1: inc %rax; jmp 1b"));
+  machine.start(kCode);
+  std::uint64_t rounds = 0;
+  while (machine.processors().statistics().compiled_steps == 0 && rounds < 100'000'000'000) {
+    machine.run(2'000'000);
+    rounds += 1'000'000;
+  }
+  EXPECT_GT(machine.processors().statistics().compiled_steps, 0);
+  EXPECT_EQ(machine.registers().general[kRax], rounds);
+}
+
+// Runs a loop in lockstep, with one constant changed in its compiled code.
+void run_miscompiled(const std::string& from, const std::string& to) {
+  EngineOptions options = eager(Engine::kLockstep);
+  options.inspect_ir = [&](Virtual, std::string& ir) {
+    ir = std::regex_replace(ir, std::regex("\\b" + from + "\\b"), to);
+  };
+  TestMachine machine(options);
+  machine.store(kCode, GUEST_CODE(R"(
+    mov $100, %ecx
+ 1: inc %rax
+    xor $123456, %rbx
+    movl $654321, 0x200000(,%rcx,4)
+    loop 1b
+    hlt
+  )"));
+  machine.start(kCode);
+  machine.run();
+}
+
+TEST(Lockstep, NamesTheFirstInstructionWithAWrongRegister) {
+  EXPECT_THAT([] { run_miscompiled("123456", "123457"); },
+              ThrowsMessage<EnginesDiffer>(AllOf(HasSubstr("first differ"), HasSubstr("XOR_EqId"),
+                                                 HasSubstr("at 0x100008"), HasSubstr("RBX"))));
+}
+
+TEST(Lockstep, NamesTheFirstInstructionWithAWrongStore) {
+  EXPECT_THAT([] { run_miscompiled("654321", "654322"); },
+              ThrowsMessage<EnginesDiffer>(AllOf(HasSubstr("at 0x10000f"), HasSubstr("memory"))));
+}
+
+TEST(Lockstep, IsSilentWhenTheCodeIsRight) {
+  EXPECT_NO_THROW(run_miscompiled("123456", "123456"));
+}
+
+}  // namespace
+}  // namespace cpu::test

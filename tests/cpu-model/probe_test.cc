@@ -1,0 +1,232 @@
+// Instruction probes: what they see, what their verdicts do, and where the JIT puts them.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "tests/cpu-model/guest_code.h"
+#include "tests/cpu-model/sample_probes.h"
+#include "tests/cpu-model/test_machine.h"
+
+asm(R"(
+  .pushsection .rodata
+  .balign 16
+sample_probes_start:
+  .incbin "tests/cpu-model/sample_probes.bc"
+sample_probes_end:
+  .popsection
+)");
+extern "C" const std::byte sample_probes_start;
+extern "C" const std::byte sample_probes_end;
+
+namespace cpu::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr std::uint64_t kCode = TestMachine::kCode;
+constexpr std::uint64_t kFunction = kCode + 0x40;
+constexpr std::uint64_t kRounds = 100;
+
+// Calls the function kRounds times, with RCX counting down. The function counts in RBX.
+class Probed : public TestMachine {
+ public:
+  explicit Probed(Engine engine) : TestMachine(recording_ir(engine)) {
+    processors().add_probe_bitcode({&sample_probes_start, &sample_probes_end});
+    store(kCode, GUEST_CODE(R"(
+   0: mov $100, %ecx
+   1: call 2f
+      dec %ecx
+      jnz 1b
+      hlt
+      .skip 0x40 - (. - 0b)
+   2: inc %rbx
+      mov %rbx, 0x200000
+      ret
+    )"));
+  }
+
+  void run_with(const InstructionProbe& probe, Privilege privilege = Privilege::kKernel) {
+    start(kCode, privilege);
+    processors().add_probe(probe);
+    EXPECT_TRUE(run());
+  }
+
+  static std::string& ir() {
+    static std::string all;
+    return all;
+  }
+
+ private:
+  static EngineOptions recording_ir(Engine engine) {
+    ir().clear();
+    EngineOptions options = eager(engine);
+    options.inspect_ir = [](Virtual, std::string& text) { ir() += text; };
+    return options;
+  }
+};
+
+const std::string& mixing_constant() {
+  static const std::string text = std::to_string(kMixingConstant);
+  return text;
+}
+
+Tally tally_of(Engine engine, ProbeFilter filter, InstructionProbe::Function function = mix_in,
+               Privilege privilege = Privilege::kKernel) {
+  Tally tally;
+  Probed(engine).run_with({filter, function, &tally}, privilege);
+  return tally;
+}
+
+TEST(Probe, ItsBodyIsInlinedWhereItsFilterMatches) {
+  for (const ProbeFilter filter : {ProbeFilter{.address = Virtual(kFunction)},
+                                   ProbeFilter{.instruction_class = InstructionClass::kCall},
+                                   ProbeFilter{.instruction_class = InstructionClass::kReturn}}) {
+    Tally tally;
+    Probed machine(Engine::kJit);
+    machine.run_with({filter, mix_in, &tally});
+    EXPECT_EQ(tally.calls, kRounds);
+    EXPECT_THAT(Probed::ir(), HasSubstr(mixing_constant()));
+    EXPECT_THAT(Probed::ir(), Not(HasSubstr("mix_in")));
+    EXPECT_EQ(machine.processors().statistics().instructions_called, 0);
+    EXPECT_LT(machine.processors().statistics().side_exits, 5);
+  }
+}
+
+TEST(Probe, LeavesNoTraceWhereItsFilterCannotMatch) {
+  for (const ProbeFilter filter :
+       {ProbeFilter{.address = Virtual(kFunction + 1)},
+        ProbeFilter{.instruction_class = InstructionClass::kIndirectCall},
+        ProbeFilter{.instruction_class = InstructionClass::kCall, .privilege = Privilege::kUser},
+        ProbeFilter{.context = VmxContext::kGuest}}) {
+    Tally tally;
+    Probed machine(Engine::kJit);
+    machine.run_with({filter, mix_in, &tally});
+    EXPECT_EQ(tally.calls, 0);
+    EXPECT_THAT(Probed::ir(), HasSubstr("define"));
+    EXPECT_THAT(Probed::ir(), Not(HasSubstr(mixing_constant())));
+    EXPECT_EQ(machine.processors().statistics().instructions_called, 0);
+  }
+}
+
+TEST(Probe, AnAddressInAnotherPageDoesNotMatch) {
+  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
+    EXPECT_EQ(tally_of(engine, {.address = Virtual(kFunction + kPageSize)}).calls, 0);
+  }
+}
+
+TEST(Probe, SeesTheSameEventsUnderEveryEngine) {
+  for (const Privilege privilege : {Privilege::kKernel, Privilege::kUser}) {
+    for (const ProbeFilter filter :
+         {ProbeFilter{}, ProbeFilter{.instruction_class = InstructionClass::kCall},
+          ProbeFilter{.instruction_class = InstructionClass::kReturn, .privilege = privilege}}) {
+      const Tally expected = tally_of(Engine::kInterpreter, filter, mix_in, privilege);
+      EXPECT_GE(expected.calls, kRounds);
+      EXPECT_EQ(tally_of(Engine::kJit, filter, mix_in, privilege), expected);
+      EXPECT_EQ(tally_of(Engine::kLockstep, filter, mix_in, privilege), expected);
+    }
+  }
+}
+
+TEST(Probe, OneThatCannotBeRestartedStillRunsOnce) {
+  EXPECT_EQ(tally_of(Engine::kJit, {.address = Virtual(kFunction)}, count_then_call),
+            (Tally{kRounds, kRounds / 10}));
+}
+
+TEST(Probe, OneWithoutBitcodeIsCalled) {
+  const auto count = [](void* tally, const ProbeEvent*) {
+    ++static_cast<Tally*>(tally)->calls;
+    return Verdict::kAllow;
+  };
+  EXPECT_EQ(tally_of(Engine::kJit, {.address = Virtual(kFunction)}, count).calls, kRounds);
+}
+
+TEST(Probe, ARemovedOneIsGoneFromCompiledCode) {
+  Tally tally;
+  Probed machine(Engine::kJit);
+  machine.start(kCode);
+  const ProbeId id =
+      machine.processors().add_probe({{.address = Virtual(kFunction)}, mix_in, &tally});
+  machine.run(1 + (50 * 6));
+  machine.processors().remove_probe(id);
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(tally.calls, 50);
+}
+
+class Verdicts : public testing::TestWithParam<Engine> {
+ protected:
+  // Denies the round in which RCX is 10, by which time the loop is compiled.
+  void run(ProbeFilter filter, Verdict verdict) {
+    static Verdicts* self = nullptr;
+    self = this;
+    Guard denial = {10, verdict, [](const ProbeEvent& event) {
+                      self->reports_.push_back(event);
+                      self->position_ = self->machine_.processors().position();
+                    }};
+    machine_.start(kCode);
+    const Steps start = machine_.processors().position();
+    machine_.processors().add_probe({filter, guard, &denial});
+    ASSERT_TRUE(machine_.run());
+    ASSERT_EQ(reports_.size(), 1);
+    position_ -= start;
+  }
+
+  Probed machine_{GetParam()};
+  std::vector<ProbeEvent> reports_;
+  Steps position_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Probe, Verdicts, testing::Values(Engine::kInterpreter, Engine::kJit));
+
+TEST_P(Verdicts, ASkippedInstructionDoesNothing) {
+  run({.address = Virtual(kFunction)}, Verdict::kSkip);
+  EXPECT_EQ(machine_.registers().general[kRbx], kRounds - 1);
+  EXPECT_EQ(position_, 1 + (90 * 6) + 1);
+}
+
+TEST_P(Verdicts, ASkippedCallIsTakenBack) {
+  run({.instruction_class = InstructionClass::kCall}, Verdict::kSkip);
+  EXPECT_EQ(reports_.at(0).target, kFunction);
+  EXPECT_EQ(machine_.registers().general[kRbx], kRounds - 1);
+  EXPECT_EQ(machine_.registers().general[kRsp], TestMachine::kStackTop);
+}
+
+TEST_P(Verdicts, ADeniedReturnFaultsAtTheReturnWithItsStack) {
+  run({.instruction_class = InstructionClass::kReturn}, Verdict::kFault);
+  EXPECT_EQ(reports_.at(0).target, kCode + 10);
+  EXPECT_EQ(machine_.fault_vector(), 13);
+  const std::uint64_t frame = machine_.registers().general[kRsp];
+  EXPECT_EQ(machine_.load64(frame + 8), reports_.at(0).address);
+  EXPECT_EQ(machine_.load64(frame + 32), TestMachine::kStackTop - 8);
+}
+
+TEST(Probe, SeesWhatIsWrittenToControlRegistersAndMsrs) {
+  TestMachine machine(eager(Engine::kInterpreter));
+  machine.store(kCode, GUEST_CODE(R"(
+    mov $0x1234, %ebx
+    mov %rbx, %cr2
+    mov $0xc0000102, %ecx
+    mov $0x55, %edx
+    mov $0x66, %eax
+    wrmsr
+    hlt
+  )"));
+  machine.start(kCode);
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> seen;
+  const auto refuse = [](void* list, const ProbeEvent* event) {
+    static_cast<decltype(seen)*>(list)->emplace_back(event->register_number, event->target);
+    return Verdict::kSkip;
+  };
+  for (const auto kind : {InstructionClass::kControlRegisterWrite, InstructionClass::kMsrWrite}) {
+    machine.processors().add_probe({{.instruction_class = kind}, refuse, &seen});
+  }
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(seen, (decltype(seen){{2, 0x1234}, {0xc0000102, 0x5500000066}}));
+  EXPECT_EQ(machine.registers().cr2, 0);
+  EXPECT_EQ(machine.registers().kernel_gs_base, Virtual(0));
+}
+
+}  // namespace
+}  // namespace cpu::test

@@ -49,6 +49,7 @@ struct alignas(64) Block {
   // An instruction that straddles two pages is a block of its own, and this has its second part.
   std::optional<Physical> second_frame;
   Physical address;
+  std::uint64_t race = 0;  // the last of the JIT's that it entered
   SeenTargets targets;
   std::vector<Region*> regions;  // that hold a copy, or will
 };

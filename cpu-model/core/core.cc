@@ -32,7 +32,7 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
     : bus_(bus),
       clock_(clock),
       model_(model_named(options.model)),
-      hot_threshold_(getenv("HOT") ? atoi(getenv("HOT")) : options.engine.hot_threshold),
+      hot_threshold_(options.engine.hot_threshold),
       code_({.first_code_in =
                  [this](Physical frame) { revoke_direct_access(frame, kPageSize, true); },
              .retired =

@@ -95,12 +95,12 @@ struct LinearAccess {
     cpu::LinearAccess<T>::write_modified(cpu::Cpu::of(this), data);                          \
   }                                                                                          \
   SVA_ACCESSOR T BX_CPU_C::stack_read_##size(bx_address offset) {                            \
-    if (long64_mode()) return read_linear_##size(BX_SEG_REG_SS, offset); \
- return read_virtual_##size##_32(BX_SEG_REG_SS, offset);                                       \
+    if (long64_mode()) return read_linear_##size(BX_SEG_REG_SS, offset);                     \
+    return read_virtual_##size##_32(BX_SEG_REG_SS, offset);                                  \
   }                                                                                          \
   SVA_ACCESSOR void BX_CPU_C::stack_write_##size(bx_address offset, T data) {                \
-    if (long64_mode()) return write_linear_##size(BX_SEG_REG_SS, offset, data); \
- write_virtual_##size##_32(BX_SEG_REG_SS, offset, data);                                       \
+    if (long64_mode()) return write_linear_##size(BX_SEG_REG_SS, offset, data);              \
+    write_virtual_##size##_32(BX_SEG_REG_SS, offset, data);                                  \
   }
 
 #define SVA_VECTOR_ACCESSORS(size, T, alignment)                                                 \

@@ -34,7 +34,8 @@ bool Tlb::valid(const Entry& entry) const {
   const Flushes& flushed_at = flushed_at_[static_cast<unsigned>(context.side())];
   if (entry.filled_at <= flushed_at.all) return false;
   return entry.translation.global ||
-         entry.filled_at > std::max(flushed_at.all_but_globals, flushed_at.pcids[context.pcid % kPcids]);
+         entry.filled_at >
+             std::max(flushed_at.all_but_globals, flushed_at.pcids[context.pcid % kPcids]);
 }
 
 Tlb::Entry* Tlb::find(TlbContext context, Virtual page) {

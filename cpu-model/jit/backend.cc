@@ -18,10 +18,20 @@ T expect(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+// They cost time, and turn the constants of cold exits into values that hot code has to keep.
+bool skip_useless_passes() {
+  for (const char* name : {"disable-constant-hoisting", "disable-lsr", "disable-machine-licm"}) {
+    llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name);
+    check(option != nullptr, "LLVM has the option");
+    option->addOccurrence(0, name, "true");
+  }
+  return true;
+}
+
 }  // namespace
 
 Backend::Backend() {
-  const char* av[]={"x"}; llvm::cl::ParseCommandLineOptions(1, av, "", nullptr, "LL");
+  [[maybe_unused]] static const bool configured = skip_useless_passes();
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   auto host = expect(llvm::orc::JITTargetMachineBuilder::detectHost());

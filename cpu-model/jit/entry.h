@@ -19,7 +19,8 @@ enum class Resume : std::uint8_t { kAnyhow, kInterpreting };
 // Addresses inside a region are offsets from its base, the start of its first block, so the same
 // code runs wherever the guest maps it.
 struct EntryPoint {
-  std::uint32_t index = 0;
+  std::uint16_t index = 0;
+  std::uint16_t steps = 0;  // the most that can run before the region next looks at the deadline
   std::int32_t offset = 0;
 };
 

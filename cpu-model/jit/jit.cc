@@ -16,9 +16,8 @@ namespace {
 constexpr std::size_t kMostInstructions = 500'000;  // roughly 100 MB of code and copies
 // While the compiler is busy, a hot block asks again after this many runs.
 constexpr std::uint64_t kRunsBetweenAsking = 200;
-// A block in the middle of a region is still interpreted after side exits. It has to get this many
-// times hotter than usual to start another.
-constexpr std::uint64_t kSecondCopyFactor = 4;
+// Once it is free, the first hot block to run this many more times is compiled next.
+constexpr std::uint64_t kRunsToWin = 2000;
 
 }  // namespace
 
@@ -29,11 +28,13 @@ Jit::Jit(Core& core, const EngineOptions& options)
       compiler_(options) {}
 
 void Jit::consider(Cpu& cpu, Block& block) {
-  const bool was_compiling = compiling_ != nullptr;
   block.compile_at = block.runs + kRunsBetweenAsking;
-  // What has just arrived may cover this block.
-  if (!collect_from_compiler(/*wait=*/false) || (was_compiling && !block.regions.empty())) return;
-  if (block.compiled) return;
+  if (!collect_from_compiler(/*wait=*/false) || block.compiled) return;
+  if (!wait_for_compiler_ && std::exchange(block.race, races_) != races_) {
+    block.compile_at = block.runs + kRunsToWin;
+    return;
+  }
+  ++races_;
   compiling_ = form_region(cpu, block);
   for (Block* source : compiling_->sources) {
     // A block may be in a region twice, by two virtual addresses.
@@ -71,9 +72,9 @@ void Jit::install(std::unique_ptr<Region> region) {
   if (region->sources.empty()) return;  // the code changed meanwhile
   for (std::uint32_t index = 0; index < region->blocks.size(); ++index) {
     Block& source = *region->sources[index];
-    source.compile_at = source.runs + (kSecondCopyFactor * core_.hot_threshold());
-    if (region->blocks[index].is_entry && compiled.code != nullptr) {
-      source.compiled = {compiled.code, {index, region->blocks[index].offset}};
+    source.compile_at = source.runs + core_.hot_threshold();
+    if (compiled.code != nullptr && compiled.entries[index] && !source.compiled) {
+      source.compiled = {compiled.code, *compiled.entries[index]};
     }
   }
   installed_instructions_ += region->instruction_count;

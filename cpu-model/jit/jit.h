@@ -46,8 +46,8 @@ class Jit {
   std::unordered_map<const Region*, std::unique_ptr<Region>> installed_;
   std::size_t installed_instructions_ = 0;
   std::vector<std::unique_ptr<Region>> discarded_;
-  // There is no queue: whichever hot block runs next when the compiler is free goes next, which
-  // favours what is hottest now.
+  // There is no queue. Hot blocks race for the compiler, so what is hottest now goes next.
+  std::uint64_t races_ = 1;
   std::unique_ptr<Region> compiling_;
   std::future<double> seconds_taken_;
 };

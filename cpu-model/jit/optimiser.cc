@@ -10,7 +10,7 @@ namespace cpu {
 namespace {
 
 // Puts the guest's state in SSA form, and drops the flags that nothing reads.
-constexpr llvm::StringLiteral kFirstPasses = "function(sroa,early-cse,adce)";
+constexpr llvm::StringLiteral kFirstPasses = "function(mem2reg,instsimplify,sroa)";
 constexpr llvm::StringLiteral kLastPasses =
     "function(instsimplify,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
     "simplifycfg,instcombine<no-verify-fixpoint>),globaldce";
@@ -50,7 +50,7 @@ void expand_flag_reads(llvm::Function& region, Library& library) {
 void optimise(llvm::Function& region, Library& library, llvm::TargetMachine& target) {
   run_passes(*region.getParent(), kFirstPasses, target);
   expand_flag_reads(region, library);
-  run_passes(*region.getParent(), getenv("PASSES") ? llvm::StringRef(getenv("PASSES")) : llvm::StringRef(kLastPasses), target);
+  run_passes(*region.getParent(), kLastPasses, target);
 }
 
 }  // namespace cpu

@@ -21,8 +21,6 @@ struct RegionBlock {
   std::uint64_t runs = 0;
   // Indices of the blocks that it is expected to lead to.
   std::vector<std::uint32_t> successors;
-  // An entry's index in EntryPoint is that of its block.
-  bool is_entry = false;
 };
 
 // The compiler's output.
@@ -34,7 +32,8 @@ struct CompiledRegion {
     EntryPoint resume;
   };
 
-  RegionCode code = nullptr;  // null if the compiler refused
+  RegionCode code = nullptr;                       // null if the compiler refused
+  std::vector<std::optional<EntryPoint>> entries;  // by block
   std::vector<Call> calls;
   std::size_t instructions_inlined = 0;
   std::shared_ptr<void> memory;  // frees the code

@@ -11,12 +11,12 @@
 namespace cpu {
 namespace {
 
-int env(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
-const std::size_t kMostInstructions = env("MOST",700);
-// A block joins a region long before it would start one.
-const std::uint64_t kJoiningDiscount = env("DISC",64);
-// Entering another region costs about as much as this many instructions, so a few are copied.
-const std::size_t kMostInstructionsCopied = env("COPY",32);
+// Compiling takes long enough that what is hot may change meanwhile.
+constexpr std::size_t kMostInstructions = 400;
+// A block joins if it has run at least this fraction as often as the first.
+constexpr std::uint64_t kJoiningDiscount = 32;
+// Copying a few instructions of other regions saves leaving this one for a short detour.
+constexpr std::size_t kMostInstructionsCopied = 32;
 constexpr std::int64_t kFarthest = 1 << 30;
 
 class RegionFormer {
@@ -73,7 +73,7 @@ class RegionFormer {
   bool has_room_for(const Block& block) {
     const std::size_t size = block.instructions.size();
     if (region_->instruction_count + size > kMostInstructions) return false;
-    if (!block.compiled) return true;
+    if (block.regions.empty()) return true;
     if (copied_ + size > kMostInstructionsCopied) return false;
     copied_ += size;
     return true;
@@ -97,7 +97,7 @@ class RegionFormer {
     if (offset < -kFarthest || offset > kFarthest) return;
     const std::optional<Physical> address = cpu_.mmu().cached_code(region_->base + offset);
     Block* block = address ? cpu_.core.code().find(cpu_.mode.key(*address)) : nullptr;
-    if (block != nullptr && block->runs > cpu_.core.hot_threshold() / kJoiningDiscount) {
+    if (block != nullptr && block->runs > region_->blocks[0].runs / kJoiningDiscount) {
       candidates_.push({block, offset});
     }
   }
@@ -129,18 +129,9 @@ class RegionFormer {
       const Block& source = *region_->sources[n];
       const auto site = index_at(std::int64_t{blocks[n].offset} + source.size);
       if (!site || !ends_in_call(source)) continue;
-      blocks[*site].is_entry = true;  // the callee may leave the region
       for (const std::uint32_t callee : std::vector(blocks[n].successors)) {
         link_returns(callee, *site);
       }
-    }
-    // Where paths meet, one more costs the optimiser nothing.
-    std::vector<unsigned> predecessors(blocks.size());
-    for (const RegionBlock& block : blocks) {
-      for (const std::uint32_t successor : block.successors) ++predecessors[successor];
-    }
-    for (std::size_t n = 0; n < blocks.size(); ++n) {
-      blocks[n].is_entry |= n == 0 || predecessors[n] != 1;
     }
   }
 

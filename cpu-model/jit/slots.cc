@@ -26,10 +26,8 @@ Slots::Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu) : builder_(builder), 
   for (const bool carried : {true, false}) {
     for (const Field field : carried ? layout.carried : layout.scratch) {
       llvm::IntegerType* type = builder_.getIntNTy(8 * field.size);
-      llvm::Value* initial = llvm::ConstantInt::get(type, 0);
-      if (carried) initial = builder_.CreateLoad(type, address_of(field));
-      slots_.push_back({field, builder_.CreateAlloca(type), carried});
-      builder_.CreateStore(initial, slots_.back().variable);
+      slots_.push_back({field, builder_.CreateAlloca(type), carried ? address_of(field) : nullptr});
+      builder_.CreateStore(llvm::ConstantInt::get(type, 0), slots_.back().variable);
     }
   }
   llvm::AllocaInst* temporary = builder_.CreateAlloca(
@@ -48,8 +46,7 @@ llvm::Value* Slots::get(Field field) {
 }
 
 void Slots::set(Field field, llvm::Value* value) {
-  std::vector<llvm::AllocaInst*> changed;
-  write(field.offset, value, changed);
+  write(field.offset, value);
 }
 
 // Moves the bytes of an integer, and cuts or widens it to `type`.
@@ -71,8 +68,7 @@ llvm::Value* Slots::read(std::int64_t offset, std::int64_t size) {
   return value;
 }
 
-void Slots::write(std::int64_t offset, llvm::Value* value,
-                  std::vector<llvm::AllocaInst*>& changed) {
+void Slots::write(std::int64_t offset, llvm::Value* value) {
   const std::int64_t size = value->getType()->getIntegerBitWidth() / 8;
   for (Slot& slot : slots_) {
     if (!slot.field.meets(offset, size)) continue;
@@ -85,13 +81,11 @@ void Slots::write(std::int64_t offset, llvm::Value* value,
       whole = builder_.CreateOr(builder_.CreateAnd(old, builder_.CreateNot(written)), whole);
     }
     builder_.CreateStore(whole, slot.variable);
-    if (slot.carried && !llvm::is_contained(changed, slot.variable))
-      changed.push_back(slot.variable);
-    slot.changed = true;
+    slot.unwritten = slot.home != nullptr;
   }
 }
 
-std::vector<llvm::AllocaInst*> Slots::adopt(const Fragment& fragment) {
+void Slots::adopt(const Fragment& fragment) {
   const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
   const llvm::DataLayout& sizes = fragment.function->getParent()->getDataLayout();
   for (const auto [pointer, offset] : fragment.temporary_accesses) {
@@ -104,7 +98,6 @@ std::vector<llvm::AllocaInst*> Slots::adopt(const Fragment& fragment) {
     mark_loads_invariant(*load);
     load->replaceAllUsesWith(fast_view_);
   }
-  std::vector<llvm::AllocaInst*> changed;
   for (const auto [pointer, offset] : fragment.slot_accesses) {
     auto* access = llvm::cast<llvm::Instruction>(pointer->getUser());
     builder_.SetInsertPoint(access);
@@ -114,18 +107,36 @@ std::vector<llvm::AllocaInst*> Slots::adopt(const Fragment& fragment) {
       access->replaceAllUsesWith(builder_.CreateBitOrPointerCast(read(offset, size), type));
     } else {
       write(offset,
-            builder_.CreateBitOrPointerCast(access->getOperand(0), builder_.getIntNTy(8 * size)),
-            changed);
+            builder_.CreateBitOrPointerCast(access->getOperand(0), builder_.getIntNTy(8 * size)));
     }
     access->eraseFromParent();
   }
-  return changed;
 }
 
-void Slots::write_back() {
-  for (const Slot& slot : slots_) {
-    if (slot.carried && slot.changed) builder_.CreateStore(get(slot.field), address_of(slot.field));
+void Slots::load_all() {
+  for (Slot& slot : slots_) {
+    if (slot.home == nullptr) continue;
+    builder_.CreateStore(builder_.CreateLoad(slot.variable->getAllocatedType(), slot.home),
+                         slot.variable);
+    slot.unwritten = false;
   }
+}
+
+Slots::Unwritten Slots::unwritten() {
+  Unwritten values;
+  for (const Slot& slot : slots_) {
+    if (slot.unwritten) values.emplace_back(slot.home, get(slot.field));
+  }
+  return values;
+}
+
+void Slots::write_back(const Unwritten& values) {
+  for (const auto& [home, value] : values) builder_.CreateStore(value, home);
+}
+
+void Slots::write_all_back() {
+  write_back(unwritten());
+  for (Slot& slot : slots_) slot.unwritten = false;
 }
 
 }  // namespace cpu

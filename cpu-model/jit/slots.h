@@ -4,6 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "cpu-model/jit/fragment.h"
@@ -11,31 +12,36 @@
 
 namespace cpu {
 
+// The Cpu's own copy of a register is written late, and not at all if it changes again first.
 class Slots {
  public:
-  // Declares and loads them where `builder` stands, which is the region's entry.
+  using Unwritten = std::vector<std::pair<llvm::Value*, llvm::Value*>>;  // where, and what
+
+  // Declares them where `builder` stands, which is the region's entry.
   Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu);
 
   llvm::Value* address_of(Field field);  // in the Cpu itself
   llvm::Value* get(Field field);
   void set(Field field, llvm::Value* value);
+  // Points a fragment at the variables, now that it is part of the region.
+  void adopt(const Fragment& fragment);
 
-  // Points a fragment at the variables, now that it is part of the region. Gives those that it
-  // changes and that outlive it.
-  std::vector<llvm::AllocaInst*> adopt(const Fragment& fragment);
-  // Stores each variable that any fragment changes.
-  void write_back();
+  void load_all();
+  // The present values of those that the Cpu does not have yet.
+  Unwritten unwritten();
+  void write_back(const Unwritten& values);
+  void write_all_back();
 
  private:
   struct Slot {
     Field field;
     llvm::AllocaInst* variable;
-    bool carried;
-    bool changed = false;
+    llvm::Value* home;  // null for scratch
+    bool unwritten = false;
   };
 
   llvm::Value* read(std::int64_t offset, std::int64_t size);
-  void write(std::int64_t offset, llvm::Value* value, std::vector<llvm::AllocaInst*>& changed);
+  void write(std::int64_t offset, llvm::Value* value);
   llvm::Value* shift(llvm::Value* value, std::int64_t bytes_left, llvm::IntegerType* type);
 
   llvm::IRBuilder<>& builder_;

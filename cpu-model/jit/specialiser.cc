@@ -40,7 +40,8 @@ void store_instead(llvm::MemSetInst& fill) {
   constexpr std::uint64_t kLongest = 24;
   auto* length = llvm::dyn_cast<llvm::ConstantInt>(fill.getLength());
   auto* byte = llvm::dyn_cast<llvm::ConstantInt>(fill.getValue());
-  if (length == nullptr || byte == nullptr || length->isZero() || length->getZExtValue() > kLongest) return;
+  if (length == nullptr || byte == nullptr || length->isZero() || length->getZExtValue() > kLongest)
+    return;
   llvm::IRBuilder<> builder(&fill);
   builder.CreateAlignedStore(
       builder.getInt(llvm::APInt::getSplat(8 * length->getZExtValue(), byte->getValue())),
@@ -249,8 +250,7 @@ void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origi
         continue;
       }
     }
-    if (origin == Origin::kProbe || !is_softfloat(*call))
-      leave_before(*call, *fragment.side_exit);
+    if (origin == Origin::kProbe || !is_softfloat(*call)) leave_before(*call, *fragment.side_exit);
   }
 }
 

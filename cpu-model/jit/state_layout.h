@@ -22,7 +22,7 @@ struct Field {
 struct StateLayout {
   static const StateLayout& get();
 
-  // These live in SSA values while a region runs: loaded at entry and written back at exits,
+  // These live in SSA values while a region runs, and are written back before it leaves,
   std::vector<Field> carried;
   // or never, because no value outlives an instruction or the translator supplies it.
   std::vector<Field> scratch;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu-model/jit/horizons.h"
 #include "cpu-model/jit/leave.h"
 #include "cpu-model/jit/slots.h"
 #include "cpu-model/jit/specialiser.h"
@@ -14,54 +15,19 @@
 namespace cpu {
 namespace {
 
-// One check of the deadline covers every path up to the next. There is one at each entry, and one
-// on each edge that closes a loop.
-class Horizons {
- public:
-  explicit Horizons(const Region& region)
-      : blocks_(region.blocks), steps_(blocks_.size()), finished_at_(blocks_.size(), kUnseen) {
-    for (std::uint32_t block = 0; block < blocks_.size(); ++block) visit(block);
-  }
+// Registers are written back at the end of each block. Within one, a side exit writes back what is
+// outstanding, unless that is more than this: exits are many, and each store in one costs compile
+// time.
+constexpr std::size_t kMostWrittenAtSideExit = 5;
 
-  bool closes_loop(std::uint32_t from, std::uint32_t to) const {
-    return finished_at_[to] >= finished_at_[from];
-  }
-  std::uint64_t most_steps_from(std::uint32_t block) const { return steps_[block]; }
-
- private:
-  static constexpr std::size_t kUnseen = ~std::size_t{0};
-  static constexpr std::size_t kOpen = kUnseen - 1;
-
-  void visit(std::uint32_t block) {
-    if (finished_at_[block] != kUnseen) return;
-    finished_at_[block] = kOpen;
-    std::uint64_t longest = 0;
-    for (const std::uint32_t next : blocks_[block].successors) {
-      visit(next);
-      if (finished_at_[next] != kOpen) longest = std::max(longest, steps_[next]);
-    }
-    steps_[block] = longest + blocks_[block].instructions.size();
-    finished_at_[block] = finished_++;
-  }
-
-  const std::vector<RegionBlock>& blocks_;
-  std::vector<std::uint64_t> steps_;
-  std::vector<std::size_t> finished_at_;
-  std::size_t finished_ = 0;
-};
-
-int env(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
-const int kK = env("K", -1), kPhi = env("PHI",0), kReload = env("RELOAD", 0);
 class Translator {
-  std::vector<llvm::AllocaInst*> pending_;
-  void flush() { for (auto* v : pending_) slots_.store(v); pending_.clear(); }
  public:
   Translator(const Region& region, TranslationOptions options, Library& library,
              llvm::Module& module, CompiledRegion& result)
       : region_(region),
         options_(options),
         result_(result),
-        horizons_(region),
+        horizons_(region.blocks),
         importer_(module),
         specialiser_(library, module, importer_),
         function_(declare(module)),
@@ -108,39 +74,44 @@ class Translator {
   void emit_entry() {
     taken_ = builder_.CreateAlloca(builder_.getInt1Ty());
     steps_left_ = builder_.CreateAlloca(builder_.getInt64Ty());
-    exit_code_ = builder_.CreateAlloca(builder_.getInt64Ty());
     exit_base_ = builder_.CreateAlloca(builder_.getInt64Ty());
+    shared_exit_ = new_block("exit");
+    static_assert(offsetof(EntryPoint, steps) == 2 && offsetof(EntryPoint, offset) == 4);
     llvm::Value* point = function_.getArg(1);
-    static_assert(offsetof(EntryPoint, offset) == 4);
     base_ = builder_.CreateSub(load(layout_.rip), builder_.CreateAShr(point, 32), "base");
-    builder_.CreateStore(base_, exit_base_);
     builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), load(layout_.steps)),
                          steps_left_);
+    if (!options_.single_steps) {
+      leave_if_late(builder_.CreateAnd(builder_.CreateLShr(point, 16), 0xffff),
+                    [&] { emit_exit(load(layout_.rip), 0, Exit::kDeadline); });
+    }
     llvm::BasicBlock* impossible = new_block();
     new llvm::UnreachableInst(builder_.getContext(), impossible);
     entries_ =
-        builder_.CreateSwitch(builder_.CreateTrunc(point, builder_.getInt32Ty()), impossible);
-    shared_exit_ = new_block("exit");
-    for (std::size_t n = 0; n < region_.blocks.size(); ++n) starts_.push_back(new_block("block"));
-    next_entry_ = region_.blocks.size();
+        builder_.CreateSwitch(builder_.CreateTrunc(point, builder_.getInt16Ty()), impossible);
+
     for (std::uint32_t index = 0; index < region_.blocks.size(); ++index) {
-      if (!region_.blocks[index].is_entry) continue;
-      open_entry(index);
-      check_deadline(region_.blocks[index].offset, horizons_.most_steps_from(index));
-      builder_.CreateBr(starts_[index]);
+      const RegionBlock& block = region_.blocks[index];
+      starts_.push_back(new_block("block"));
+      result_.entries.emplace_back();
+      // A second branch on the same flags folds only if no other way leads to it.
+      if (index != 0 && block.instructions[0].flow() == Flow::kConditional) continue;
+      result_.entries.back() = open_entry(block.offset, horizons_.most_steps_from(index));
+      builder_.CreateBr(starts_.back());
     }
   }
 
-  void open_entry(std::uint32_t index) {
+  EntryPoint open_entry(std::int64_t offset, std::uint64_t steps) {
+    const EntryPoint point = {static_cast<std::uint16_t>(entries_->getNumCases()),
+                              static_cast<std::uint16_t>(steps), static_cast<std::int32_t>(offset)};
     builder_.SetInsertPoint(new_block("enter"));
-    entries_->addCase(builder_.getInt32(index), builder_.GetInsertBlock());
-    if (kK >= 0) slots_.reload();
+    entries_->addCase(builder_.getInt16(point.index), builder_.GetInsertBlock());
+    slots_.load_all();
+    return point;
   }
 
   void emit_shared_exit() {
     builder_.SetInsertPoint(shared_exit_);
-    if (kK < 0) slots_.write_back();
-    if (kPhi) builder_.CreateStore(builder_.CreateLoad(builder_.getInt64Ty(), exit_code_), slots_.address_of(layout_.region_exit));
     builder_.CreateStore(builder_.CreateLoad(builder_.getInt64Ty(), exit_base_),
                          slots_.address_of(layout_.rip));
     builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), steps_left()),
@@ -154,39 +125,50 @@ class Translator {
     builder_.CreateRet(leave);
   }
 
-  void emit_exit(std::int64_t offset, std::uint16_t kind) {
-    for (auto* v : pending_) slots_.store(v);
-    // A direct branch can go further than an Exit can say.
-    if (offset != static_cast<std::int32_t>(offset)) {
-      builder_.CreateStore(address_at(offset), exit_base_);
-      offset = 0;
-    }
-    const Exit exit = {static_cast<std::int32_t>(offset), uncounted_steps_, kind};
-    // Volatile, so that each exit keeps a cold block of its own for its share of the write-back.
-    if (kPhi) builder_.CreateStore(builder_.getInt64(std::bit_cast<std::uint64_t>(exit)), exit_code_); else
-    builder_.CreateStore(builder_.getInt64(std::bit_cast<std::uint64_t>(exit)),
-                         slots_.address_of(layout_.region_exit), /*isVolatile=*/true);
+  // Leaves with RIP at `base + offset`. The registers must have been written back.
+  void emit_exit(llvm::Value* base, std::int32_t offset, std::uint16_t kind) {
+    builder_.CreateStore(base, exit_base_);
+    // Volatile, so that the exit keeps a cold block of its own, and hot code does nothing for it.
+    builder_.CreateStore(
+        builder_.getInt64(std::bit_cast<std::uint64_t>(Exit{offset, uncounted_steps_, kind})),
+        slots_.address_of(layout_.region_exit), /*isVolatile=*/true);
     builder_.CreateBr(shared_exit_);
   }
 
-  void check_deadline(std::int64_t offset, std::uint64_t steps) {
-    if (!options_.single_steps) leave_unless_steps_left(offset, steps);
+  void emit_exit(std::int64_t offset, std::uint16_t kind) {
+    // A direct branch can go further than an Exit can say.
+    const bool fits = offset == static_cast<std::int32_t>(offset);
+    emit_exit(fits ? base_ : address_at(offset), fits ? static_cast<std::int32_t>(offset) : 0,
+              kind);
   }
 
-  void leave_unless_steps_left(std::int64_t offset, std::uint64_t steps) {
+  template <typename Leave>
+  void leave_if_late(llvm::Value* steps_needed, Leave leave) {
     llvm::BasicBlock* late = new_block("late");
     llvm::BasicBlock* in_time = new_block();
-    builder_.CreateCondBr(
-        builder_.CreateICmpSLT(steps_left(), builder_.getInt64(steps + uncounted_steps_)), late,
-        in_time, llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+    builder_.CreateCondBr(builder_.CreateICmpSLT(steps_left(), steps_needed), late, in_time,
+                          llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
     builder_.SetInsertPoint(late);
-    emit_exit(offset, Exit::kDeadline);
+    leave();
     builder_.SetInsertPoint(in_time);
   }
 
-  // Moves the fragment's blocks here. Its side exit leaves at `offset`, with registers as they are
-  // now.
+  void require_steps(std::uint64_t steps, std::int64_t offset) {
+    slots_.write_all_back();
+    leave_if_late(builder_.getInt64(uncounted_steps_ + steps),
+                  [&] { emit_exit(offset, Exit::kDeadline); });
+  }
+
+  // Moves the fragment's blocks here. Its side exit leaves at `offset`, with the registers as they
+  // are now.
   void splice(Fragment fragment, std::int64_t offset, std::uint16_t exit_kind) {
+    Slots::Unwritten unwritten;
+    if (!llvm::pred_empty(fragment.side_exit)) unwritten = slots_.unwritten();
+    if (unwritten.size() > kMostWrittenAtSideExit) {
+      slots_.write_all_back();
+      unwritten.clear();
+    }
+
     llvm::Function& source = *fragment.function;
     llvm::BasicBlock& first = source.getEntryBlock();
     for (llvm::Instruction& instruction : llvm::make_early_inc_range(first)) {
@@ -198,23 +180,20 @@ class Translator {
     source.getArg(1)->replaceAllUsesWith(taken_);
     function_.splice(function_.end(), &source);
     if (options_.checked) report_writes(fragment);
-
-    std::vector<std::pair<llvm::AllocaInst*, llvm::Value*>> before;
-    for (llvm::AllocaInst* variable : slots_.adopt(fragment)) {
-      before.emplace_back(variable, builder_.CreateLoad(variable->getAllocatedType(), variable));
-    }
-    if ((int)pending_.size() > kK && !llvm::pred_empty(fragment.side_exit)) flush();
+    slots_.adopt(fragment);
     builder_.CreateBr(&first);
 
-    fragment.side_exit->getTerminator()->eraseFromParent();
-    fragment.side_exit->setName("side_exit");
-    builder_.SetInsertPoint(fragment.side_exit);
-    for (const auto [variable, value] : before) builder_.CreateStore(value, variable);
-    emit_exit(offset, exit_kind);
-
+    if (llvm::pred_empty(fragment.side_exit)) {
+      fragment.side_exit->eraseFromParent();
+    } else {
+      fragment.side_exit->getTerminator()->eraseFromParent();
+      fragment.side_exit->setName("side_exit");
+      builder_.SetInsertPoint(fragment.side_exit);
+      slots_.write_back(unwritten);
+      emit_exit(offset, exit_kind);
+    }
     fragment.finish->getTerminator()->eraseFromParent();
     builder_.SetInsertPoint(fragment.finish);
-    if (kK >= 0) for (auto [v, x] : before) if (!llvm::is_contained(pending_, v)) pending_.push_back(v);
   }
 
   void report_writes(const Fragment& fragment) {
@@ -244,19 +223,18 @@ class Translator {
     const RegionBlock& block = region_.blocks[index];
     builder_.SetInsertPoint(starts_[index]);
     std::int64_t offset = block.offset;
-    if (kReload && block.is_entry) slots_.reload();
     if (block.second_frame) {
       require_code_page(offset + block.instructions[0].size() - 1, *block.second_frame, offset,
                         Exit::kSide);
     }
     bool inlined = false;
     for (const Instruction& instruction : block.instructions) {
-      if (options_.single_steps) leave_unless_steps_left(offset, 1);
+      if (options_.single_steps) require_steps(1, offset);
       inlined = emit_inlined(instruction, offset);
       if (!inlined) emit_call(instruction, offset, horizons_.most_steps_from(index));
       offset += instruction.size();
     }
-    flush();
+    slots_.write_all_back();
     // A call comes back only if it went on to the next instruction.
     emit_branch(index, inlined ? block.instructions.back().flow() : Flow::kNext, offset);
     uncounted_steps_ = 0;
@@ -282,13 +260,10 @@ class Translator {
 
   void emit_call(const Instruction& instruction, std::int64_t offset, std::uint64_t most_steps) {
     const std::int64_t next = offset + instruction.size();
+    slots_.write_all_back();
     emit_exit(offset, Exit::kFirstCall + result_.calls.size());
-    if (getenv("CALLS")) fprintf(stderr, "CALL %s %s\n", instruction.decoded.getIaOpcodeNameShort(), instruction.decoded.modC0() ? "r" : "m");
-    result_.calls.push_back({&instruction, {next_entry_, static_cast<std::int32_t>(next)}});
     uncounted_steps_ = 0;
-    pending_.clear();
-    open_entry(next_entry_++);
-    check_deadline(next, most_steps);
+    result_.calls.push_back({&instruction, open_entry(next, most_steps)});
   }
 
   std::optional<std::uint32_t> successor_at(std::uint32_t from, std::int64_t offset) const {
@@ -314,11 +289,14 @@ class Translator {
       emit_exit(offset, Exit::kChain);
       return start;
     }
-    if (horizons_.closes_loop(from, *to)) check_deadline(offset, horizons_.most_steps_from(*to));
+    if (horizons_.closes_loop(from, *to) && !options_.single_steps) {
+      require_steps(horizons_.most_steps_from(*to), offset);
+    }
     if (page_of(offset) != page_of(region_.blocks[from].offset)) {
       require_code_page(offset, region_.blocks[*to].frame, offset, Exit::kChain);
     }
-    builder_.CreateStore(builder_.CreateSub(steps_left(), builder_.getInt64(uncounted_steps_)), steps_left_);
+    builder_.CreateStore(builder_.CreateSub(steps_left(), builder_.getInt64(uncounted_steps_)),
+                         steps_left_);
     builder_.CreateBr(starts_[*to]);
     return start;
   }
@@ -344,8 +322,7 @@ class Translator {
       }
       choice->setMetadata(llvm::LLVMContext::MD_prof, weights.createBranchWeights(runs));
       builder_.SetInsertPoint(elsewhere);
-      builder_.CreateStore(rip, exit_base_);
-      emit_exit(0, Exit::kChain);
+      emit_exit(rip, 0, Exit::kChain);
     }
   }
 
@@ -364,14 +341,12 @@ class Translator {
   Slots slots_;
 
   llvm::Value* base_ = nullptr;
-  llvm::Value* exit_code_ = nullptr;
   llvm::Value* taken_ = nullptr;
   llvm::Value* exit_base_ = nullptr;
   // Up to the deadline, as of the start of the block or the last entry into it.
   llvm::Value* steps_left_ = nullptr;
   std::uint16_t uncounted_steps_ = 0;
   llvm::SwitchInst* entries_ = nullptr;
-  std::uint32_t next_entry_ = 0;
   llvm::BasicBlock* shared_exit_ = nullptr;
   std::vector<llvm::BasicBlock*> starts_;
 };

@@ -33,6 +33,7 @@ struct Fragment {
   std::vector<StateAccess> temporary_accesses;
   std::vector<llvm::LoadInst*> fast_view_loads;
   std::vector<llvm::Instruction*> guest_writes;
+  bool has_effect = false;  // one that a later side exit cannot take back
 };
 
 }  // namespace cpu

@@ -155,6 +155,7 @@ class Checker {
       if (has_effect(instruction)) effects.push_back(&instruction);
     }
     if (effects.empty()) return true;
+    fragment_.has_effect = true;
     llvm::df_iterator_default_set<llvm::BasicBlock*> before_exit;
     for (llvm::BasicBlock* block :
          llvm::inverse_depth_first_ext(fragment_.side_exit, before_exit)) {

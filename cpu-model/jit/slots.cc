@@ -130,6 +130,10 @@ Slots::Unwritten Slots::unwritten() {
   return values;
 }
 
+std::size_t Slots::unwritten_count() const {
+  return std::ranges::count(slots_, true, &Slot::unwritten);
+}
+
 void Slots::write_back(const Unwritten& values) {
   for (const auto& [home, value] : values) builder_.CreateStore(value, home);
 }

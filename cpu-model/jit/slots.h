@@ -29,6 +29,7 @@ class Slots {
   void load_all();
   // The present values of those that the Cpu does not have yet.
   Unwritten unwritten();
+  std::size_t unwritten_count() const;
   void write_back(const Unwritten& values);
   void write_all_back();
 

@@ -154,20 +154,36 @@ class Translator {
   }
 
   void require_steps(std::uint64_t steps, std::int64_t offset) {
-    slots_.write_all_back();
+    write_all_back();
     leave_if_late(builder_.getInt64(uncounted_steps_ + steps),
                   [&] { emit_exit(offset, Exit::kDeadline); });
   }
 
-  // Moves the fragment's blocks here. Its side exit leaves at `offset`, with the registers as they
-  // are now.
+  void write_all_back() {
+    slots_.write_all_back();
+    side_exit_ = nullptr;
+  }
+
+  // Until something lasting happens, instructions share the exit of the first that needed one, and
+  // the interpreter repeats them from there. Registers and flags in between need never be stored.
+  llvm::BasicBlock* side_exit(std::int64_t offset, std::uint16_t kind) {
+    if (side_exit_ != nullptr) return side_exit_;
+    if (slots_.unwritten_count() > kMostWrittenAtSideExit) write_all_back();
+    const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+    const Slots::Unwritten unwritten = slots_.unwritten();
+    builder_.SetInsertPoint(side_exit_ = new_block("side_exit"));
+    slots_.write_back(unwritten);
+    emit_exit(offset, kind);
+    return side_exit_;
+  }
+
+  // Moves the fragment's blocks here. It stands for the instruction at `offset`.
   void splice(Fragment fragment, std::int64_t offset, std::uint16_t exit_kind) {
-    Slots::Unwritten unwritten;
-    if (!llvm::pred_empty(fragment.side_exit)) unwritten = slots_.unwritten();
-    if (unwritten.size() > kMostWrittenAtSideExit) {
-      slots_.write_all_back();
-      unwritten.clear();
+    if (!llvm::pred_empty(fragment.side_exit)) {
+      fragment.side_exit->replaceAllUsesWith(side_exit(offset, exit_kind));
     }
+    fragment.side_exit->eraseFromParent();
+    if (fragment.has_effect) side_exit_ = nullptr;
 
     llvm::Function& source = *fragment.function;
     llvm::BasicBlock& first = source.getEntryBlock();
@@ -182,16 +198,6 @@ class Translator {
     if (options_.checked) report_writes(fragment);
     slots_.adopt(fragment);
     builder_.CreateBr(&first);
-
-    if (llvm::pred_empty(fragment.side_exit)) {
-      fragment.side_exit->eraseFromParent();
-    } else {
-      fragment.side_exit->getTerminator()->eraseFromParent();
-      fragment.side_exit->setName("side_exit");
-      builder_.SetInsertPoint(fragment.side_exit);
-      slots_.write_back(unwritten);
-      emit_exit(offset, exit_kind);
-    }
     fragment.finish->getTerminator()->eraseFromParent();
     builder_.SetInsertPoint(fragment.finish);
   }
@@ -222,6 +228,7 @@ class Translator {
   void emit_block(std::uint32_t index) {
     const RegionBlock& block = region_.blocks[index];
     builder_.SetInsertPoint(starts_[index]);
+    side_exit_ = nullptr;
     std::int64_t offset = block.offset;
     if (block.second_frame) {
       require_code_page(offset + block.instructions[0].size() - 1, *block.second_frame, offset,
@@ -234,7 +241,7 @@ class Translator {
       if (!inlined) emit_call(instruction, offset, horizons_.most_steps_from(index));
       offset += instruction.size();
     }
-    slots_.write_all_back();
+    write_all_back();
     // A call comes back only if it went on to the next instruction.
     emit_branch(index, inlined ? block.instructions.back().flow() : Flow::kNext, offset);
     uncounted_steps_ = 0;
@@ -260,7 +267,7 @@ class Translator {
 
   void emit_call(const Instruction& instruction, std::int64_t offset, std::uint64_t most_steps) {
     const std::int64_t next = offset + instruction.size();
-    slots_.write_all_back();
+    write_all_back();
     emit_exit(offset, Exit::kFirstCall + result_.calls.size());
     uncounted_steps_ = 0;
     result_.calls.push_back({&instruction, open_entry(next, most_steps)});
@@ -284,6 +291,7 @@ class Translator {
     const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
     llvm::BasicBlock* start = new_block();
     builder_.SetInsertPoint(start);
+    side_exit_ = nullptr;
     const std::optional<std::uint32_t> to = successor_at(from, offset);
     if (!to) {
       emit_exit(offset, Exit::kChain);
@@ -348,6 +356,7 @@ class Translator {
   std::uint16_t uncounted_steps_ = 0;
   llvm::SwitchInst* entries_ = nullptr;
   llvm::BasicBlock* shared_exit_ = nullptr;
+  llvm::BasicBlock* side_exit_ = nullptr;  // that the next instruction may share
   std::vector<llvm::BasicBlock*> starts_;
 };
 

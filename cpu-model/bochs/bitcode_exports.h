@@ -20,10 +20,10 @@ bool sva_flag_of_any_kind(cpu::Flag flag, Bit64u result, Bit64u operand, Bit32u 
 // It has no body, so a call to it is a side exit.
 void sva_leave(cpu::Cpu* cpu);
 
-void sva_require_code_in(cpu::Cpu* cpu, Bit64u frame) {
+void sva_require_code_at(cpu::Cpu* cpu, Bit64u expected) {
   const cpu::Virtual address(cpu->rip());
   if (!cpu->fast_view->allows(cpu::Access::kFetch, address, 1) ||
-      cpu->fast_view->frame(address) != cpu::Physical(frame)) {
+      cpu->fast_view->code_at(address) != cpu::Physical(expected)) {
     sva_leave(cpu);
   }
 }

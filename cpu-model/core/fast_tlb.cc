@@ -6,43 +6,36 @@
 namespace cpu {
 
 void FastView::allow(Access access, Virtual page, Physical frame, const std::byte* host) {
-  const std::size_t index = page.page_number() % kEntries;
-  Entry& entry = entries_[index];
-  const std::uint64_t to_host = reinterpret_cast<std::uintptr_t>(host) - page.value();
-  if (entry.page != page || entry.frame != frame || entry.to_host != to_host) {
-    entry.forbid_all();
-    entry.page = page;
-    entry.frame = frame;
-    entry.to_host = to_host;
-  }
-  entry.pages[static_cast<unsigned>(access)] = page.page_number();
-  if (!entry.listed) {
-    entry.listed = true;
+  const std::size_t index = index_of(access, page);
+  const std::uint64_t target =
+      access == Access::kFetch ? frame.value() : reinterpret_cast<std::uintptr_t>(host);
+  entries_[index] = {page.page_number(), target - page.value()};
+  frames_[index] = frame;
+  if (!is_listed_[index]) {
+    is_listed_.set(index);
     listed_.push_back(index);
   }
 }
 
 void FastView::drop(Virtual page) {
-  Entry& entry = entries_[page.page_number() % kEntries];
-  if (entry.page == page) entry.forbid_all();
+  for (const Access access : {Access::kRead, Access::kWrite, Access::kFetch}) {
+    if (allows(access, page, 1)) entries_[index_of(access, page)] = {};
+  }
 }
 
 void FastView::revoke(Physical first, std::uint64_t size, bool writes_only) {
   for (const std::uint16_t index : listed_) {
-    Entry& entry = entries_[index];
-    if (entry.frame - first.page() >= size + first.page_offset()) continue;
-    if (writes_only) {
-      entry.pages[static_cast<unsigned>(Access::kWrite)] = kNoPage;
-    } else {
-      entry.forbid_all();
+    const bool write = index / kEntriesPerAccess == static_cast<unsigned>(Access::kWrite);
+    if ((write || !writes_only) && frames_[index] - first.page() < size + first.page_offset()) {
+      entries_[index] = {};
     }
   }
 }
 
 void FastView::clear() {
   for (const std::uint16_t index : listed_) {
-    entries_[index].forbid_all();
-    entries_[index].listed = false;
+    entries_[index] = {};
+    is_listed_.reset(index);
   }
   listed_.clear();
 }

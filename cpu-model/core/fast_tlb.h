@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -21,16 +22,17 @@ class FastView {
  public:
   // Looks up by the first byte and compares the last, so an access across pages misses.
   [[gnu::always_inline]] bool allows(Access access, Virtual address, unsigned size) const {
-    const Entry& entry = entry_of(address);
-    return entry.pages[static_cast<unsigned>(access)] == (address + (size - 1)).page_number();
+    return entry_of(access, address).page_number == (address + (size - 1)).page_number();
   }
-  // These are for an address that `allows` some access.
-  [[gnu::always_inline]] std::byte* host(Virtual address) const {
+  // For a read or write that the view allows.
+  [[gnu::always_inline]] std::byte* host(Access access, Virtual address) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): one addition instead of a mask and an addition
-    return reinterpret_cast<std::byte*>(address.value() + entry_of(address).to_host);
+    return reinterpret_cast<std::byte*>(address.value() + entry_of(access, address).distance);
   }
-  Physical frame(Virtual address) const { return entry_of(address).frame; }
-  Physical physical(Virtual address) const { return frame(address) + address.page_offset(); }
+  // For a fetch that the view allows.
+  [[gnu::always_inline]] Physical code_at(Virtual address) const {
+    return Physical(address.value() + entry_of(Access::kFetch, address).distance);
+  }
 
   void allow(Access access, Virtual page, Physical frame, const std::byte* host);
   void drop(Virtual page);
@@ -38,25 +40,29 @@ class FastView {
   void clear();
 
  private:
-  static constexpr std::size_t kEntries = 4096;
+  static constexpr std::size_t kEntriesPerAccess = 4096;
+  static constexpr std::size_t kEntries = 3 * kEntriesPerAccess;
   static constexpr std::uint64_t kNoPage = ~std::uint64_t{0};
 
-  struct alignas(64) Entry {
-    std::array<std::uint64_t, 3> pages = {kNoPage, kNoPage, kNoPage};  // by Access
-    std::uint64_t to_host = 0;
-    Physical frame;
-    Virtual page;
-    bool listed = false;
-
-    void forbid_all() { pages.fill(kNoPage); }
+  // Small, because the table competes with the guest's data for the host's first-level cache.
+  struct alignas(16) Entry {
+    std::uint64_t page_number = kNoPage;
+    std::uint64_t distance = 0;  // to the host's address, or for a fetch to the physical one
   };
 
-  [[gnu::always_inline]] const Entry& entry_of(Virtual address) const {
-    return entries_[address.page_number() % kEntries];
+  [[gnu::always_inline]] static std::size_t index_of(Access access, Virtual address) {
+    return (static_cast<unsigned>(access) * kEntriesPerAccess) +
+           (address.page_number() % kEntriesPerAccess);
+  }
+  [[gnu::always_inline]] const Entry& entry_of(Access access, Virtual address) const {
+    return (&entries_[index_of(access, Virtual())])[address.page_number() % kEntriesPerAccess];
   }
 
   std::array<Entry, kEntries> entries_;
-  std::vector<std::uint16_t> listed_;  // all that may be in use, so that clearing is quick
+  std::array<Physical, kEntries> frames_;
+  // All entries that may be in use, so that clearing is quick.
+  std::vector<std::uint16_t> listed_;
+  std::bitset<kEntries> is_listed_;
 };
 
 class FastTlb {

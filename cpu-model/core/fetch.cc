@@ -28,7 +28,7 @@ bool within_segment(Cpu& cpu, std::uint64_t size) {
 Physical locate(Cpu& cpu, std::uint64_t offset) {
   if (!within_segment(cpu, offset + 1)) cpu.exception(BX_GP_EXCEPTION, 0);
   const Virtual address(cpu.get_laddr(BX_SEG_REG_CS, cpu.rip() + offset));
-  if (cpu.fast_view->allows(Access::kFetch, address, 1)) return cpu.fast_view->physical(address);
+  if (cpu.fast_view->allows(Access::kFetch, address, 1)) return cpu.fast_view->code_at(address);
   return cpu.mmu().translate(address, cpu.mode.user(), BX_EXECUTE);
 }
 

@@ -21,13 +21,13 @@ struct LinearAccess {
 
   [[gnu::always_inline]] static T read(Cpu& cpu, unsigned segment, bx_address address) {
     if (!direct(cpu, Access::kRead, address)) return read_slowly(cpu, segment, address, BX_READ);
-    return load(cpu.fast_view->host(Virtual(address)));
+    return load(cpu.fast_view->host(Access::kRead, Virtual(address)));
   }
 
   [[gnu::always_inline]] static void write(Cpu& cpu, unsigned segment, bx_address address,
                                            const T& value) {
     if (direct(cpu, Access::kWrite, address)) {
-      std::memcpy(cpu.fast_view->host(Virtual(address)), &value, sizeof(T));
+      std::memcpy(cpu.fast_view->host(Access::kWrite, Virtual(address)), &value, sizeof(T));
     } else {
       write_slowly(cpu, segment, address, cpu.get_cpl(), value);
     }
@@ -41,7 +41,7 @@ struct LinearAccess {
       return value;
     }
     cpu.modifying_directly = true;
-    cpu.modified = cpu.fast_view->host(Virtual(address));
+    cpu.modified = cpu.fast_view->host(Access::kWrite, Virtual(address));
     return load(cpu.modified);
   }
 

@@ -43,11 +43,11 @@ std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bul
   const Virtual to(cpu.reg(kRdi));
   if (cpu.get_DF() != 0 || !view.allows(Access::kWrite, to, bulk.size)) return 0;
   std::uint64_t count = std::min(most, (kPageSize - to.page_offset()) / bulk.size);
-  std::byte* target = view.host(to);
+  std::byte* target = view.host(Access::kWrite, to);
   if (bulk.copies) {
     const Virtual from(cpu.get_laddr64(instruction.seg(), cpu.reg(kRsi)));
     if (!view.allows(Access::kRead, from, bulk.size)) return 0;
-    const std::byte* source = view.host(from);
+    const std::byte* source = view.host(Access::kRead, from);
     // A copy that runs into its own output repeats a pattern, so stop short of that.
     const auto ahead = static_cast<std::uint64_t>(target - source);
     count = std::min({count, (kPageSize - from.page_offset()) / bulk.size, ahead / bulk.size});

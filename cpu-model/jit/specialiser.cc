@@ -282,11 +282,11 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
   return finish(std::move(fragment));
 }
 
-Fragment Specialiser::code_check(Physical frame) {
+Fragment Specialiser::code_check(Physical expected) {
   Fragment fragment = begin();
   expand(fragment,
-         *builder_.CreateCall(&library_.exported("sva_require_code_in"),
-                              {fragment.function->getArg(0), builder_.getInt64(frame.value())}),
+         *builder_.CreateCall(&library_.exported("sva_require_code_at"),
+                              {fragment.function->getArg(0), builder_.getInt64(expected.value())}),
          Origin::kBochs, nullptr);
   std::optional<Fragment> finished = finish(std::move(fragment));
   if (!finished) check_failed("the check on a code page can be inlined");

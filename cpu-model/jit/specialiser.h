@@ -21,8 +21,8 @@ class Specialiser {
 
   // Nothing if the instruction cannot be inlined. RIP must already point past it.
   std::optional<Fragment> instruction(const Instruction& instruction, Mode mode);
-  // Takes its side exit unless the fast path fetches RIP's page from `frame`.
-  Fragment code_check(Physical frame);
+  // Takes its side exit unless the fast path fetches the byte at RIP from `expected`.
+  Fragment code_check(Physical expected);
 
  private:
   enum class Origin : std::uint8_t { kBochs, kProbe };

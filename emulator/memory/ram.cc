@@ -39,6 +39,8 @@ Ram::Ram(std::uint64_t size) : size_(size), frame_flags_(size >> cpu::kPageShift
     throw InputError(fmt::format("the host refused {} MiB of memory for the guest", size >> 20));
   }
   host_ = static_cast<std::byte*>(mapping);
+  // Only advice: it spares the host's TLB, and memory is then taken 2 MiB at a time.
+  madvise(mapping, size, MADV_HUGEPAGE);
 }
 
 Ram::~Ram() {

@@ -39,12 +39,12 @@ LineEnd start_of_command(const CaseRun& run, std::size_t index) {
 
 std::vector<Workload> workloads() {
   return {{.name = "bzip2",
-           .input_bytes = 6'000'000,
+           .input_bytes = 18'000'000,
            .timed = "/bin/bzip2 -9 <input >output",
            .check = "/bin/bzip2 -d <output | cmp - input"},
           // Eight passes keep the check, by BusyBox's separate implementation, short.
           {.name = "sha256sum",
-           .input_bytes = 5'000'000,
+           .input_bytes = 12'000'000,
            .timed = "/bin/sha256sum input input input input input input input input >output",
            .check = "test $(grep -cxF \"$(busybox sha256sum input)\" output) = 8"}};
 }

@@ -89,7 +89,7 @@ ExitStatus bench_command(const Invocation& invocation) {
   parser.option("--repeats", "N", "Runs on each engine (default 3)",
                 [&](const std::string& text) { repeats = parse_whole_number(text, 1, 1000); });
   parser.option("--scale", "FACTOR", "Multiplies the size of the input (default 1)",
-                [&](const std::string& text) { scale = parse_number(text, 0.001, 50); });
+                [&](const std::string& text) { scale = parse_number(text, 0.001, 10); });
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
 
   std::string table = fmt::format(kRow, "workload", "instructions", "interpreter", "JIT",

@@ -1,5 +1,5 @@
-// Turns reports into rows, and folds repeats into counts so that a guest can neither fill the disk
-// nor drown one violation in others.
+// Turns reports into rows, and folds repeats into counts so that a guest cannot fill the disk.
+// A flood from a few instructions leaves room for the rest, and one rule's never affects another.
 //
 // Reports share a row if they agree on policy, rule, instruction address, process and page. An
 // instruction that has used up its rows gets one more for all its further reports, and so does a

@@ -294,7 +294,7 @@ TEST(Violations, RepeatsFoldIntoACount) {
   EXPECT_EQ(guest.sink.recounts, 10U);
 }
 
-TEST(Violations, AFloodIsBoundedAndDrownsNothingElse) {
+TEST(Violations, AFloodIsBoundedForEachInstructionAndRule) {
   Guest guest;
   guest.boot();
   for (unsigned page = 0; page < 5000; ++page) {

@@ -3,6 +3,7 @@
 // learns, and when, follows from the guest's execution alone.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -18,13 +19,14 @@ struct GuestEvents {
   std::function<void()> panicked;
 };
 
+// is_kernel_patching needs probes, which a run without policies is spared.
+enum class Patching : std::uint8_t { kIgnore, kFollow };
+
 class GuestOs : public sva::Guest {
  public:
   virtual bool has_booted() const = 0;
   // Finishes the sentence "The policy could not arm: ...".
   virtual std::string why_not_booted() const = 0;
-  // Once booted: adds the probes that is_kernel_patching needs. A run without policies is spared.
-  virtual void follow_patching() = 0;
   // Loads only into a new adapter, and then raises no event.
   virtual void visit(sva::StateVisitor& visitor) = 0;
 

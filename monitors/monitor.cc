@@ -34,6 +34,7 @@ class Monitor::Implementation {
         audit_(options.audit),
         stop_on_violation_(options.stop_on_violation),
         violations_(*hardware_, sink, audit_ ? Action::kAudited : Action::kDenied),
+        patching_(options.policies.empty() ? Patching::kIgnore : Patching::kFollow),
         os_(make_adapter()) {
     for (sva::PolicyDefinition& definition : options.policies) {
       slots_.push_back({.definition = std::move(definition)});
@@ -90,13 +91,11 @@ class Monitor::Implementation {
       arm_policies();
     };
     const auto panicked = [this] { stop(StopCause::kKernelPanic, "the guest's kernel panicked"); };
-    return linux_guest::make_adapter(*hardware_, {.booted = booted, .panicked = panicked});
+    return linux_guest::make_adapter(*hardware_, {.booted = booted, .panicked = panicked},
+                                     patching_);
   }
 
   void arm_policies() {
-    if (!slots_.empty()) {
-      os_->follow_patching();
-    }
     for (Slot& slot : slots_) {
       try {
         slot.armed = std::make_unique<ArmedPolicy>(slot.definition.make(), *hardware_, *os_,
@@ -133,6 +132,7 @@ class Monitor::Implementation {
   bool audit_;
   bool stop_on_violation_;
   ViolationTable violations_;
+  Patching patching_;
   std::unique_ptr<GuestOs> os_;
   std::vector<Slot> slots_;
   cpu::Steps booted_at_ = 0;

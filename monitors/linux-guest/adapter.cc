@@ -60,8 +60,8 @@ struct Facts {
 
 class Adapter final : public GuestOs {
  public:
-  Adapter(Hardware& hardware, GuestEvents events)
-      : hardware_(hardware), events_(std::move(events)), hooks_(hardware) {
+  Adapter(Hardware& hardware, GuestEvents events, Patching patching)
+      : hardware_(hardware), events_(std::move(events)), patching_(patching), hooks_(hardware) {
     hooks_.observe({.instruction_class = sva::InstructionClass::kMsrWrite},
                    [this](const sva::Instruction& write) { on_msr_write(write); });
   }
@@ -80,8 +80,6 @@ class Adapter final : public GuestOs {
     }
   }
 
-  void follow_patching() override { facts_->text_poke.follow(); }
-
   void visit(sva::StateVisitor& visitor) override {
     visitor.field("phase", phase_);
     visitor.field("searches", searches_);
@@ -93,8 +91,11 @@ class Adapter final : public GuestOs {
       const Phase saved = phase_;
       adopt_kernel();
       phase_ = facts_ ? saved : Phase::kUnsupported;
-      if (phase_ != Phase::kBooting) {
+      if (phase_ == Phase::kUnsupported || phase_ == Phase::kRunning) {
         hooks_.clear();
+      }
+      if (phase_ == Phase::kLateBoot || phase_ == Phase::kRunning) {
+        follow_patching();
       }
     }
     visitor.field("refusal", refusal_);
@@ -146,7 +147,7 @@ class Adapter final : public GuestOs {
   }
 
  private:
-  enum class Phase : std::uint32_t { kSearching, kUnsupported, kBooting, kRunning };
+  enum class Phase : std::uint32_t { kSearching, kUnsupported, kEarlyBoot, kLateBoot, kRunning };
 
   cpu::Registers registers() const { return hardware_.registers(hardware_.running()); }
 
@@ -170,33 +171,51 @@ class Adapter final : public GuestOs {
       give_up(lack.what());
       return;
     }
-    phase_ = Phase::kBooting;
+    phase_ = Phase::kEarlyBoot;
     hooks_.after_write({.first = facts_->system_state, .size = sizeof facts_->running},
                        [this] { on_system_state(); });
   }
 
   void on_system_state() {
-    if (read<std::uint32_t>(facts_->system_state) != facts_->running) {
-      return;
+    if (phase_ == Phase::kEarlyBoot) {
+      begin_late_boot();
     }
-    hooks_.clear();
+    if (phase_ == Phase::kLateBoot &&
+        read<std::uint32_t>(facts_->system_state) == facts_->running) {
+      hooks_.clear();
+      phase_ = Phase::kRunning;
+      events_.booted();
+    }
+  }
+
+  // The state first changes just before other threads are let run. That is the last moment when no
+  // patch can be under way: at the end of boot, another CPU may be in the middle of one.
+  void begin_late_boot() {
     try {
       facts_->text_poke.learn_mapping(address_space());
     } catch (const UnsupportedKernel& lack) {
       give_up(lack.what());
       return;
     }
-    phase_ = Phase::kRunning;
-    events_.booted();
+    phase_ = Phase::kLateBoot;
+    follow_patching();
+  }
+
+  void follow_patching() {
+    if (patching_ == Patching::kFollow) {
+      facts_->text_poke.follow();
+    }
   }
 
   void give_up(std::string_view why) {
+    hooks_.clear();
     phase_ = Phase::kUnsupported;
     refusal_.assign(why.begin(), why.end());
   }
 
   Hardware& hardware_;
   GuestEvents events_;
+  Patching patching_;
   Phase phase_ = Phase::kSearching;
   std::uint32_t searches_ = 0;
   std::vector<char> refusal_;
@@ -208,8 +227,8 @@ class Adapter final : public GuestOs {
 
 }  // namespace
 
-std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, GuestEvents events) {
-  return std::make_unique<Adapter>(hardware, std::move(events));
+std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, GuestEvents events, Patching patching) {
+  return std::make_unique<Adapter>(hardware, std::move(events), patching);
 }
 
 }  // namespace monitors::linux_guest

@@ -10,6 +10,6 @@
 
 namespace monitors::linux_guest {
 
-std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, GuestEvents events);
+std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, GuestEvents events, Patching patching);
 
 }  // namespace monitors::linux_guest

@@ -18,7 +18,7 @@ class TextPoke {
  public:
   TextPoke(Hardware& hardware, const Kernel& kernel);  // may throw UnsupportedKernel
 
-  // At the end of boot, the last time that the kernel's word is taken. May throw UnsupportedKernel.
+  // During the trusted boot, and never again. May throw UnsupportedKernel.
   void learn_mapping(const AddressSpace& space);
   void follow();
   bool is_writing(const sva::MemoryAccess& write) const;

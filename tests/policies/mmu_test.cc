@@ -65,6 +65,31 @@ TEST_F(Mmu, RecordsWhoWroteWhatWhere) {
   EXPECT_EQ(row.detail, "write of ff ff to handler+0x2 through an alias");
 }
 
+TEST_F(Mmu, LetsAPatchThatBeganDuringBootFinish) {
+  set_system_call_entry();
+  set_system_state(1);
+  load_monitor(save_monitor());
+  hardware->current = 1;
+  call_text_poke(at(0), 1);
+  load_cr3(frame(kPokingRoot));
+  hardware->current = 0;
+  set_system_state(3);
+  EXPECT_FALSE(store(kPokingMapping, frame(0)));
+  hardware->current = 1;
+  EXPECT_TRUE(store(kPokingMapping, frame(0)));
+}
+
+TEST_F(Mmu, KeepsNothingOpenFromAPatchThatEndedDuringBoot) {
+  set_system_call_entry();
+  set_system_state(1);
+  call_text_poke(at(0), 1);
+  load_cr3(frame(kPokingRoot));
+  load_cr3(frame(kKernelRoot));
+  set_system_state(3);
+  load_cr3(frame(kPokingRoot));
+  EXPECT_FALSE(store(kPokingMapping, frame(0)));
+}
+
 // The kernel has been asked to patch five bytes that straddle two pages.
 class MmuPatching : public Mmu {
  protected:
@@ -126,14 +151,37 @@ TEST_F(MmuPatching, FollowsAThreadThatMigratesBeforeItSwitches) {
   EXPECT_TRUE(patch());
 }
 
-TEST_F(MmuPatching, IgnoresAForgedMapping) {
-  const sva::Physical forged = hardware->new_table();
-  hardware->poke(frame(kMm + 24), forged);
-  hardware->poke(frame(kPokingAddress), at(0x1000));
-  load_cr3(forged);
+TEST_F(MmuPatching, IsShutInUserModeInAVmxGuestAndUnderAnotherRoot) {
+  enter();
+  cpu::Registers& cpu = hardware->cpu();
+  const cpu::Registers honest = cpu;
+  cpu.privilege_level = 3;
+  EXPECT_FALSE(patch());
+  cpu = honest;
+  cpu.in_vmx_guest = true;
+  EXPECT_FALSE(patch());
+  cpu = honest;
+  cpu.cr3 = frame(kKernelRoot).value();
+  EXPECT_FALSE(patch());
+  cpu = honest;
+  EXPECT_TRUE(patch());
+}
+
+TEST_F(MmuPatching, IgnoresAForgedRoot) {
+  hardware->poke(frame(kMm + 24), at(kKernelRoot));
+  call_text_poke(at(kSite), 5);
+  load_cr3(frame(kKernelRoot));
   EXPECT_FALSE(patch());
   enter();
+  EXPECT_TRUE(patch());
+}
+
+TEST_F(MmuPatching, IgnoresAForgedAddress) {
+  hardware->poke(frame(kPokingAddress), at(0x1000));
+  call_text_poke(at(kSite), 5);
+  enter();
   EXPECT_FALSE(store_at(kSite));
+  EXPECT_TRUE(patch());
 }
 
 TEST_F(MmuPatching, OpensNeitherReadOnlyDataNorHugeRanges) {

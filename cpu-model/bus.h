@@ -34,8 +34,8 @@ class Bus {
 
   // The host memory behind a whole frame, if accesses of this kind may skip `read` and `write`:
   // null for devices, for watched frames, and for writes to ROM. Granting a write marks the frame
-  // dirty. A grant lasts until Processors::revoke_direct_access. Code runs only from frames that
-  // are granted for kFetch.
+  // dirty. A grant lasts until Processors::revoke_direct_access. Code is decoded only from frames
+  // granted for kFetch, and then kept until Processors::memory_changed.
   virtual std::byte* direct(Physical frame, Access access) = 0;
 
   // These never cross a page. Whoever changes RAM, by any road but a direct grant, must tell

@@ -19,6 +19,7 @@ void flush_pcid(BX_CPU_C* cpu, std::uint16_t pcid);
 void flush_pcid_page(BX_CPU_C* cpu, std::uint16_t pcid, std::uint64_t address);
 void flush_vpid(BX_CPU_C* cpu, std::uint16_t vpid, bool keep_globals);
 void flush_guests(BX_CPU_C* cpu);
+void delivering_exception(BX_CPU_C* cpu);
 void spinning(BX_CPU_C* cpu);
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
 std::uint64_t unknown_msr(std::uint32_t index);

@@ -146,6 +146,14 @@ void flush_guests(BX_CPU_C* cpu) {
   Cpu::of(cpu).mmu().flush(cpu::Side::kGuests, cpu::Globals::kFlush);
 }
 
+void delivering_exception(BX_CPU_C* cpu) {
+  // Real faults escalate to a triple fault long before this. A real processor would hang.
+  constexpr unsigned kMostNested = 16;
+  if (++Cpu::of(cpu).exceptions_raised > kMostNested) {
+    Core::live().give_up("delivering a fault raises that fault again, without end");
+  }
+}
+
 void spinning(BX_CPU_C* /*cpu*/) {
   Core::live().yield_turn();
 }

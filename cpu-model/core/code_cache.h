@@ -37,10 +37,12 @@ class CodeCache {
   void memory_changed(Physical address, std::size_t size);
   void retire(Block& block);
   void clear();
+  bool has_much_garbage() const { return retired_.size() > kMuchGarbage; }
   // Only while no block is running. Also keeps the cache within its bounds.
   void collect_garbage();
 
  private:
+  static constexpr std::size_t kMuchGarbage = 4096;
   static constexpr std::size_t kRecent = 1U << 16;
 
   struct Page {

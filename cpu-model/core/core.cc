@@ -39,10 +39,12 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
                  [this](Block& block) {
                    running().end_block();
                    if (jit_) jit_->forget(block);
+                   if (code_.has_much_garbage()) stop_by(position() + 1);
                  }}) {
   check(live_core == nullptr, "there is one machine at a time");
   check(options.count >= 1 && options.count <= kMaxCpus, "the number of CPUs is in range");
   live_core = this;
+  restore_opcode_table();
   bx_cpu_count = options.count;
   bochs_cpus_.resize(options.count);
   bx_cpu_array = bochs_cpus_.data();
@@ -79,7 +81,9 @@ Processors::Stop Core::run(Steps limit) {
     Cpu& cpu = running();
     cpu.deadline =
         cpu.icount + std::min(std::min(limit_, turn_ends_at_) - position(), kLongestDispatch);
+    dispatching_ = true;
     dispatch(cpu, jit_.get());
+    dispatching_ = false;
   }
   return Processors::Stop::kAtLimit;
 }
@@ -123,7 +127,7 @@ void Core::give_up(std::string_view reason) {
   check(built_, "Bochs accepts our configuration");
   bus_.unsupported(turn_, reason);
   lower_limit(0);
-  std::longjmp(BX_CPU_C::jmp_buf_env, 1);  // NOLINT(cert-err52-cpp)
+  if (dispatching_) std::longjmp(BX_CPU_C::jmp_buf_env, 1);  // NOLINT(cert-err52-cpp)
 }
 
 void Core::write_memory(const Requester& who, Physical address, std::span<const std::byte> data) {

@@ -31,8 +31,8 @@ class Core {
   Steps position() const { return steps_of_others_ + running().icount; }
   // Ends the running CPU's turn after this step.
   void yield_turn();
-  // Ends the run in the middle of a step that Bochs cannot finish.
-  [[noreturn]] void give_up(std::string_view reason);
+  // Ends the run, and abandons the step in progress if there is one.
+  void give_up(std::string_view reason);
 
   void write_memory(const Requester& who, Physical address, std::span<const std::byte> data);
   void revoke_direct_access(Physical first, std::uint64_t size, bool writes_only);
@@ -62,6 +62,7 @@ class Core {
   const Model& model_;
   std::uint64_t hot_threshold_;
   bool built_ = false;
+  bool dispatching_ = false;
   bx_list_c bochs_state_{nullptr, "cpus"};
   ProbeSet probes_;
   CodeCache code_;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <new>
+#include <tuple>
 
 #include "cpu-model/bochs/parameters.h"
 #include "cpu-model/core/mmu.h"
@@ -85,11 +86,27 @@ Registers Cpu::registers() {
 
 void Cpu::visit(StateVisitor& visitor, bx_param_c& bochs_state) {
   has_event();  // drops the one bit that depends on the engine
-  visit_tree(visitor, bochs_state);
   if (visitor.loading()) {
+    // Bochs loads the flags early, and would judge them by the mode that is being replaced.
+    eflags = 0;
+    efer.set32(0);
+  }
+  visit_tree(visitor, bochs_state);
+  // What Bochs's own list leaves out.
+  visitor.field("privilege-level", sregs[BX_SEG_REG_CS].selector.rpl);
+  visitor.field("exception-type", last_exception_type);
+  visitor.field("external-event", EXT);
+  visitor.field("in-event", in_event);
+  visitor.field("nmi-unblocking-iret", nmi_unblocking_iret);
+  visitor.field("idt-vector", vmcs.idt_vector_info);
+  visitor.field("idt-vector-error", vmcs.idt_vector_error_code);
+  visitor.field("vm-functions", vmcs.vmfunc_ctrls);
+  visitor.field("ept-root-list", vmcs.eptp_list_address);
+  if (visitor.loading()) {
+    prev_rip = rip();
     // Rebuilding what derives from the registers also disturbs these.
     const auto events = std::tuple(async_event, pending_event, event_mask);
-    after_restore_state();
+    handleCpuContextChange();
     std::tie(async_event, pending_event, event_mask) = events;
   }
   mmu_->visit(visitor);

@@ -70,6 +70,8 @@ class Cpu : public BX_CPU_C {
   // Between the two halves of a read-modify-write: where the fast path found the operand.
   bool modifying_directly = false;
   std::byte* modified = nullptr;
+  // In this step, each while delivering the one before.
+  unsigned exceptions_raised = 0;
   // How compiled code left (jit/entry.h).
   std::uint64_t region_exit = 0;
 

@@ -76,6 +76,7 @@ void dispatch(Cpu& cpu, Jit* jit) {
   if (setjmp(BX_CPU_C::jmp_buf_env) != 0) {  // NOLINT(cert-err52-cpp)
     ++cpu.icount;
     cpu.speculative_rsp = false;
+    cpu.exceptions_raised = 0;
   }
   cpu.prev_rip = cpu.rip();
   run_blocks(cpu, jit);

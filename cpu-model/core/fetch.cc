@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/mmu.h"
@@ -107,10 +108,13 @@ Block& fetch_slowly(Cpu& cpu) {
   CodeCache& code = cpu.core.code();
   const Physical address = locate(cpu, 0);
   Block* block = code.find(cpu.mode.key(address));
-  if (block != nullptr && block->second_frame &&
-      block->second_frame != locate(cpu, kPageSize - address.page_offset())) {
-    code.retire(*block);
-    block = nullptr;
+  if (block != nullptr && block->second_frame) {
+    const Physical second_frame = locate(cpu, kPageSize - address.page_offset());
+    // The page walk may have written to the code.
+    block = code.find(cpu.mode.key(address));
+    if (block != nullptr && block->second_frame != second_frame) {
+      code.retire(*std::exchange(block, nullptr));
+    }
   }
   if (block == nullptr) block = &decode_block(cpu, address);
 

@@ -15,6 +15,11 @@ extern bxIAOpcodeTable BxOpcodesTable[];  // NOLINT(modernize-avoid-c-arrays)
 namespace cpu {
 namespace {
 
+const std::vector<bxIAOpcodeTable>& all_opcodes() {
+  static const std::vector<bxIAOpcodeTable> original(BxOpcodesTable, BxOpcodesTable + BX_IA_LAST);
+  return original;
+}
+
 Flow flow_of(unsigned opcode) {
   switch (opcode) {
     case BX_IA_JO_Jq ... BX_IA_JNLE_Jq:
@@ -35,8 +40,8 @@ Flow flow_of(unsigned opcode) {
       return Flow::kReturn;
     default:
       const bool repeats = std::string_view(get_bx_opcode_name(opcode)).starts_with("BX_IA_REP_");
-      return repeats || (BxOpcodesTable[opcode].opflags & BX_TRACE_END) != 0 ? Flow::kAnywhere
-                                                                             : Flow::kNext;
+      return repeats || (all_opcodes()[opcode].opflags & BX_TRACE_END) != 0 ? Flow::kAnywhere
+                                                                            : Flow::kNext;
   }
 }
 
@@ -119,6 +124,10 @@ InstructionClass Instruction::instruction_class() const {
     default:
       return InstructionClass::kOther;
   }
+}
+
+void restore_opcode_table() {
+  std::ranges::copy(all_opcodes(), BxOpcodesTable);
 }
 
 bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction) {

@@ -45,6 +45,9 @@ struct Instruction {
   Flow flow() const;
 };
 
+// Bochs strikes what a model lacks out of a global table. Call this before it does.
+void restore_opcode_table();
+
 // False if the instruction does not end within `bytes`.
 bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction);
 

@@ -21,7 +21,17 @@ Requester requester_for(Cpu& cpu, Physical address) {
           linear};
 }
 
-// Only aligned 32-bit accesses to a local APIC are defined. We read zeros and drop other writes.
+// Only instructions reach an APIC. A VMCS placed there would make each VM exit cause another.
+bool is_local_apic(Cpu& cpu, const Requester& who, Physical address) {
+  return who.kind == Requester::Kind::kInstruction && cpu.lapic->is_selected(address.value());
+}
+
+bool is_virtual_apic(Cpu& cpu, const Requester& who, Physical address) {
+  return who.kind == Requester::Kind::kInstruction && cpu.is_virtual_apic_page(address.value());
+}
+
+// Only aligned 32-bit accesses to a local APIC are defined. Narrower reads work too; all else reads
+// zeros or is dropped.
 bool is_apic_register(Physical address, std::size_t size) {
   return address.value() % 16 == 0 && size <= 4 && size != 3;
 }
@@ -39,11 +49,11 @@ void by_page(Physical address, void* data, std::size_t size, Piece piece) {
 }
 
 void read_physical(Cpu& cpu, const Requester& who, Physical start, void* data, unsigned size) {
-  if (cpu.is_virtual_apic_page(start.value())) {
+  if (is_virtual_apic(cpu, who, start)) {
     start = Physical(cpu.VMX_Virtual_Apic_Read(start.value(), size, data));
   }
   by_page(start, data, size, [&](Physical address, std::span<std::byte> bytes) {
-    if (!cpu.lapic->is_selected(address.value())) {
+    if (!is_local_apic(cpu, who, address)) {
       cpu.core.bus().read(who, address, bytes);
     } else if (is_apic_register(address, bytes.size())) {
       cpu.lapic->read(address.value(), bytes.data(), bytes.size());
@@ -54,12 +64,12 @@ void read_physical(Cpu& cpu, const Requester& who, Physical start, void* data, u
 }
 
 void write_physical(Cpu& cpu, const Requester& who, Physical start, void* data, unsigned size) {
-  if (cpu.is_virtual_apic_page(start.value())) {
+  if (is_virtual_apic(cpu, who, start)) {
     cpu.VMX_Virtual_Apic_Write(start.value(), size, data);
     return;
   }
   by_page(start, data, size, [&](Physical address, std::span<std::byte> bytes) {
-    if (!cpu.lapic->is_selected(address.value())) {
+    if (!is_local_apic(cpu, who, address)) {
       cpu.core.write_memory(who, address, bytes);
     } else if (bytes.size() == 4 && is_apic_register(address, 4)) {
       cpu.lapic->write(address.value(), bytes.data(), bytes.size());

@@ -1,7 +1,8 @@
 // How compiled code is entered and how it leaves.
 //
 // A region never returns: it writes the guest's registers back and jumps to `leave_region`, which
-// may jump on to another. No frame of compiled code is on the stack when anything else runs.
+// may jump on to another. So no frame of compiled code is on the stack when an instruction
+// that was not inlined runs, or when regions are freed.
 #pragma once
 
 #include <cstdint>

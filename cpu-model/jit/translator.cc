@@ -222,7 +222,8 @@ class Translator {
   void require_code_page(std::int64_t page_at, Physical frame, std::int64_t exit_at,
                          std::uint16_t exit_kind) {
     slots_.set(layout_.rip, address_at(page_at));
-    splice(specialiser_.code_check(frame + (region_.base + page_at).page_offset()), exit_at, exit_kind);
+    splice(specialiser_.code_check(frame + (region_.base + page_at).page_offset()), exit_at,
+           exit_kind);
   }
 
   void emit_block(std::uint32_t index) {

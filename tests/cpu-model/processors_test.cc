@@ -1,7 +1,9 @@
 // The contracts of Processors that make a run repeatable, under both engines.
 #include "cpu-model/processors.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <random>
@@ -212,6 +214,75 @@ TEST_P(EachEngine, CodeWhereThereIsNoMemoryIsAnInvalidInstruction) {
   machine.start(kCode);
   ASSERT_TRUE(machine.run());
   EXPECT_EQ(machine.fault_vector(), 6);
+}
+
+TEST_P(EachEngine, LoadingAfterATripleFaultForgetsIt) {
+  TestMachine machine(eager(GetParam()));
+  machine.store(kCode, GUEST_CODE("cmpb $0, 0x200000; je 1f; lidt 0x200010; 1: mov 0x900000, %al"));
+  machine.start(kCode);
+  Snapshot snapshot;
+  machine.processors().visit(snapshot);
+  machine.store(kData, Bytes{1});
+  EXPECT_THROW(machine.run(), std::runtime_error);
+
+  machine.store(kData, Bytes{0});
+  snapshot.rewind();
+  machine.processors().visit(snapshot);
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(machine.fault_vector(), 14);
+}
+
+TEST_P(EachEngine, AFaultThatRaisesItselfEndsTheRun) {
+  constexpr std::uint64_t kGdt = kData;
+  constexpr std::uint64_t kIdt = kData + 0x100;
+  TestMachine machine(eager(GetParam()));
+  machine.store64(kGdt + 0x20, 0x00cff3000000ffff);      // user data
+  machine.store64(kGdt + 0x28, 0x00cffb000000ffff);      // 32-bit user code
+  machine.store64(kIdt + (17 * 8), 0x0010ee00002b0000);  // #AC is handled in ring 3
+  machine.store64(kData + 0x80, (kIdt << 16) | 0xff);
+  machine.store(kCode, GUEST_CODE(R"(
+    .code32
+ 0: mov $0x40011, %eax  # alignment checking
+    mov %eax, %cr0
+    lidt 0x200080
+    mov $0x300000, %esp
+    push $0x23; push $0x2ffff1; push $0x40002; push $0x2b; push $0x100000 + (1f - 0b)
+    iret
+ 1: push %eax
+    .code64
+  )"));
+  machine.processors().start_at(
+      {.entry = Physical(kCode), .gdt = Physical(kGdt), .gdt_limit = 0x2f});
+  EXPECT_THAT([&] { machine.run(); },
+              testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("without end")));
+}
+
+TEST(Processors, CodeThatRewritesItselfAtEveryStepKeepsMemoryBounded) {
+  const auto heap = [] { return static_cast<std::int64_t>(mallinfo2().uordblks); };
+  TestMachine machine(eager(Engine::kInterpreter));
+  machine.store(kCode, GUEST_CODE(R"(
+    lea 2f(%rip), %rdi
+    mov (%rdi), %al
+ 1: .rept 60
+    mov %al, (%rdi)
+    .endr
+ 2: jmp 1b
+  )"));
+  machine.start(kCode);
+  const std::int64_t before = heap();
+  machine.run(100'000);
+  EXPECT_LT(heap() - before, 30 << 20);
+}
+
+TEST(Processors, AModelHasItsInstructionsWhicheverModelCameBefore) {
+  for (const std::string& model :
+       {std::string("haswell"), std::string("broadwell"), std::string("skylake")}) {
+    TestMachine machine(eager(Engine::kInterpreter), model);
+    machine.store(kCode, GUEST_CODE("adcx %rax, %rbx; hlt"));
+    machine.start(kCode);
+    ASSERT_TRUE(machine.run());
+    EXPECT_EQ(machine.fault_vector().has_value(), model == "haswell") << model;
+  }
 }
 
 }  // namespace

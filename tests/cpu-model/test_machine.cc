@@ -82,9 +82,10 @@ EngineOptions eager(Engine engine) {
   return {.engine = engine, .hot_threshold = 2, .wait_for_compiler = true};
 }
 
-TestMachine::TestMachine(const EngineOptions& engine)
+TestMachine::TestMachine(const EngineOptions& engine, std::string_view model)
     : memory_(kMemorySize),
-      processors_(std::make_unique<Processors>(ProcessorOptions{.engine = engine}, *this, *this)) {
+      processors_(std::make_unique<Processors>(
+          ProcessorOptions{.model = std::string(model), .engine = engine}, *this, *this)) {
   build_tables();
 }
 

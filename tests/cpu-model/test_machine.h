@@ -34,7 +34,7 @@ class TestMachine : public Bus, public Clock {
   static constexpr std::uint64_t kData = 0x200000;
   static constexpr std::uint64_t kStackTop = 0x400000;
 
-  explicit TestMachine(const EngineOptions& engine);
+  explicit TestMachine(const EngineOptions& engine, std::string_view model = kDefaultModel);
 
   // Memory, behind the guest's back. Decoded code is dropped as needed.
   void store(std::uint64_t address, std::span<const std::uint8_t> bytes);

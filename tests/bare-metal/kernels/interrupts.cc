@@ -108,6 +108,18 @@ void check_loop(bool as_user, const char* sentence) {
   check(end.rax == kRounds && end.rbx == kRounds && arrivals > 50 && wrong_arrivals == 0, sentence);
 }
 
+// A reserved timer mode, periodic and deadline at once, with a period of nothing.
+void check_timer_without_period() {
+  constexpr u32 kPeriodicAndDeadline = 3 << 17, kTscDeadline = 0x6e0;
+  set_handler(kVector, nullptr);
+  start_timer(kVector, 0);
+  start_timer(kVector | kPeriodicAndDeadline, 0);
+  write_msr(kTscDeadline, 1);
+  check_equal(run(wait_for_ever, {.rflags = flag::kInterrupts}).vector, kVector,
+              "a timer without a period fires, and time goes on");
+  end_of_interrupt();
+}
+
 void check_endless_loop() {
   set_handler(kVector, nullptr);
   start_timer(kVector, 20000);
@@ -164,6 +176,7 @@ void test_main() {
   check_loop(false, "ticks in a kernel loop see registers that match RIP");
   check_loop(true, "so do ticks in a user loop");
   check_endless_loop();
+  check_timer_without_period();
   check_string();
   check_windows();
   check_equal(run(time_a_loop, {.rcx = kHot}).rax, 3 * kHot - 1, "the TSC counts every step");

@@ -139,24 +139,23 @@ void BX_CPU_C::access_write_physical(bx_phy_address paddr, unsigned len, void* d
   cpu::write_physical(self, cpu::requester_for(self, address), address, data, len);
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
-#define SVA_PHYSICAL_ACCESSORS(size, T)                                                       \
-  T BX_CPU_C::read_physical_##size(bx_phy_address paddr, BxMemtype, AccessReason reason) {    \
-    cpu::Cpu& self = cpu::Cpu::of(this);                                                      \
-    T value = 0;                                                                              \
-    cpu::read_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &value,  \
-                       sizeof(T));                                                            \
-    return value;                                                                             \
-  }                                                                                           \
-  void BX_CPU_C::write_physical_##size(bx_phy_address paddr, T value, BxMemtype,              \
-                                       AccessReason reason) {                                 \
-    cpu::Cpu& self = cpu::Cpu::of(this);                                                      \
-    cpu::write_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &value, \
-                        sizeof(T));                                                           \
+#define SVA_PHYSICAL_ACCESSORS(size, bits)                                                         \
+  Bit##bits##u BX_CPU_C::read_physical_##size(bx_phy_address paddr, BxMemtype,                     \
+                                              AccessReason reason) {                               \
+    cpu::Cpu& self = cpu::Cpu::of(this);                                                           \
+    Bit##bits##u value = 0;                                                                        \
+    cpu::read_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &value,       \
+                       sizeof value);                                                              \
+    return value;                                                                                  \
+  }                                                                                                \
+  void BX_CPU_C::write_physical_##size(bx_phy_address paddr, Bit##bits##u val_##bits, BxMemtype,   \
+                                       AccessReason reason) {                                      \
+    cpu::Cpu& self = cpu::Cpu::of(this);                                                           \
+    cpu::write_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &val_##bits, \
+                        sizeof val_##bits);                                                        \
   }
-// NOLINTEND(bugprone-macro-parentheses)
 
-SVA_PHYSICAL_ACCESSORS(byte, Bit8u)
-SVA_PHYSICAL_ACCESSORS(word, Bit16u)
-SVA_PHYSICAL_ACCESSORS(dword, Bit32u)
-SVA_PHYSICAL_ACCESSORS(qword, Bit64u)
+SVA_PHYSICAL_ACCESSORS(byte, 8)
+SVA_PHYSICAL_ACCESSORS(word, 16)
+SVA_PHYSICAL_ACCESSORS(dword, 32)
+SVA_PHYSICAL_ACCESSORS(qword, 64)

@@ -110,6 +110,18 @@ void check_ept_code() {
         "and exits when it may not be executed");
 }
 
+// The exit writes to the VMCS. That write must not count as one more access to the APIC.
+void check_vmcs_in_apic_page() {
+  constexpr u64 kVirtualiseApic = 1;
+  const u64 controls = vmx::read(vmx::Field::kSecondaryControls), page = vmx::current_vmcs();
+  vmx::write(vmx::Field::kApicAccessPage, page);
+  vmx::write(vmx::Field::kSecondaryControls, controls | kVirtualiseApic);
+  vmx::invept();
+  check_equal(vmx::enter(address_of(guest_read), 1, page).reason, vmx::kApicAccessExit,
+              "an APIC-access page that holds the VMCS exits once");
+  vmx::write(vmx::Field::kSecondaryControls, controls);
+}
+
 void check_exits() {
   check_equal(run(identify, {.rdi = kHot}).vector, kReturned, "CPUID runs in the host");
   check_equal(vmx::enter(address_of(identify), 0, kHot).reason, vmx::kCpuidExit,
@@ -130,5 +142,6 @@ void test_main() {
   check_vpid();
   check_ept_data();
   check_ept_code();
+  check_vmcs_in_apic_page();
   check_exits();
 }

@@ -5,15 +5,18 @@
 
 namespace vmx {
 
-inline constexpr u64 kCpuidExit = 10, kVmcallExit = 18, kEptViolation = 48, kPreemptionExit = 52;
+inline constexpr u64 kCpuidExit = 10, kVmcallExit = 18, kApicAccessExit = 44, kEptViolation = 48,
+                     kPreemptionExit = 52;
 inline constexpr u64 kRead = 1, kWrite = 2, kExecute = 4, kAllRights = 7;
 // EPT maps the first GiB one to one. This is the first of 512 pages for `map_spare`.
 inline constexpr u64 kSpareMemory = u64{1} << 30;
 
 enum class Field : u16 {
   kVpid = 0x0000,
+  kApicAccessPage = 0x2014,
   kGuestPhysicalAddress = 0x2400,
   kPinControls = 0x4000,
+  kSecondaryControls = 0x401e,
   kPreemptionTimer = 0x482e,
   kExitQualification = 0x6400,
 };
@@ -22,6 +25,7 @@ void write(Field field, u64 value);
 
 // Enters VMX operation and sets up the one guest, with VPID 1.
 void start();
+u64 current_vmcs();
 
 struct Exit {
   u64 reason, rip, rax, rcx;

@@ -1,4 +1,5 @@
 // A VMX guest has its own TLB entries, which outlive exits, and its hot code obeys EPT.
+#include "tests/bare-metal/library/cpus.h"
 #include "tests/bare-metal/library/paging.h"
 #include "tests/bare-metal/library/report.h"
 #include "tests/bare-metal/library/snippet.h"
@@ -122,6 +123,33 @@ void check_vmcs_in_apic_page() {
   vmx::write(vmx::Field::kSecondaryControls, controls);
 }
 
+void check_host_interrupts() {
+  constexpr u64 kExitOnInterrupt = 1, kExitOnWindow = 1 << 2, kActive = 0, kHalted = 1;
+  constexpr u32 kVector = 0x30;
+  const auto exit_from = [](u64 activity) {
+    vmx::write(vmx::Field::kGuestActivity, activity);
+    return vmx::enter(address_of(guest_read), 100 * kHot, address_of(guest_read)).reason;
+  };
+  const u64 pins = vmx::read(vmx::Field::kPinControls);
+  vmx::write(vmx::Field::kPinControls, pins | kExitOnInterrupt);
+  set_handler(kVector, [](Frame&) { end_of_interrupt(); });
+  start_timer(kVector, 20000);
+  check_equal(exit_from(kActive), vmx::kInterruptExit, "a clear IF does not keep the host out");
+  asm volatile("sti; nop; cli" : : : "memory");
+  start_timer(kVector, 20000);
+  check_equal(exit_from(kHalted), vmx::kInterruptExit, "nor does a halt");
+  asm volatile("sti; nop; cli" : : : "memory");
+  vmx::write(vmx::Field::kPinControls, pins);
+
+  const u64 controls = vmx::read(vmx::Field::kProcessorControls);
+  vmx::write(vmx::Field::kProcessorControls, controls | kExitOnWindow);
+  vmx::write(vmx::Field::kGuestFlags, flag::kAlwaysSet | flag::kInterrupts);
+  check_equal(exit_from(kHalted), vmx::kInterruptWindowExit, "an open window ends a halt");
+  vmx::write(vmx::Field::kProcessorControls, controls);
+  vmx::write(vmx::Field::kGuestFlags, flag::kAlwaysSet);
+  vmx::write(vmx::Field::kGuestActivity, kActive);
+}
+
 void check_exits() {
   check_equal(run(identify, {.rdi = kHot}).vector, kReturned, "CPUID runs in the host");
   check_equal(vmx::enter(address_of(identify), 0, kHot).reason, vmx::kCpuidExit,
@@ -143,5 +171,6 @@ void test_main() {
   check_ept_data();
   check_ept_code();
   check_vmcs_in_apic_page();
+  check_host_interrupts();
   check_exits();
 }

@@ -5,7 +5,8 @@
 
 namespace vmx {
 
-inline constexpr u64 kCpuidExit = 10, kVmcallExit = 18, kApicAccessExit = 44, kEptViolation = 48,
+inline constexpr u64 kInterruptExit = 1, kInterruptWindowExit = 7, kCpuidExit = 10,
+                     kVmcallExit = 18, kApicAccessExit = 44, kEptViolation = 48,
                      kPreemptionExit = 52;
 inline constexpr u64 kRead = 1, kWrite = 2, kExecute = 4, kAllRights = 7;
 // EPT maps the first GiB one to one. This is the first of 512 pages for `map_spare`.
@@ -16,9 +17,12 @@ enum class Field : u16 {
   kApicAccessPage = 0x2014,
   kGuestPhysicalAddress = 0x2400,
   kPinControls = 0x4000,
+  kProcessorControls = 0x4002,
   kSecondaryControls = 0x401e,
+  kGuestActivity = 0x4826,
   kPreemptionTimer = 0x482e,
   kExitQualification = 0x6400,
+  kGuestFlags = 0x6820,
 };
 u64 read(Field field);
 void write(Field field, u64 value);

@@ -33,6 +33,18 @@ SNIPPET(identify, R"(
 
 SNIPPET(guest_spin, "2: inc rax; jmp 2b");
 
+SNIPPET(guest_unpage, R"(
+  push 0x28
+  lea rax, [rip + 2f]
+  push rax
+  retfq
+.code32
+2:mov eax, cr0
+  btr eax, 31
+  mov cr0, eax
+  vmcall
+.code64)");
+
 namespace {
 
 constexpr u64 kOld = 1, kNew = 2;
@@ -150,6 +162,19 @@ void check_host_interrupts() {
   vmx::write(vmx::Field::kGuestActivity, kActive);
 }
 
+void check_blocked_nmi() {
+  constexpr u64 kVirtualNmis = 1 << 3 | 1 << 5, kNmisBlocked = 1 << 3, kNmi = 0x80000202;
+  const u64 pins = vmx::read(vmx::Field::kPinControls);
+  vmx::write(vmx::Field::kPinControls, pins | kVirtualNmis);
+  vmx::write(vmx::Field::kGuestBlocking, kNmisBlocked);
+  vmx::write(vmx::Field::kInjectedEvent, kNmi);
+  check_equal(vmx::enter(address_of(identify), 0, 1).reason, vmx::kInvalidGuestState,
+              "a blocked NMI cannot be injected");
+  vmx::write(vmx::Field::kInjectedEvent, 0);
+  vmx::write(vmx::Field::kGuestBlocking, 0);
+  vmx::write(vmx::Field::kPinControls, pins);
+}
+
 void check_exits() {
   check_equal(run(identify, {.rdi = kHot}).vector, kReturned, "CPUID runs in the host");
   check_equal(vmx::enter(address_of(identify), 0, kHot).reason, vmx::kCpuidExit,
@@ -172,5 +197,9 @@ void test_main() {
   check_ept_code();
   check_vmcs_in_apic_page();
   check_host_interrupts();
+  check_blocked_nmi();
   check_exits();
+  // Last, because it leaves the guest in 32-bit code.
+  check_equal(vmx::enter(address_of(guest_unpage), 0, 0).reason, vmx::kTripleFaultExit,
+              "a restricted guest cannot turn paging off");
 }

@@ -5,9 +5,10 @@
 
 namespace vmx {
 
-inline constexpr u64 kInterruptExit = 1, kInterruptWindowExit = 7, kCpuidExit = 10,
-                     kVmcallExit = 18, kApicAccessExit = 44, kEptViolation = 48,
+inline constexpr u64 kInterruptExit = 1, kTripleFaultExit = 2, kInterruptWindowExit = 7,
+                     kCpuidExit = 10, kVmcallExit = 18, kApicAccessExit = 44, kEptViolation = 48,
                      kPreemptionExit = 52;
+inline constexpr u64 kInvalidGuestState = 1U << 31 | 33;
 inline constexpr u64 kRead = 1, kWrite = 2, kExecute = 4, kAllRights = 7;
 // EPT maps the first GiB one to one. This is the first of 512 pages for `map_spare`.
 inline constexpr u64 kSpareMemory = u64{1} << 30;
@@ -18,7 +19,9 @@ enum class Field : u16 {
   kGuestPhysicalAddress = 0x2400,
   kPinControls = 0x4000,
   kProcessorControls = 0x4002,
+  kInjectedEvent = 0x4016,
   kSecondaryControls = 0x401e,
+  kGuestBlocking = 0x4824,
   kGuestActivity = 0x4826,
   kPreemptionTimer = 0x482e,
   kExitQualification = 0x6400,

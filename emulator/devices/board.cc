@@ -11,7 +11,7 @@ Board::Board(MemoryGate& memory, cpu::Clock& clock, std::chrono::sys_seconds sta
       serial_(ports_, kSerialPort, clock, isa_line(kSerialIrq), connections.serial_output),
       acpi_(ports_, clock, isa_line(kAcpiIrq), connections.power),
       reset_(ports_, connections.power),
-      pci_(ports_) {
+      pci_(ports_, memory, [this](unsigned irq, bool level) { isa_line(irq)(level); }) {
   memory.map({kIoApicAddress, cpu::kPageSize}, io_apic_);
 }
 

@@ -1,6 +1,6 @@
 #include "emulator/devices/pci_bus.h"
 
-#include <cstring>
+#include <utility>
 
 #include "cpu-model/check.h"
 #include "emulator/devices/wiring.h"
@@ -11,24 +11,38 @@ namespace {
 constexpr std::uint32_t kEnable = 0x80000000;
 constexpr std::uint32_t kAddressBits = kEnable | 0x00fffffc;
 constexpr PciFunction::Identity kI440fx = {0x8086, 0x1237, 0x06000002};
+constexpr PciFunction::Identity kPiix3 = {0x8086, 0x7000, 0x06010000};
+
+constexpr std::uint8_t kCommand = 0x04;
+constexpr std::uint8_t kLatencyTimer = 0x0d;
+constexpr std::uint8_t kHeaderType = 0x0e;
+constexpr std::uint8_t kAlwaysEnabled = 0x07;
+constexpr std::uint8_t kManyFunctions = 0x80;
+constexpr std::uint8_t kLinkDisabled = 0x80;
+constexpr std::uint16_t kSteerableIrqs = 0xdef8;  // all but 0, 1, 2, 8 and 13
 
 }  // namespace
 
-PciFunction::PciFunction(const Identity& identity) {
-  std::memcpy(config_.data(), &identity.vendor, sizeof identity.vendor);
-  std::memcpy(&config_[2], &identity.device, sizeof identity.device);
-  std::memcpy(&config_[8], &identity.class_and_revision, sizeof identity.class_and_revision);
-}
-
-void PciFunction::write(std::uint8_t offset, std::uint8_t value) {
-  config_[offset] = (config_[offset] & ~writable_[offset]) | (value & writable_[offset]);
-}
-
-PciBus::PciBus(PortBus& ports) : host_bridge_(kI440fx) {
-  constexpr std::uint8_t kLatencyTimer = 0x0d;
+PciBus::PciBus(PortBus& ports, MemoryGate& memory, IsaInterrupts interrupts)
+    : memory_(memory),
+      interrupts_(std::move(interrupts)),
+      host_bridge_(kI440fx),
+      isa_bridge_(kPiix3) {
   host_bridge_.allow_writes(kLatencyTimer, 0xf8);
   attach(0, 0, host_bridge_);
 
+  isa_bridge_.preset(kCommand, kAlwaysEnabled);
+  isa_bridge_.preset(kHeaderType, kManyFunctions);
+  for (unsigned link = 0; link < kPciLinkIrqs.size(); ++link) {
+    isa_bridge_.preset(kPciLinkRegister + link, kLinkDisabled);
+    isa_bridge_.allow_writes(kPciLinkRegister + link, kLinkDisabled | 0x0f);
+  }
+  isa_bridge_.on_config_write([this](std::uint8_t) { update_interrupts(); });
+  attach(kPiixSlot, 0, isa_bridge_);
+
+  ports.map_unclaimed(
+      [this](unsigned port, unsigned size) { return read_bar(port, size); },
+      [this](unsigned port, unsigned size, std::uint32_t value) { write_bar(port, size, value); });
   // Only a whole double word reaches the address register.
   ports.map_wide(
       kPciAddressPort, 1, [this](unsigned, unsigned size) { return size == 4 ? address_ : ~0U; },
@@ -53,6 +67,52 @@ PciBus::PciBus(PortBus& ports) : host_bridge_(kI440fx) {
 void PciBus::attach(unsigned slot, unsigned function_number, PciFunction& function) {
   const bool added = functions_.emplace(slot << 3 | function_number, &function).second;
   cpu::check(added, "a PCI address has one function");
+  function.dma_.emplace(memory_, slot << 3 | function_number);
+  function.interrupt_changed_ = [this] { update_interrupts(); };
+}
+
+void PciBus::configure() {
+  for (unsigned link = 0; link < kPciLinkIrqs.size(); ++link) {
+    isa_bridge_.write(kPciLinkRegister + link, kPciLinkIrqs[link]);
+  }
+  std::uint16_t next_port = kFirstPciPort;
+  for (const auto& [address, function] : functions_) {
+    function->configure(next_port, kPciLinkIrqs[pci_link_of(address >> 3)]);
+  }
+}
+
+std::uint32_t PciBus::read_bar(std::uint16_t port, unsigned size) {
+  for (const auto& [address, function] : functions_) {
+    if (const auto* bar = function->bar_at(port)) {
+      return bar->read(port - function->base_of(*bar), size);
+    }
+  }
+  return ~0U;
+}
+
+void PciBus::write_bar(std::uint16_t port, unsigned size, std::uint32_t value) {
+  for (const auto& [address, function] : functions_) {
+    if (const auto* bar = function->bar_at(port)) {
+      bar->write(port - function->base_of(*bar), size, value);
+      return;
+    }
+  }
+}
+
+void PciBus::update_interrupts() {
+  std::uint16_t driven = 0;
+  for (const auto& [address, function] : functions_) {
+    const std::uint8_t route = isa_bridge_.read(kPciLinkRegister + pci_link_of(address >> 3));
+    if (function->drives_interrupt() && (route & kLinkDisabled) == 0) {
+      driven |= (1U << route) & kSteerableIrqs;
+    }
+  }
+  const unsigned changed = std::exchange(driven_irqs_, driven) ^ driven;
+  for (unsigned irq = 0; changed >> irq != 0; ++irq) {
+    if ((changed >> irq & 1) != 0) {
+      interrupts_(irq, (driven >> irq & 1) != 0);
+    }
+  }
 }
 
 PciFunction* PciBus::selected() const {
@@ -62,7 +122,9 @@ PciFunction* PciBus::selected() const {
 
 void PciBus::visit(cpu::StateVisitor& visitor) {
   visitor.field("address", address_);
+  visitor.field("driven_irqs", driven_irqs_);
   host_bridge_.visit(visitor);
+  isa_bridge_.visit(visitor);
 }
 
 }  // namespace emulator

@@ -1,53 +1,48 @@
-// PCI bus 0 behind configuration mechanism 1, with the i440FX host bridge in slot 0.
+// PCI bus 0 behind configuration mechanism 1, with the i440FX host bridge in slot 0 and the PIIX3
+// ISA bridge in slot 1, which steers the four PCI interrupt lines to ISA interrupts.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 
 #include "cpu-model/state_visitor.h"
+#include "emulator/devices/pci_function.h"
 #include "emulator/devices/port_bus.h"
+#include "emulator/memory/gate.h"
 
 namespace emulator {
 
-// One function's configuration space. It is read-only except where `allow_writes` says.
-class PciFunction {
- public:
-  struct Identity {
-    std::uint16_t vendor;
-    std::uint16_t device;
-    std::uint32_t class_and_revision;
-  };
-
-  explicit PciFunction(const Identity& identity);
-
-  void allow_writes(std::uint8_t offset, std::uint8_t bits) { writable_[offset] = bits; }
-  std::uint8_t read(std::uint8_t offset) const { return config_[offset]; }
-  void write(std::uint8_t offset, std::uint8_t value);
-
-  void visit(cpu::StateVisitor& visitor) { visitor.field("config", config_); }
-
- private:
-  std::array<std::uint8_t, 256> config_ = {};
-  std::array<std::uint8_t, 256> writable_ = {};
-};
-
 class PciBus {
  public:
-  explicit PciBus(PortBus& ports);
+  // Told when the level that PCI drives on an ISA interrupt changes.
+  using IsaInterrupts = std::function<void(unsigned irq, bool level)>;
+
+  PciBus(PortBus& ports, MemoryGate& memory, IsaInterrupts interrupts);
 
   // The function's owner keeps it alive and visits it.
   void attach(unsigned slot, unsigned function_number, PciFunction& function);
+  // Assigns ports and routes interrupts as firmware would, for a boot without any.
+  void configure();
+
+  PciFunction& host_bridge() { return host_bridge_; }
 
   void visit(cpu::StateVisitor& visitor);
 
  private:
   PciFunction* selected() const;
   std::uint8_t selected_offset(unsigned byte) const { return (address_ & 0xfc) + byte; }
+  std::uint32_t read_bar(std::uint16_t port, unsigned size);
+  void write_bar(std::uint16_t port, unsigned size, std::uint32_t value);
+  void update_interrupts();
 
+  MemoryGate& memory_;
+  IsaInterrupts interrupts_;
   PciFunction host_bridge_;
+  PciFunction isa_bridge_;
   std::map<unsigned, PciFunction*> functions_;  // by bus, slot and function, as in `address_`
   std::uint32_t address_ = 0;
+  std::uint16_t driven_irqs_ = 0;
 };
 
 }  // namespace emulator

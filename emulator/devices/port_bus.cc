@@ -31,6 +31,10 @@ void PortBus::map_wide(std::uint16_t first, unsigned count, WideRead read, WideW
   add({first, true, std::move(read), std::move(write)}, count);
 }
 
+void PortBus::map_unclaimed(WideRead read, WideWrite write) {
+  mappings_.front() = {0, true, std::move(read), std::move(write)};
+}
+
 void PortBus::add(Mapping mapping, unsigned count) {
   for (unsigned port = mapping.first; port < mapping.first + count; ++port) {
     cpu::check(mapping_of_port_.at(port) == 0, "a port has one device");

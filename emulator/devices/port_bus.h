@@ -21,6 +21,8 @@ class PortBus {
   void map(std::uint16_t first, unsigned count, ByteRead read, ByteWrite write);
   // Takes the whole of any access that starts in the range, even if it ends beyond.
   void map_wide(std::uint16_t first, unsigned count, WideRead read, WideWrite write);
+  // The same for every port that is not mapped, now or later. The offset is the port.
+  void map_unclaimed(WideRead read, WideWrite write);
 
   // `size` is 1, 2 or 4 bytes.
   std::uint32_t read(std::uint16_t port, unsigned size);

@@ -2,6 +2,7 @@
 // on.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 
@@ -33,6 +34,16 @@ inline constexpr std::uint16_t kResetControlPort = 0xcf9;
 inline constexpr std::uint8_t kRtcCenturyRegister = 0x32;
 inline constexpr std::uint8_t kSoftOffSleepType = 0;
 inline constexpr std::uint8_t kHardResetCommand = 0x06;
+
+inline constexpr unsigned kPiixSlot = 1;  // function 0 is the ISA bridge, and 1 is IDE
+inline constexpr std::uint16_t kFirstPciPort = 0xc000;
+// The ISA bridge steers PCI's four interrupt links, with a register for each.
+inline constexpr std::uint8_t kPciLinkRegister = 0x60;
+inline constexpr std::array<std::uint8_t, 4> kPciLinkIrqs = {10, 10, 11, 11};  // as SeaBIOS does
+// `pin` is 0 for INTA#.
+constexpr unsigned pci_link_of(unsigned slot, unsigned pin = 0) {
+  return (slot + pin + 3) % 4;
+}
 
 inline constexpr cpu::Physical kIoApicAddress{0xfec00000};
 inline constexpr cpu::Physical kLocalApicAddress{0xfee00000};

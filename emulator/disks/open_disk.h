@@ -23,7 +23,7 @@ struct DiskOptions {
   bool write_through = false;
   // The user's `--allow-outside-backing`: backing files may lie outside the image's own folder.
   bool allow_outside_backing = false;
-  // Holds unpacked images and the overlay. Empty means $XDG_CACHE_HOME/sva-emu.
+  // Holds unpacked images. Empty means $XDG_CACHE_HOME/sva-emu.
   std::filesystem::path cache_folder = {};
   // Called while an xz, gzip or zstd file is unpacked, for a line on stderr. It may throw, to stop.
   std::function<void(const UnpackProgress&)> on_progress = {};

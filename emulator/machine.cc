@@ -9,7 +9,9 @@
 
 #include "cpu-model/check.h"
 #include "emulator/boot/direct_boot.h"
+#include "emulator/boot/firmware.h"
 #include "emulator/devices/board.h"
+#include "emulator/devices/storage.h"
 #include "emulator/input/host_watch.h"
 #include "emulator/input/input_feed.h"
 #include "emulator/input_error.h"
@@ -25,6 +27,12 @@ constexpr cpu::Steps kNoLimit = std::numeric_limits<cpu::Steps>::max();
 constexpr cpu::Steps kLongestSlice = 1'000'000;
 
 void validate(const MachineOptions& options) {
+  if (!options.guest.empty() && !options.kernel.empty()) {
+    throw InputError("a machine boots either a disk or a kernel, not both");
+  }
+  if (options.disks.size() > kMaxDisks) {
+    throw InputError(fmt::format("the machine takes at most {} virtio disks", kMaxDisks));
+  }
   if (options.memory_bytes < kMinMemory || options.memory_bytes > kMaxMemory) {
     throw InputError(fmt::format("the guest's memory must be between {} MiB and {} GiB",
                                  kMinMemory >> 20, kMaxMemory >> 30));
@@ -72,10 +80,10 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
         clock_(*this),
         random_(options.seed),
         board_(gate_, clock_, options.start_time, connections()),
+        storage_(board_, clock_, options.guest, options.disks, options.disk_options),
         processors_(options.processors, *this, clock_) {
     built_ = true;
-    processors_.start_at(load_kernel(
-        {options.kernel, options.initrd, options.command_line, options.processors.count}, gate_));
+    prepare_boot(options);
     add_sections(options);
   }
 
@@ -132,6 +140,7 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   };
 
   Board::Connections connections();
+  void prepare_boot(const MachineOptions& options);
   void add_sections(const MachineOptions& options);
   void send_output(char byte);
   void end(Outcome outcome);
@@ -147,6 +156,8 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   VirtualClock clock_;
   RandomStream random_;
   Board board_;
+  Storage storage_;
+  std::optional<Firmware> firmware_;
   cpu::Processors processors_;
   Sections sections_;
 
@@ -169,6 +180,19 @@ Board::Connections Machine::Parts::connections() {
   };
 }
 
+void Machine::Parts::prepare_boot(const MachineOptions& options) {
+  const unsigned cpus = options.processors.count;
+  const auto cards = static_cast<unsigned>(options.disks.size());
+  if (options.guest.empty()) {
+    board_.pci().configure();
+    processors_.start_at(
+        load_kernel({options.kernel, options.initrd, options.command_line, cpus, cards}, gate_));
+  } else {
+    firmware_.emplace(FirmwareBoot{options.firmware, storage_.boot_channel(), {cpus, cards}}, gate_,
+                      board_, connections().power);
+  }
+}
+
 void Machine::Parts::add_sections(const MachineOptions& options) {
   const auto add_identity = [this](const char* name, std::string value) {
     sections_.add(name, Sections::Role::kIdentity,
@@ -180,11 +204,17 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   add_identity("memory size", std::to_string(options.memory_bytes));
   add_identity("number of CPUs", std::to_string(options.processors.count));
   add_identity("CPU model", options.processors.model);
+  add_identity("firmware", firmware_ ? firmware_->identity() : "");
+  add_identity("set of disks", storage_.identity());
   sections_.add_component("ram", ram_);
   sections_.add_component("processors", processors_);
   sections_.add_component("clock", clock_);
   sections_.add_component("random", random_);
   board_.add_sections(sections_);
+  storage_.add_sections(sections_);
+  if (firmware_) {
+    firmware_->add_sections(sections_);
+  }
   sections_.add("ending", Sections::Role::kExtra,
                 [this](cpu::StateVisitor& visitor) { visit_ending(visitor, ending_); });
 }

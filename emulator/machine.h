@@ -17,6 +17,7 @@
 #include "cpu-model/clock.h"
 #include "cpu-model/processors.h"
 #include "cpu-model/state_visitor.h"
+#include "emulator/disks/open_disk.h"
 #include "emulator/input/console.h"
 #include "emulator/input/journal.h"
 #include "emulator/memory/gate.h"
@@ -26,10 +27,11 @@
 namespace emulator {
 
 // Goes up whenever equal images, options and inputs would no longer give an equal run.
-inline constexpr unsigned kMachineRevision = 1;
+inline constexpr unsigned kMachineRevision = 2;
 
 inline constexpr std::uint64_t kMinMemory = std::uint64_t{2} << 20;
 inline constexpr std::uint64_t kMaxMemory = std::uint64_t{16} << 30;
+inline constexpr std::size_t kMaxDisks = 16;
 // 2025-01-01 00:00:00 UTC
 inline constexpr std::chrono::sys_seconds kSeededStartTime{std::chrono::seconds(1735689600)};
 
@@ -37,6 +39,11 @@ struct MachineOptions {
   std::filesystem::path kernel = {};  // Linux bzImage, PVH ELF or Multiboot ELF, told by content
   std::filesystem::path initrd = {};  // empty for none
   std::string command_line = {};      // passed on as it is
+  std::filesystem::path guest =
+      {};  // a disk or CD that the firmware boots, in place of those three
+  std::filesystem::path firmware = "/usr/share/seabios/bios-256k.bin";
+  std::vector<std::filesystem::path> disks = {};  // virtio, with either kind of boot
+  DiskOptions disk_options = {};
   std::uint64_t memory_bytes = std::uint64_t{1} << 30;
   cpu::ProcessorOptions processors = {};
   Seed seed = {};
@@ -95,8 +102,8 @@ class Machine {
   // Adds state of an upper room to `save` and `load`, under a unique name. Digests leave it out.
   void add_section(std::string name, std::function<void(cpu::StateVisitor&)> visit);
   std::vector<std::byte> save();
-  // Takes what a machine with the same memory size and processors saved, or throws InputError. An
-  // added section that only one side knows is passed over.
+  // Takes what a machine with the same memory size, processors, firmware and disks saved, or throws
+  // InputError. An added section that only one side knows is passed over.
   void load(std::span<const std::byte> saved);
   // Of RAM, processors and devices: 32 hex digits.
   std::string state_digest();

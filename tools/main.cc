@@ -44,7 +44,7 @@ ExitStatus dispatch(std::span<char*> words) {
   }
   if (access(name.c_str(), F_OK) == 0) {
     throw emulator::InputError(
-        fmt::format("'{}' is not a command; to boot it, put --kernel in front", name));
+        fmt::format("'{}' is not a command; to boot it, put --guest or --kernel in front", name));
   }
   throw emulator::InputError(
       fmt::format("unknown command '{}'; {}", name, suggestion(name, names)));

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <set>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "emulator/boot/aml.h"
 #include "emulator/devices/wiring.h"
@@ -15,7 +18,6 @@ namespace {
 
 constexpr std::string_view kOem = "SVAEMU";
 constexpr std::size_t kHeaderSize = 36;
-constexpr std::size_t kRootPointerSize = 36;
 constexpr std::size_t kAlignment = 64;  // the FACS needs it
 
 // Fields are set by their offsets in the ACPI specification.
@@ -70,7 +72,35 @@ Bytes isa_device(std::string_view name, std::uint16_t product, const Bytes& port
                             aml::name("_CRS", aml::resources({ports, aml::irq(irq)}))});
 }
 
-Structure dsdt(unsigned cpu_count, cpu::Physical low_ram_end) {
+std::string link_name(unsigned link) {
+  return fmt::format("LNK{:c}", 'A' + link);
+}
+
+// Each link offers only the interrupt that it already has, so choosing one does nothing.
+Bytes interrupt_links(unsigned card_count) {
+  Bytes links;
+  for (unsigned card = 0; card < std::min<std::size_t>(card_count, kPciLinkIrqs.size()); ++card) {
+    const unsigned link = pci_link_of(kFirstCardSlot + card);
+    const Bytes irq = aml::resources({aml::shared_level_irq(kPciLinkIrqs[link])});
+    append(links, aml::device(link_name(link),
+                              {aml::name("_HID", aml::pnp_id(0x0c0f)),
+                               aml::name("_UID", aml::integer(link)), aml::name("_PRS", irq),
+                               aml::name("_CRS", irq), aml::empty_method("_SRS", 1),
+                               aml::empty_method("_DIS", 0)}));
+  }
+  return links;
+}
+
+Bytes interrupt_routes(unsigned card_count) {
+  std::vector<Bytes> routes;
+  for (unsigned slot = kFirstCardSlot; slot < kFirstCardSlot + card_count; ++slot) {
+    routes.push_back(aml::package({aml::integer(slot << 16 | 0xffff), aml::integer(0),
+                                   aml::reference(link_name(pci_link_of(slot))), aml::integer(0)}));
+  }
+  return routes.empty() ? Bytes() : aml::name("_PRT", aml::package(routes));
+}
+
+Structure dsdt(const AcpiHardware& hardware, cpu::Physical low_ram_end) {
   const Bytes windows = aml::resources({
       aml::bus_window(0, 0xff),
       aml::ports(kPciAddressPort, 8),
@@ -83,17 +113,19 @@ Structure dsdt(unsigned cpu_count, cpu::Physical low_ram_end) {
                               aml::name("_HID", aml::pnp_id(0x0a03)),
                               aml::name("_UID", aml::integer(0)),
                               aml::name("_CRS", windows),
+                              interrupt_routes(hardware.card_count),
                               isa_device("COM1", 0x0501, aml::ports(kSerialPort, 8), kSerialIrq),
                               isa_device("RTC_", 0x0b00, aml::ports(kRtcPort, 2), kRtcIrq),
                           });
   Bytes processors;
-  for (unsigned cpu = 0; cpu < cpu_count; ++cpu) {
+  for (unsigned cpu = 0; cpu < hardware.cpu_count; ++cpu) {
     append(processors,
            aml::device(fmt::format("C{:03X}", cpu), {aml::name("_HID", aml::string("ACPI0007")),
                                                      aml::name("_UID", aml::integer(cpu))}));
   }
   const Bytes off = aml::integer(kSoftOffSleepType);
-  return table_of(aml::join({aml::scope("_SB_", {host_bridge, processors}),
+  return table_of(aml::join({aml::scope("_SB_", {interrupt_links(hardware.card_count), host_bridge,
+                                                 processors}),
                              aml::name("_S5_", aml::package({off, off}))}),
                   "DSDT", 2);
 }
@@ -155,7 +187,7 @@ Structure interrupt_override(std::uint8_t irq, std::uint32_t pin, std::uint16_t 
   return entry;
 }
 
-Structure madt(unsigned cpu_count) {
+Structure madt(const AcpiHardware& hardware) {
   constexpr std::uint32_t kHasPic = 1;
   constexpr std::uint32_t kEnabled = 1;
   constexpr std::uint16_t kActiveHighLevel = 0x0d;
@@ -163,7 +195,7 @@ Structure madt(unsigned cpu_count) {
   Structure table(kHeaderSize + 8);
   table.set32(36, kLocalApicAddress.value());
   table.set32(40, kHasPic);
-  for (unsigned cpu = 0; cpu < cpu_count; ++cpu) {
+  for (unsigned cpu = 0; cpu < hardware.cpu_count; ++cpu) {
     Structure local_apic = madt_entry(0, 8);
     local_apic.set8(2, cpu);  // the processor's _UID
     local_apic.set8(3, cpu);  // its APIC id
@@ -175,6 +207,11 @@ Structure madt(unsigned cpu_count) {
   table.add(io_apic.bytes());
   table.add(interrupt_override(kTimerIrq, kTimerIoApicPin, 0).bytes());
   table.add(interrupt_override(kAcpiIrq, kAcpiIrq, kActiveHighLevel).bytes());
+  if (hardware.card_count != 0) {
+    for (const std::uint8_t irq : std::set(kPciLinkIrqs.begin(), kPciLinkIrqs.end())) {
+      table.add(interrupt_override(irq, irq, kActiveHighLevel).bytes());
+    }
+  }
   Structure nmi = madt_entry(4, 6);
   nmi.set8(2, 0xff);  // on every processor
   nmi.set8(5, 1);     // at LINT1
@@ -184,22 +221,23 @@ Structure madt(unsigned cpu_count) {
 
 Structure root_pointer(std::uint32_t rsdt_address, std::uint32_t xsdt_address) {
   constexpr std::size_t kFirstRevisionSize = 20;
-  Structure pointer(kRootPointerSize);
+  Structure pointer(kAcpiRootPointerSize);
   pointer.set_text(0, "RSD PTR ");
   pointer.set_text(9, kOem);
   pointer.set8(15, 2);  // revision
   pointer.set32(16, rsdt_address);
-  pointer.set32(20, kRootPointerSize);
+  pointer.set32(20, kAcpiRootPointerSize);
   pointer.set64(24, xsdt_address);
   pointer.set_checksum(8, kFirstRevisionSize);
-  pointer.set_checksum(32, kRootPointerSize);
+  pointer.set_checksum(32, kAcpiRootPointerSize);
   return pointer;
 }
 
 }  // namespace
 
-Bytes build_acpi_tables(cpu::Physical address, unsigned cpu_count, cpu::Physical low_ram_end) {
-  Bytes block(kRootPointerSize);
+Bytes build_acpi_tables(cpu::Physical address, const AcpiHardware& hardware,
+                        cpu::Physical low_ram_end) {
+  Bytes block(kAcpiRootPointerSize);
   const auto place = [&](const Structure& table) {
     block.resize(round_up(block.size(), kAlignment));
     const auto placed_at = static_cast<std::uint32_t>((address + block.size()).value());
@@ -207,9 +245,9 @@ Bytes build_acpi_tables(cpu::Physical address, unsigned cpu_count, cpu::Physical
     return placed_at;
   };
   const std::uint32_t facs_address = place(facs());
-  const std::uint32_t dsdt_address = place(dsdt(cpu_count, low_ram_end));
+  const std::uint32_t dsdt_address = place(dsdt(hardware, low_ram_end));
   const std::array<std::uint32_t, 2> listed = {place(fadt(facs_address, dsdt_address)),
-                                               place(madt(cpu_count))};
+                                               place(madt(hardware))};
   const std::array<std::uint64_t, 2> listed_wide = {listed[0], listed[1]};
   const std::uint32_t rsdt_address = place(table_of(bytes_of(listed), "RSDT", 1));
   const std::uint32_t xsdt_address = place(table_of(bytes_of(listed_wide), "XSDT", 1));

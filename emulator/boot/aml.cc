@@ -70,8 +70,20 @@ Bytes pnp_id(std::uint16_t product) {
   return integer(kPnp | std::uint32_t{__builtin_bswap16(product)} << 16);
 }
 
-Bytes package(Terms elements) {
-  return join({byte(0x12), with_length({byte(elements.size()), join(elements)})});
+Bytes package(const std::vector<Bytes>& elements) {
+  Bytes body = byte(elements.size());
+  for (const Bytes& element : elements) {
+    append(body, element);
+  }
+  return join({byte(0x12), with_length({body})});
+}
+
+Bytes reference(std::string_view name) {
+  return segment(name);
+}
+
+Bytes empty_method(std::string_view name, std::uint8_t argument_count) {
+  return join({byte(0x14), with_length({segment(name), byte(argument_count)})});
 }
 
 Bytes name(std::string_view name, const Bytes& value) {
@@ -100,6 +112,11 @@ Bytes ports(std::uint16_t first, std::uint8_t count) {
 
 Bytes irq(unsigned number) {
   return join({byte(0x22), raw<std::uint16_t>(1U << number)});
+}
+
+Bytes shared_level_irq(unsigned number) {
+  constexpr std::uint8_t kShared = 0x10;
+  return join({byte(0x23), raw<std::uint16_t>(1U << number), byte(kShared)});
 }
 
 Bytes bus_window(std::uint16_t first, std::uint16_t last) {

@@ -77,7 +77,8 @@ cpu::EntryState load_kernel(const DirectBoot& boot, MemoryGate& memory) {
 
   put_bios_data(boot_memory);
   boot_memory.put(kAcpiTablesAddress,
-                  build_acpi_tables(kAcpiTablesAddress, boot.cpu_count, boot_memory.low_end()));
+                  build_acpi_tables(kAcpiTablesAddress, {boot.cpu_count, boot.card_count},
+                                    boot_memory.low_end()));
   boot_memory.put(kBootGdtAddress, bytes_of(kGdt));
   state.gdt = kBootGdtAddress;
   state.gdt_limit = sizeof kGdt - 1;

@@ -15,6 +15,7 @@ struct DirectBoot {
   std::filesystem::path initrd = {};  // empty for none
   std::string command_line = {};
   unsigned cpu_count = 1;
+  unsigned card_count = 0;  // on the PCI bus
 };
 
 // RAM must be untouched. Throws InputError.

@@ -40,12 +40,13 @@ class Board {
   Pic& pic() { return pic_; }
   IoApic& io_apic() { return io_apic_; }
   Uart& serial() { return serial_; }
+  Rtc& rtc() { return rtc_; }
+  PciBus& pci() { return pci_; }
+  InterruptLine isa_line(unsigned irq);
 
   void add_sections(Sections& sections);
 
  private:
-  InterruptLine isa_line(unsigned irq);
-
   PortBus ports_;
   Pic pic_;
   IoApic io_apic_;

@@ -17,6 +17,9 @@ class Rtc {
  public:
   Rtc(PortBus& ports, cpu::Clock& clock, InterruptLine interrupt, std::chrono::sys_seconds start);
 
+  // For the bytes that firmware reads, beyond the clock's own.
+  void set_memory(std::uint8_t index, std::uint8_t value) { memory_.at(index) = value; }
+
   void visit(cpu::StateVisitor& visitor);
 
  private:

@@ -75,7 +75,7 @@ std::optional<cpu::Time> Uart::ready_at() const {
   if (registers_.received_count != 0 || (registers_.modem_control & kLoopback) != 0) {
     return std::nullopt;
   }
-  if (registers_.polls >= kPollsWhenListening) {
+  if (registers_.polls >= kPollsWhenListening || registers_.polled_by_timer) {
     return cpu::Time(0);
   }
   const bool throttled =
@@ -92,6 +92,10 @@ bool Uart::ready() const {
 }
 
 std::size_t Uart::capacity() const {
+  return registers_.polled_by_timer ? std::min(fifo_size(), kKeysPerTick) : fifo_size();
+}
+
+std::size_t Uart::fifo_size() const {
   return (registers_.fifo_control & kFifoEnable) != 0 ? kFifoSize : 1;
 }
 
@@ -103,9 +107,17 @@ void Uart::receive(std::string_view input) {
   update_interrupt();
 }
 
+void Uart::note_access(bool is_poll) {
+  const bool after_pause = registers_.polls != 0 && clock_.now() - last_poll_ >= kSettlingTime;
+  registers_.polled_by_timer = is_poll && (registers_.polled_by_timer || after_pause);
+  registers_.polls = is_poll ? std::min<int>(registers_.polls + 1, kPollsWhenListening) : 0;
+  if (is_poll) {
+    last_poll_ = clock_.now();
+  }
+}
+
 std::uint8_t Uart::read(unsigned offset) {
-  registers_.polls =
-      offset == kLineStatus ? std::min<int>(registers_.polls + 1, kPollsWhenListening) : 0;
+  note_access(offset == kLineStatus);
   if (offset <= kInterruptEnable && (registers_.line_control & kDivisorAccess) != 0) {
     return registers_.divisor[offset];
   }
@@ -119,7 +131,7 @@ std::uint8_t Uart::read(unsigned offset) {
       if (cause == kCauseTransmitterEmpty) {
         registers_.transmitter_interrupt = false;
       }
-      return cause | (capacity() > 1 ? kFifosPresent : 0);
+      return cause | (fifo_size() > 1 ? kFifosPresent : 0);
     }
     case kLineControl:
       return registers_.line_control;
@@ -138,7 +150,7 @@ std::uint8_t Uart::read(unsigned offset) {
 }
 
 void Uart::write(unsigned offset, std::uint8_t value) {
-  registers_.polls = 0;
+  note_access(false);
   if (offset <= kInterruptEnable && (registers_.line_control & kDivisorAccess) != 0) {
     registers_.divisor[offset] = value;
     return;
@@ -178,7 +190,7 @@ std::uint8_t Uart::take_received() {
 }
 
 void Uart::put_received(std::uint8_t byte) {
-  if (registers_.received_count < capacity()) {
+  if (registers_.received_count < fifo_size()) {
     registers_.received[registers_.received_count++] = byte;
   } else {
     registers_.overrun = true;
@@ -257,7 +269,7 @@ std::uint8_t Uart::interrupt_cause() const {
     // Four characters take no time on this line, so a FIFO below its trigger has already timed out.
     static constexpr std::array<std::uint8_t, 4> kTriggers = {1, 4, 8, 14};
     const bool below = registers_.received_count < kTriggers[registers_.fifo_control >> 6];
-    return capacity() > 1 && below ? kCauseReceiveTimeout : kCauseReceived;
+    return fifo_size() > 1 && below ? kCauseReceiveTimeout : kCauseReceived;
   }
   if (enabled(kOnTransmitterEmpty) && registers_.transmitter_interrupt) {
     return kCauseTransmitterEmpty;
@@ -275,6 +287,7 @@ void Uart::update_interrupt() {
 void Uart::visit(cpu::StateVisitor& visitor) {
   visitor.field("registers", registers_);
   visitor.field("listening_since", listening_since_);
+  visitor.field("last_poll", last_poll_);
 }
 
 }  // namespace emulator

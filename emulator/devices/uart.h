@@ -23,6 +23,9 @@ class Uart {
   static constexpr cpu::Time kSettlingTime{1'000'000};
   // How many reads of the line status in a row show that a driver is polling for input.
   static constexpr std::uint8_t kPollsWhenListening = 16;
+  // Two in a row, a settling time apart, show it too: a BIOS polls from its timer. It is then given
+  // no more at once than its small key buffer surely holds.
+  static constexpr std::size_t kKeysPerTick = 8;
 
   Uart(PortBus& ports, std::uint16_t base, const cpu::Clock& clock, InterruptLine interrupt,
        std::function<void(char)> transmit);
@@ -53,9 +56,12 @@ class Uart {
     bool transmitter_interrupt = false;
     bool uses_request_to_send = false;
     bool has_listened = false;
+    bool polled_by_timer = false;
     std::uint8_t polls = 0;
   };
 
+  std::size_t fifo_size() const;
+  void note_access(bool is_poll);
   std::uint8_t read(unsigned offset);
   void write(unsigned offset, std::uint8_t value);
   std::uint8_t take_received();
@@ -75,6 +81,7 @@ class Uart {
   std::function<void(char)> transmit_;
   Registers registers_;
   cpu::Time listening_since_{0};
+  cpu::Time last_poll_{0};
 };
 
 }  // namespace emulator

@@ -35,7 +35,10 @@ inline constexpr std::uint8_t kRtcCenturyRegister = 0x32;
 inline constexpr std::uint8_t kSoftOffSleepType = 0;
 inline constexpr std::uint8_t kHardResetCommand = 0x06;
 
-inline constexpr unsigned kPiixSlot = 1;  // function 0 is the ISA bridge, and 1 is IDE
+inline constexpr unsigned kPiixSlot = 1;     // function 0 is the ISA bridge, and 1 is IDE
+inline constexpr unsigned kDiskChannel = 0;  // of the IDE controller
+inline constexpr unsigned kCdChannel = 1;
+inline constexpr unsigned kFirstCardSlot = 2;
 inline constexpr std::uint16_t kFirstPciPort = 0xc000;
 // The ISA bridge steers PCI's four interrupt links, with a register for each.
 inline constexpr std::uint8_t kPciLinkRegister = 0x60;

@@ -54,8 +54,24 @@ void MemoryGate::map(PhysicalRange range, MemoryDevice& device) {
   mappings_.push_back({range, &device});
 }
 
+void MemoryGate::map_rom(cpu::Physical first, std::span<const std::byte> contents) {
+  cpu::check(rom_.empty() && first.page_offset() == 0 && contents.size() % cpu::kPageSize == 0 &&
+                 !ram_.contains(first),
+             "the one ROM takes whole pages outside RAM");
+  rom_address_ = first;
+  rom_ = contents;
+}
+
+const std::byte* MemoryGate::rom_at(cpu::Physical address) const {
+  const std::uint64_t offset = address - rom_address_;
+  return offset < rom_.size() ? &rom_[offset] : nullptr;
+}
+
 std::byte* MemoryGate::direct(cpu::Physical frame, cpu::Access access) {
-  if (!ram_.contains(frame) || is_watched(frame, access)) {
+  if (!ram_.contains(frame)) {
+    return access == cpu::Access::kWrite ? nullptr : const_cast<std::byte*>(rom_at(frame.page()));
+  }
+  if (is_watched(frame, access)) {
     return nullptr;
   }
   if (access == cpu::Access::kWrite) {
@@ -85,6 +101,8 @@ void MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
     }
   } else if (const Mapping* mapping = mapping_at(address)) {
     mapping->device->read_memory(address - mapping->range.first, data);
+  } else if (const std::byte* rom = rom_at(address)) {
+    std::copy_n(rom, data.size(), data.begin());
   } else {
     std::ranges::fill(data, std::byte{0xff});
   }

@@ -1,5 +1,5 @@
 // The one road to physical memory, for processors and devices alike, and the page probes on it.
-// What is neither RAM nor a device reads as all ones and ignores writes.
+// What is neither RAM, ROM nor a device reads as all ones and ignores writes.
 #pragma once
 
 #include <cstddef>
@@ -61,6 +61,8 @@ class MemoryGate {
   const Ram& ram() const { return ram_; }
   // Whole pages outside RAM.
   void map(PhysicalRange range, MemoryDevice& device);
+  // The same for the one ROM, which ignores writes. Its bytes must outlive the gate's use.
+  void map_rom(cpu::Physical first, std::span<const std::byte> contents);
 
   // As on cpu::Bus, except that `read` and `write` may cross pages, for DMA. A watch withholds only
   // the grant for its own kind of access; fetches are not watched.
@@ -112,6 +114,7 @@ class MemoryGate {
                      std::span<const std::byte> data);
   void store(cpu::Physical address, std::span<const std::byte> data);
   const Mapping* mapping_at(cpu::Physical address) const;
+  const std::byte* rom_at(cpu::Physical address) const;
   bool is_watched(cpu::Physical address, cpu::Access access) const;
   bool watchers_allow(const MemoryAccess& access);
   void tell_watchers(const MemoryAccess& write);
@@ -120,6 +123,8 @@ class MemoryGate {
   Ram& ram_;
   MemoryCaches& caches_;
   std::vector<Mapping> mappings_;
+  cpu::Physical rom_address_;
+  std::span<const std::byte> rom_;
   std::deque<WatcherState> watchers_;  // a callback may add one without moving the rest
   std::vector<Watch> any_watch_;       // over all watchers, by Ram::frame_index
 };

@@ -28,7 +28,7 @@ TEST_F(Running, BadUsageGetsOneSentenceAndNoLog) {
   expect_refusal("sva-emu --kernel", "--kernel needs a value");
   expect_refusal("sva-emu --kernl x", "did you mean '--kernel'?");
   expect_refusal("sva-emu dmeo", "did you mean 'demo'?");
-  expect_refusal("sva-emu text", "put --kernel in front");
+  expect_refusal("sva-emu text", "put --guest or --kernel in front");
   expect_refusal("sva-emu --kernel missing", "missing");
   expect_refusal("sva-emu --kernel text", "text");
   expect_refusal("sva-emu --kernel empty", "empty");
@@ -49,6 +49,31 @@ TEST_F(Running, BadUsageGetsOneSentenceAndNoLog) {
   expect_refusal(hello + "--log text", "text is not an sva-emu log");
   EXPECT_EQ(read("text"), "not a kernel\n");
   EXPECT_FALSE(fs::exists(folder_ / "sva-emu.db"));
+}
+
+TEST_F(Running, BadDisksGetOneSentenceAndNoLog) {
+  write("empty", "");
+  const std::string guest = "sva-emu --guest kernels/../emulator/boot_disk.img ";
+  expect_refusal("sva-emu --guest missing", "missing");
+  expect_refusal("sva-emu --guest empty", "empty");
+  expect_refusal(guest + "--disk missing", "missing");
+  expect_refusal(guest + "--disk --audit", "--disk");
+  expect_refusal(guest + "--kernel vmlinuz", "--guest cannot be combined with --kernel");
+  expect_refusal(guest + "--initrd initrd", "--guest cannot be combined with --initrd");
+  expect_refusal(guest + "--append quiet", "--guest cannot be combined with --append");
+  expect_refusal(guest + "$(yes -- '--disk empty' | head -n 17)", "at most 16");
+  expect_refusal("sva-emu --kernel vmlinuz --write-through", "--write-through needs");
+  expect_refusal("sva-emu --kernel vmlinuz --allow-outside-backing", "backing needs");
+  EXPECT_FALSE(fs::exists(folder_ / "sva-emu.db"));
+}
+
+TEST_F(Running, ADiskBootsOrSaysThatItCannot) {
+  const std::string run = "export XDG_CACHE_HOME=$PWD; sva-emu --guest ";
+  write("keys", "typed\r");
+  expect_status(0, "cp kernels/../emulator/boot_disk.img disk; truncate -s 1M blank");
+  EXPECT_CONTAINS(expect_status(0, run + "disk --write-through <keys").out, "type:typed");
+  EXPECT_CONTAINS(expect_status(0, run + "disk <keys").out, "typedtype:typed");
+  EXPECT_CONTAINS(expect_status(3, run + "blank").err, "no bootable device");
 }
 
 TEST_F(Running, EveryCommandHasHelp) {

@@ -11,7 +11,19 @@
 
 namespace tools {
 
+namespace {
+
 using emulator::InputError;
+
+std::filesystem::path as_path(const std::string& option, const std::string& value) {
+  // Most likely the name was forgotten, and this is the next option.
+  if (value.empty() || value.starts_with("--")) {
+    throw InputError(fmt::format("{}: a file name is needed, not '{}'", option, value));
+  }
+  return value;
+}
+
+}  // namespace
 
 OptionParser::OptionParser(const std::string& command, const std::string& description,
                            const std::string& footer)
@@ -43,13 +55,20 @@ void OptionParser::option(const std::string& name, const std::string& value_name
 
 void OptionParser::path_option(const std::string& name, const std::string& help,
                                std::filesystem::path& path) {
-  option(name, "FILE", help, [&path](const std::string& value) {
-    // Most likely the name was forgotten, and this is the next option.
-    if (value.empty() || value.starts_with("--")) {
-      throw InputError(fmt::format("a file name is needed, not '{}'", value));
-    }
-    path = value;
-  });
+  app_->add_option_function<std::string>(
+          name, [name, &path](const std::string& value) { path = as_path(name, value); }, help)
+      ->type_name("FILE")
+      ->take_last();
+}
+
+void OptionParser::repeated_path_option(const std::string& name, const std::string& help,
+                                        std::vector<std::filesystem::path>& paths) {
+  const auto take = [name, &paths](const std::vector<std::string>& values) {
+    for (const std::string& value : values) paths.push_back(as_path(name, value));
+  };
+  app_->add_option_function<std::vector<std::string>>(name, take, help)
+      ->type_name("FILE")
+      ->allow_extra_args(false);
 }
 
 void OptionParser::repeated_option(const std::string& name, const std::string& value_name,
@@ -86,6 +105,10 @@ bool OptionParser::parse(const std::vector<std::string>& arguments) {
   }
   refuse_extras();
   return true;
+}
+
+bool OptionParser::given(const std::string& name) const {
+  return app_->count(name) != 0;
 }
 
 void OptionParser::refuse_extras() const {

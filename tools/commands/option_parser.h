@@ -30,10 +30,13 @@ class OptionParser {
   void path_option(const std::string& name, const std::string& help, std::filesystem::path& path);
   void repeated_option(const std::string& name, const std::string& value_name,
                        const std::string& help, std::vector<std::string>& values);
+  void repeated_path_option(const std::string& name, const std::string& help,
+                            std::vector<std::filesystem::path>& paths);
   void operands(const std::string& name, const std::string& help, std::vector<std::string>& values);
 
   // False if help was asked for, and has been printed. Throws InputError.
   bool parse(const std::vector<std::string>& arguments);
+  bool given(const std::string& name) const;
 
  private:
   void refuse_extras() const;

@@ -41,7 +41,7 @@ TEST(BoardTest, EachResetRouteEndsTheRun) {
   }
 }
 
-TEST(BoardTest, PciHasAHostBridgeAndNothingElse) {
+TEST(BoardTest, PciHasTwoBridgesAndNothingElse) {
   FakeBoard pc;
   PortBus& ports = pc.board.ports();
   ports.write(0xcf8, 4, 0x80000000);
@@ -49,7 +49,9 @@ TEST(BoardTest, PciHasAHostBridgeAndNothingElse) {
   EXPECT_EQ(ports.read(0xcfc, 4), 0x12378086U);
   ports.write(0xcf8, 4, 0x80000008);
   EXPECT_EQ(ports.read(0xcfe, 2), 0x0600U);
-  for (const std::uint32_t address : {0x80000400U, 0x80000800U, 0x80010000U, 0U}) {
+  ports.write(0xcf8, 4, 0x80000800);
+  EXPECT_EQ(ports.read(0xcfc, 4), 0x70008086U);
+  for (const std::uint32_t address : {0x80000400U, 0x80001000U, 0x80010000U, 0U}) {
     ports.write(0xcf8, 4, address);
     EXPECT_EQ(ports.read(0xcf8, 4), address);
     EXPECT_EQ(ports.read(0xcfc, 4), 0xffffffffU);

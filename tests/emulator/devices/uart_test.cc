@@ -88,6 +88,20 @@ TEST_F(UartTest, PollingShowsAReader) {
   EXPECT_FALSE(uart.ready());
 }
 
+TEST_F(UartTest, PollingFromATimerShowsASlowReader) {
+  out(kFifo, 0x01);
+  in(kLineStatus);
+  in(kLineStatus);
+  EXPECT_FALSE(uart.ready());
+  time.pass(Uart::kSettlingTime);
+  EXPECT_FALSE(uart.ready());
+  in(kLineStatus);
+  EXPECT_TRUE(uart.ready());
+  EXPECT_EQ(uart.capacity(), Uart::kKeysPerTick);
+  out(kData, 'x');
+  EXPECT_FALSE(uart.ready());
+}
+
 TEST_F(UartTest, DroppingRequestToSendHoldsInputBack) {
   open();
   out(kModemControl, 0x09);

@@ -45,6 +45,17 @@ TEST_F(GateTest, RamLiesOnBothSidesOfTheHole) {
   EXPECT_EQ(*gate.direct(Physical(4 * kGiB), Access::kFetch), std::byte{0x88});
 }
 
+TEST_F(GateTest, RomIsReadAndRunButNeverWritten) {
+  const Bytes rom(cpu::kPageSize, std::byte{0x12});
+  const Physical first(4 * kGiB - rom.size());
+  gate.map_rom(first, rom);
+  write(first, 0);
+  EXPECT_EQ(read(first - 2), 0x1212ffffU);
+  EXPECT_EQ(read(first + (rom.size() - 2)), 0x00001212U);
+  EXPECT_EQ(gate.direct(first, Access::kFetch), rom.data());
+  EXPECT_EQ(gate.direct(first, Access::kWrite), nullptr);
+}
+
 TEST_F(GateTest, IntrospectionIsBoundedAndUnseen) {
   watch_frame(Watch::kReadsAndWrites, {.allow = [](const MemoryAccess&) {
                 ADD_FAILURE();

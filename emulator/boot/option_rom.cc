@@ -5,7 +5,7 @@
 
 #include "emulator/devices/wiring.h"
 
-// Real-mode code, which is only data to the host. It runs from shadow RAM, so it may write itself.
+// Real-mode code, which is only data to the host.
 asm(R"(
   .pushsection .rodata
   .code16
@@ -28,12 +28,11 @@ sva_option_rom:
 
 .Lname:         .asciz "sva-emu"
 .Lwrap_on:      .ascii "\033[?7h"
-.Lbios_video:   .long 0
-.Lbios_keys:    .long 0
-.Lkey_checks:   .byte 0
-  .set .Lvideo_vector, .Lbios_video - .Lrom
-  .set .Lkeys_vector, .Lbios_keys - .Lrom
-  .set .Lcheck_count, .Lkey_checks - .Lrom
+
+  # Variables lie past the checksummed bytes, in the 2 KiB of shadow RAM that each ROM is given.
+  .set .Lvideo_vector, 512
+  .set .Lkeys_vector, 516
+  .set .Lcheck_count, 520
 
 .Lboot:
   movw $0x520, %dx

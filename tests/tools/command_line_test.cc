@@ -45,7 +45,7 @@ TEST_F(Running, BadUsageGetsOneSentenceAndNoLog) {
   expect_refusal(hello + "--policy mmu,nonsense", "'nonsense'; the choices are mmu");
   expect_refusal(hello + "--log --audit", "--log: a file name is needed");
   expect_refusal(hello + "--log= x.db", "--log: a file name is needed, not ''");
-  expect_refusal(hello + "--burst", "unknown option --burst; the choices are");
+  expect_refusal(hello + "--frobnicate", "unknown option --frobnicate; the choices are");
   expect_refusal(hello + "--log text", "text is not an sva-emu log");
   EXPECT_EQ(read("text"), "not a kernel\n");
   EXPECT_FALSE(fs::exists(folder_ / "sva-emu.db"));

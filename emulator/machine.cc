@@ -362,6 +362,10 @@ void Machine::every(cpu::Steps interval, std::function<void()> due) {
   parts_->lower_limit(periodic.next);
 }
 
+Sections& Machine::sections() {
+  return parts_->sections_;
+}
+
 void Machine::add_section(std::string name, std::function<void(cpu::StateVisitor&)> visit) {
   parts_->sections_.add("added/" + std::move(name), Sections::Role::kExtra, std::move(visit));
 }

@@ -23,6 +23,7 @@
 #include "emulator/memory/gate.h"
 #include "emulator/outcome.h"
 #include "emulator/seed.h"
+#include "emulator/state/sections.h"
 
 namespace emulator {
 
@@ -99,6 +100,7 @@ class Machine {
 
   // The rest is for use between steps only.
 
+  Sections& sections();
   // Adds state of an upper room to `save` and `load`, under a unique name. Digests leave it out.
   void add_section(std::string name, std::function<void(cpu::StateVisitor&)> visit);
   std::vector<std::byte> save();

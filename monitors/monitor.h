@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -29,6 +30,8 @@ struct MonitorOptions {
   std::vector<sva::PolicyDefinition> policies = {};
   // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
   std::span<const std::byte> probe_bitcode = {};
+  // Kernels and modules, for guests that do not describe themselves. A bad one is an InputError.
+  std::vector<std::filesystem::path> symbol_files = {};
   bool audit = false;  // log violations and deny nothing
   bool stop_on_violation = false;
 };

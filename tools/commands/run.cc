@@ -3,12 +3,11 @@
 
 #include <cstdint>
 #include <limits>
-#include <utility>
 
 #include "emulator/input/host_console.h"
-#include "emulator/input_error.h"
 #include "policies/registry.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/machine_options.h"
 #include "tools/commands/option_parser.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
@@ -33,61 +32,9 @@ Exit status: 0 powered off, 1 powered off with violations, 2 bad usage or input,
 3 the guest did not finish, 4 the emulator failed. The highest that applies wins.)";
 }
 
-void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine) {
-  using Text = const std::string&;
-  cpu::ProcessorOptions& processors = machine.processors;
-  parser.path_option("--guest", "A disk image or ISO, to boot by firmware", machine.guest);
-  parser.path_option("--kernel", "A Linux bzImage, or a PVH or Multiboot ELF", machine.kernel);
-  parser.path_option("--initrd", "Its initial RAM disk", machine.initrd);
-  parser.option("--append", "TEXT", fmt::format("Its command line (default {})", kDefaultAppend),
-                [&](Text text) { machine.command_line = text; });
-  parser.option("--memory", "SIZE", "RAM, such as 512M (default 1G)",
-                [&](Text text) { machine.memory_bytes = parse_memory(text); });
-  parser.option("--cpus", "N", fmt::format("1 to {} (default 1)", cpu::kMaxCpus),
-                [&](Text text) { processors.count = parse_whole_number(text, 1, cpu::kMaxCpus); });
-  parser.option("--cpu", "MODEL",
-                fmt::format("{} (default {})", join(cpu::model_names(), ", "), cpu::kDefaultModel),
-                [&](Text text) { processors.model = parse_cpu_model(text); });
-  parser.option("--engine", "NAME", "jit (default), interp, or lockstep to check one by the other",
-                [&](Text text) { processors.engine.engine = parse_engine(text); });
-}
-
-void add_disk_options(OptionParser& parser, emulator::MachineOptions& machine) {
-  parser.repeated_path_option("--disk", "A further image, as a virtio disk; may be repeated",
-                              machine.disks);
-  emulator::DiskOptions& disks = machine.disk_options;
-  parser.flag("--write-through", "Let the guest change raw images, instead of an overlay",
-              disks.write_through);
-  parser.flag("--allow-outside-backing", "Allow backing files outside an image's own folder",
-              disks.allow_outside_backing);
-  disks.on_failure = say;
-  disks.on_progress = [last_tenth = -1](const emulator::UnpackProgress& progress) mutable {
-    if (std::exchange(last_tenth, progress.percent / 10) != progress.percent / 10) {
-      say(fmt::format("unpacking {}: {}%", progress.source.string(), progress.percent));
-    }
-  };
-}
-
-void refuse_idle_options(const OptionParser& parser) {
-  using emulator::InputError;
-  if (!parser.given("--guest") && !parser.given("--kernel")) {
-    throw InputError("name a guest with --guest or --kernel, or try `sva-emu demo` or --help");
-  }
-  for (const char* name : {"--kernel", "--initrd", "--append"}) {
-    if (parser.given("--guest") && parser.given(name)) {
-      throw InputError(fmt::format(
-          "--guest cannot be combined with {}, because the image's own loader starts its kernel",
-          name));
-    }
-  }
-  for (const char* name : {"--write-through", "--allow-outside-backing"}) {
-    if (parser.given(name) && !parser.given("--guest") && !parser.given("--disk")) {
-      throw InputError(fmt::format("{} needs an image from --guest or --disk", name));
-    }
-  }
-}
-
 void add_run_options(OptionParser& parser, RunSettings& settings) {
+  parser.repeated_path_option("--symbols", "A kernel or module file with symbols; may be repeated",
+                              settings.symbols);
   parser.flag("--audit", "Log violations and deny nothing", settings.audit);
   parser.flag("--stop-on-violation", "End the run at the first violation",
               settings.stop_on_violation);
@@ -111,7 +58,6 @@ ExitStatus run_command(const Invocation& invocation) {
   bool version = false;
   OptionParser parser("sva-emu", "Runs an x86-64 guest under security policies.", footer());
   add_machine_options(parser, settings.machine);
-  add_disk_options(parser, settings.machine);
   parser.repeated_option("--policy", "LIST",
                          fmt::format("Names or none, with commas or repeated (default {})",
                                      names_of(default_policies())),
@@ -124,7 +70,7 @@ ExitStatus run_command(const Invocation& invocation) {
     return ExitStatus::kClean;
   }
   settings.policies = policy_lists.empty() ? default_policies() : parse_policies(policy_lists);
-  refuse_idle_options(parser);
+  check_machine_options(parser);
 
   GuestRun guest(settings);
   emulator::HostConsoleOptions console_options;

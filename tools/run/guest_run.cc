@@ -35,6 +35,7 @@ emulator::store::RunStart start_of(const RunSettings& settings) {
 
 monitors::MonitorOptions monitor_options(const RunSettings& settings) {
   monitors::MonitorOptions options = {.probe_bitcode = policies::probe_bitcode(),
+                                      .symbol_files = settings.symbols,
                                       .audit = settings.audit,
                                       .stop_on_violation = settings.stop_on_violation};
   for (const PolicyChoice& choice : settings.policies) {

@@ -31,6 +31,7 @@ struct RunSettings {
   emulator::MachineOptions machine = {.command_line = std::string(kDefaultAppend)};
   std::optional<std::uint64_t> seed = std::nullopt;  // in place of the machine's
   std::vector<PolicyChoice> policies = {};
+  std::vector<std::filesystem::path> symbols = {};
   bool audit = false;
   bool stop_on_violation = false;
   std::optional<Seconds> timeout = std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "cpu-model/bochs/bochs_cpu.h"
 #include "cpu/cpuid.h"
@@ -22,10 +23,20 @@ constexpr std::array kModels = {
     Model{"skylake", corei7_skylake_x, "mwait xsavec xsaves avx512 avx512dq avx512cd avx512bw"},
 };
 
+constexpr std::uint32_t kFeatureLeaf = 0x01;
 constexpr std::uint32_t kPowerManagementLeaf = 0x06;
 constexpr std::uint32_t kPerformanceCounterLeaf = 0x0a;
 constexpr std::uint32_t kTscLeaf = 0x15;
 constexpr std::uint32_t kFrequencyLeaf = 0x16;
+constexpr std::uint32_t kHypervisorLeaf = 0x4000'0000;
+constexpr std::uint32_t kHypervisorTimingLeaf = 0x4000'0010;
+constexpr std::uint32_t kLastHypervisorLeaf = 0x4fff'ffff;
+
+cpuid_function_t hypervisor_leaf() {
+  constexpr auto kName =
+      std::bit_cast<std::array<std::uint32_t, 3>>(std::array<char, 12>{"sva-emu"});
+  return {kHypervisorTimingLeaf, kName[0], kName[1], kName[2]};
+}
 
 }  // namespace
 
@@ -34,11 +45,16 @@ std::span<const Model> models() {
 }
 
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
+  constexpr std::uint32_t kHypervisorPresent = 1U << 31;
   constexpr std::uint32_t kAlwaysRunningApicTimer = 1U << 2;
   constexpr std::uint32_t kMegahertz = 1000;
   switch (leaf_number) {
     case 0:
       leaf.eax = std::max(leaf.eax, kFrequencyLeaf);
+      break;
+    // Only under a hypervisor does FreeBSD keep its screen in text mode.
+    case kFeatureLeaf:
+      leaf.ecx |= kHypervisorPresent;
       break;
     // Bochs advertises thermal control and performance counters, but has neither.
     case kPowerManagementLeaf:
@@ -54,6 +70,17 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
       break;
     case kFrequencyLeaf:
       leaf = {kMegahertz, kMegahertz, kMegahertz, 0};
+      break;
+    case kHypervisorLeaf:
+      leaf = hypervisor_leaf();
+      break;
+    // The TSC and the APIC's bus, in kilohertz.
+    case kHypervisorTimingLeaf:
+      leaf = {kMegahertz * 1000, kMegahertz * 1000, 0, 0};
+      break;
+    case kHypervisorLeaf + 1 ... kHypervisorTimingLeaf - 1:
+    case kHypervisorTimingLeaf + 1 ... kLastHypervisorLeaf:
+      leaf = {};
       break;
     default:
       break;

@@ -1,6 +1,7 @@
 #include "cpu-model/processors.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/jit/jit.h"
@@ -47,6 +48,31 @@ Registers Processors::registers(CpuIndex cpu) const {
   return core_->cpus()[cpu]->registers();
 }
 
+OtherRegisters Processors::other_registers(CpuIndex cpu) const {
+  const Cpu& from = *core_->cpus()[cpu];
+  const i387_t& x87 = from.the_i387;
+  OtherRegisters all = {};
+  for (std::size_t n = 0; n < all.selectors.size(); ++n) {
+    all.selectors[n] = from.sregs[n].selector.value;
+  }
+  all.code_bits = from.mode.is_64_bit() ? 64 : from.mode.is_32_bit() ? 32 : 16;
+  for (std::size_t n = 0; n < all.x87.size(); ++n) {
+    std::memcpy(all.x87[n].data(), &x87.st_space[(x87.tos + n) % 8], all.x87[n].size());
+  }
+  all.x87_control = x87.get_control_word();
+  all.x87_status = x87.get_status_word();
+  all.x87_tags = x87.get_tag_word();
+  all.x87_opcode = x87.foo;
+  all.x87_instruction = x87.fip;
+  all.x87_operand = x87.fdp;
+  for (std::size_t n = 0; n < all.vectors.size(); ++n) {
+    std::memcpy(all.vectors[n].data(), &from.vmm[n], all.vectors[n].size());
+  }
+  all.mxcsr = from.mxcsr.mxcsr;
+  all.asleep = from.activity_state != BX_CPU_C::BX_ACTIVITY_STATE_ACTIVE;
+  return all;
+}
+
 bool Processors::halted_for_good() const {
   return std::ranges::all_of(core_->cpus(), [](const auto& cpu) {
     // A halted VMX guest may still be woken by its hypervisor's interrupts.
@@ -79,13 +105,16 @@ void Processors::revoke_direct_access(Physical first, std::uint64_t size) {
 }
 
 ProbeId Processors::add_probe(const InstructionProbe& probe) {
-  core_->code().clear();
+  core_->code().clear_for(probe.filter.address);
   return core_->probes().add(probe);
 }
 
 void Processors::remove_probe(ProbeId probe) {
-  core_->code().clear();
-  core_->probes().remove(probe);
+  core_->code().clear_for(core_->probes().remove(probe).address);
+}
+
+void Processors::observe_steps(StepObserver* observer) {
+  core_->observe_steps(observer);
 }
 
 void Processors::add_probe_bitcode(std::span<const std::byte> bitcode) {

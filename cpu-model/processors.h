@@ -46,6 +46,25 @@ struct Registers {
   bool in_vmx_guest;
 };
 
+// What only a debugger asks for.
+struct OtherRegisters {
+  std::array<std::uint16_t, 6> selectors;        // ES, CS, SS, DS, FS, GS
+  unsigned code_bits;                            // 16, 32 or 64
+  std::array<std::array<std::byte, 10>, 8> x87;  // from the top of the stack
+  std::uint16_t x87_control, x87_status, x87_tags, x87_opcode;
+  std::uint64_t x87_instruction, x87_operand;
+  std::array<std::array<std::byte, 32>, 16> vectors;
+  std::uint32_t mxcsr;
+  bool asleep;  // halted, or never started
+};
+
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  // The running CPU has taken any interrupt, and is about to fetch an instruction.
+  virtual void before_instruction() = 0;
+};
+
 // Where direct boot starts CPU 0: flat 32-bit protected mode, paging and interrupts off.
 struct EntryState {
   Physical entry;
@@ -89,6 +108,7 @@ class Processors {
   unsigned count() const;
   CpuIndex running() const;
   Registers registers(CpuIndex cpu) const;
+  OtherRegisters other_registers(CpuIndex cpu) const;
   // Every CPU is halted with interrupts off, or was never started.
   bool halted_for_good() const;
 
@@ -102,9 +122,12 @@ class Processors {
   void revoke_direct_access(Physical first, std::uint64_t size);
 
   // Both are safe from the bus and from probes, and hold from the next instruction. Each throws
-  // away all compiled code, so they are for rare events.
+  // away the compiled code that its filter's address, if any, could match: they are for rare
+  // events.
   ProbeId add_probe(const InstructionProbe& probe);
   void remove_probe(ProbeId probe);
+  // While one is set, every step is interpreted alone. Safe from the bus, probes and the observer.
+  void observe_steps(StepObserver* observer);
   // The bytes must outlive this object.
   void add_probe_bitcode(std::span<const std::byte> bitcode);
 

@@ -111,6 +111,17 @@ void CodeCache::clear() {
   instructions_ = 0;
 }
 
+void CodeCache::clear_for(std::optional<Virtual> address) {
+  if (!address) return clear();
+  std::vector<Block*> stale;
+  for (const auto& [key, block] : blocks_) {
+    if (address->page_offset() - block->address.page_offset() < block->size) {
+      stale.push_back(block.get());
+    }
+  }
+  for (Block* block : stale) retire(*block);
+}
+
 void CodeCache::collect_garbage() {
   if (instructions_ > kMostInstructions) clear();
   retired_.clear();

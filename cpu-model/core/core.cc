@@ -82,7 +82,11 @@ Processors::Stop Core::run(Steps limit) {
     cpu.deadline =
         cpu.icount + std::min(std::min(limit_, turn_ends_at_) - position(), kLongestDispatch);
     dispatching_ = true;
-    dispatch(cpu, jit_.get());
+    if (observer_ != nullptr) {
+      dispatch_observed(cpu, *observer_);
+    } else {
+      dispatch(cpu, jit_.get());
+    }
     dispatching_ = false;
   }
   return Processors::Stop::kAtLimit;
@@ -121,6 +125,11 @@ void Core::yield_turn() {
   if (cpus_.size() == 1) return;
   turn_ends_at_ = position() + 1;
   stop_by(turn_ends_at_);
+}
+
+void Core::observe_steps(StepObserver* observer) {
+  observer_ = observer;
+  stop_by(position() + 1);
 }
 
 void Core::give_up(std::string_view reason) {

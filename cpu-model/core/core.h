@@ -31,6 +31,7 @@ class Core {
   Steps position() const { return steps_of_others_ + running().icount; }
   // Ends the running CPU's turn after this step.
   void yield_turn();
+  void observe_steps(StepObserver* observer);
   // Ends the run, and abandons the step in progress if there is one.
   void give_up(std::string_view reason);
 
@@ -69,6 +70,7 @@ class Core {
   std::vector<std::unique_ptr<Cpu>> cpus_;
   std::vector<BX_CPU_C*> bochs_cpus_;
   std::unique_ptr<Jit> jit_;
+  StepObserver* observer_ = nullptr;
 
   CpuIndex turn_ = 0;
   Steps turn_ends_at_ = 0;

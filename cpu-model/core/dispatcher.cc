@@ -69,17 +69,29 @@ bool take_events(Cpu& cpu) {
   }
 }
 
+// Bochs jumps back once it has delivered a fault or a VM exit, which counts as a step.
+void finish_faulted_step(Cpu& cpu) {
+  ++cpu.icount;
+  cpu.speculative_rsp = false;
+  cpu.exceptions_raised = 0;
+}
+
 }  // namespace
 
 void dispatch(Cpu& cpu, Jit* jit) {
-  // Bochs comes back here once it has delivered a fault or a VM exit, which counts as a step.
-  if (setjmp(BX_CPU_C::jmp_buf_env) != 0) {  // NOLINT(cert-err52-cpp)
-    ++cpu.icount;
-    cpu.speculative_rsp = false;
-    cpu.exceptions_raised = 0;
-  }
+  if (setjmp(BX_CPU_C::jmp_buf_env) != 0) finish_faulted_step(cpu);  // NOLINT(cert-err52-cpp)
   cpu.prev_rip = cpu.rip();
   run_blocks(cpu, jit);
+}
+
+void dispatch_observed(Cpu& cpu, StepObserver& observer) {
+  cpu.deadline = cpu.icount + 1;
+  if (setjmp(BX_CPU_C::jmp_buf_env) != 0) finish_faulted_step(cpu);  // NOLINT(cert-err52-cpp)
+  cpu.prev_rip = cpu.rip();
+  if (cpu.icount >= cpu.deadline || (cpu.has_event() && !take_events(cpu))) return;
+  observer.before_instruction();
+  cpu.has_event();  // the observer may have asked to end the block
+  interpret(cpu, fetch(cpu, cpu.core.code()));
 }
 
 void dispatch_nested(Cpu& cpu) {

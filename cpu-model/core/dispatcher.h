@@ -6,9 +6,12 @@
 namespace cpu {
 
 class Jit;
+class StepObserver;
 
 // Returns early if the CPU goes to sleep. With no JIT, everything is interpreted.
 void dispatch(Cpu& cpu, Jit* jit);
+// Interprets one step.
+void dispatch_observed(Cpu& cpu, StepObserver& observer);
 // Interprets up to the deadline, from inside another dispatch.
 void dispatch_nested(Cpu& cpu);
 

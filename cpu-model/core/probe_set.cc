@@ -22,8 +22,9 @@ ProbeId ProbeSet::add(const InstructionProbe& probe) {
   return probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
 }
 
-void ProbeSet::remove(ProbeId probe) {
-  probes_.erase(probe);
+ProbeFilter ProbeSet::remove(ProbeId probe) {
+  const auto removed = probes_.extract(probe);
+  return removed ? removed.mapped().filter : ProbeFilter{};
 }
 
 const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, std::uint64_t page_offset,

@@ -20,7 +20,7 @@ struct MatchingProbes {
 class ProbeSet {
  public:
   ProbeId add(const InstructionProbe& probe);
-  void remove(ProbeId probe);
+  ProbeFilter remove(ProbeId probe);
 
   // Null if there are none. The result lives, unchanged, as long as this object.
   const MatchingProbes* match(InstructionClass instruction_class, std::uint64_t page_offset,

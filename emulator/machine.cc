@@ -80,7 +80,7 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
         clock_(*this),
         random_(options.seed),
         board_(gate_, clock_, options.start_time, connections()),
-        storage_(board_, clock_, options.guest, options.disks, options.disk_options),
+        storage_(board_, clock_, options.guest, options.disks, options.disk_options, options.share),
         processors_(options.processors, *this, clock_) {
     built_ = true;
     prepare_boot(options);
@@ -182,11 +182,12 @@ Board::Connections Machine::Parts::connections() {
 
 void Machine::Parts::prepare_boot(const MachineOptions& options) {
   const unsigned cpus = options.processors.count;
-  const auto cards = static_cast<unsigned>(options.disks.size());
+  const auto cards = storage_.card_count();
   if (options.guest.empty()) {
     board_.pci().configure();
-    processors_.start_at(
-        load_kernel({options.kernel, options.initrd, options.command_line, cpus, cards}, gate_));
+    processors_.start_at(load_kernel(
+        {options.kernel, options.initrd, options.command_line, cpus, cards, options.modules},
+        gate_));
   } else {
     firmware_.emplace(FirmwareBoot{options.firmware, storage_.boot_channel(), {cpus, cards}}, gate_,
                       board_, connections().power);
@@ -314,6 +315,8 @@ Machine::Machine(const MachineOptions& options) {
 }
 
 Machine::~Machine() = default;
+
+void Machine::open_network() {}
 
 Outcome Machine::run(const RunOptions& options) {
   return parts_->run(kNoLimit, options).value();

@@ -17,9 +17,12 @@
 #include "cpu-model/clock.h"
 #include "cpu-model/processors.h"
 #include "cpu-model/state_visitor.h"
+#include "emulator/boot/boot_module.h"
 #include "emulator/disks/open_disk.h"
+#include "emulator/disks/share.h"
 #include "emulator/input/console.h"
 #include "emulator/input/journal.h"
+#include "emulator/input/network_options.h"
 #include "emulator/memory/gate.h"
 #include "emulator/outcome.h"
 #include "emulator/seed.h"
@@ -37,14 +40,20 @@ inline constexpr std::size_t kMaxDisks = 16;
 inline constexpr std::chrono::sys_seconds kSeededStartTime{std::chrono::seconds(1735689600)};
 
 struct MachineOptions {
-  std::filesystem::path kernel = {};  // Linux bzImage, PVH ELF or Multiboot ELF, told by content
-  std::filesystem::path initrd = {};  // empty for none
-  std::string command_line = {};      // passed on as it is
-  std::filesystem::path guest =
-      {};  // a disk or CD that the firmware boots, in place of those three
+  std::filesystem::path kernel = {};     // Linux bzImage, PVH ELF or Multiboot ELF, told by content
+  std::filesystem::path initrd = {};     // empty for none
+  std::string command_line = {};         // passed on as it is
+  std::vector<BootModule> modules = {};  // not for a bzImage; the initrd follows them
+  // A disk or CD that the firmware boots, in place of those four.
+  std::filesystem::path guest = {};
   std::filesystem::path firmware = "/usr/share/seabios/bios-256k.bin";
   std::vector<std::filesystem::path> disks = {};  // virtio, with either kind of boot
   DiskOptions disk_options = {};
+  // From make_share_image, or null for no such disk. A saved state holds none of it, and loads into
+  // a machine with any other image: the guest sees that one once it mounts the disk again.
+  ShareImage share = nullptr;
+  std::optional<NetworkOptions> net = std::nullopt;
+  ConsoleChoice console = ConsoleChoice::kAuto;
   std::uint64_t memory_bytes = std::uint64_t{1} << 30;
   cpu::ProcessorOptions processors = {};
   Seed seed = {};
@@ -74,6 +83,10 @@ class Machine {
   // Throws InputError for a bad option or image.
   explicit Machine(const MachineOptions& options);
   ~Machine();
+
+  // Binds the forwarded ports, if there are any, or throws InputError. The first run that is not a
+  // replay does so otherwise; a machine that only replays opens no socket.
+  void open_network();
 
   // Runs until the guest ends or is stopped. After a timeout, an interruption or a requested stop,
   // another call carries on; any other outcome is final. Exceptions from probes, watchers and the

@@ -52,15 +52,43 @@ void BootMemory::put_kernel(cpu::Physical address, ByteView bytes, std::uint64_t
 }
 
 PhysicalRange BootMemory::put_initrd(cpu::Physical limit) {
-  if (!images_.initrd) {
-    return {};
+  return images_.initrd ? put_below(limit, *images_.initrd) : PhysicalRange{};
+}
+
+std::vector<PlacedModule> BootMemory::put_modules() {
+  std::vector<PlacedModule> placed;
+  cpu::Physical limit = low_end();
+  const auto place = [&](const ImageFile& file, const std::string& arguments) {
+    if (arguments.size() >= kModuleArgumentsSize || arguments.find('\0') != std::string::npos) {
+      file.refuse(
+          fmt::format("takes at most {} bytes of arguments, and no NUL", kModuleArgumentsSize - 1));
+    }
+    const cpu::Physical text = kModuleArgumentsAddress + placed.size() * kModuleArgumentsSize;
+    put(text, text_bytes(arguments));
+    placed.insert(placed.begin(), {put_below(limit, file), text});
+    limit = placed.front().contents.first;
+  };
+  if (images_.initrd) {
+    place(*images_.initrd, "");
   }
-  const ByteView bytes = images_.initrd->bytes();
+  for (auto module = images_.modules.rbegin(); module != images_.modules.rend(); ++module) {
+    if (kernel_end_ + round_up(module->file.bytes().size(), cpu::kPageSize) > limit) {
+      module->file.refuse(
+          fmt::format("does not fit beside the kernel and the other modules in {} MiB of memory",
+                      low_end().value() >> 20));
+    }
+    place(module->file, module->arguments);
+  }
+  return placed;
+}
+
+PhysicalRange BootMemory::put_below(cpu::Physical limit, const ImageFile& file) {
+  const ByteView bytes = file.bytes();
   const std::uint64_t size = round_up(bytes.size(), cpu::kPageSize);
   const cpu::Physical end = std::min(limit, low_end()).page();
   if (kernel_end_ + size > end) {
     const std::uint64_t needed = mebibytes((kernel_end_ + size).value());
-    images_.initrd->refuse(
+    file.refuse(
         end == low_end()
             ? fmt::format("and the kernel need at least {} MiB of memory, but the guest has {} MiB",
                           needed, end.value() >> 20)

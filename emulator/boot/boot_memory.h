@@ -18,12 +18,16 @@ inline constexpr cpu::Physical kBootGdtAddress{0x6000};
 inline constexpr cpu::Physical kBootInfoAddress{0x7000};  // the protocol's own structure
 inline constexpr cpu::Physical kModuleListAddress{0x8000};
 inline constexpr cpu::Physical kMemoryMapAddress{0x9000};
+inline constexpr cpu::Physical kLoaderNameAddress{0xa000};
 inline constexpr cpu::Physical kCommandLineAddress{0x20000};
+inline constexpr cpu::Physical kModuleArgumentsAddress{0x30000};
 inline constexpr cpu::Physical kExtendedBiosDataAddress{0x9fc00};
 inline constexpr cpu::Physical kAcpiTablesAddress{0xe0000};
 inline constexpr cpu::Physical kHighMemoryAddress{0x100000};
 
 inline constexpr std::uint64_t kLongestCommandLine = 0xffff;
+inline constexpr std::uint64_t kModuleArgumentsSize = 0x1000;  // for each, with its NUL
+inline constexpr std::size_t kMostModules = 32;
 
 // An entry of the E820 map, as Linux and Multiboot lay it out.
 struct [[gnu::packed]] MemoryMapEntry {
@@ -35,9 +39,20 @@ struct [[gnu::packed]] MemoryMapEntry {
 };
 
 struct BootImages {
+  struct Module {
+    ImageFile file;
+    std::string arguments;
+  };
+
   ImageFile kernel;
   std::optional<ImageFile> initrd;
   std::string command_line;
+  std::vector<Module> modules = {};
+};
+
+struct PlacedModule {
+  PhysicalRange contents;
+  cpu::Physical arguments;
 };
 
 // Whatever does not fit throws InputError.
@@ -46,6 +61,7 @@ class BootMemory {
   BootMemory(MemoryGate& memory, const BootImages& images) : memory_(memory), images_(images) {}
 
   const ImageFile& kernel() const { return images_.kernel; }
+  bool has_modules() const { return !images_.modules.empty(); }
   std::vector<MemoryMapEntry> map() const;
   // The end of the RAM below 4 GiB.
   cpu::Physical low_end() const { return memory_.ram().ranges().front().end(); }
@@ -56,9 +72,13 @@ class BootMemory {
   void put_kernel(cpu::Physical address, ByteView bytes, std::uint64_t size);
   // As high as it fits below `limit`, once the kernel is in place. Empty if there is no initrd.
   PhysicalRange put_initrd(cpu::Physical limit);
+  // The same for the modules, with the initrd as the last.
+  std::vector<PlacedModule> put_modules();
   cpu::Physical put_command_line(std::uint64_t longest);
 
  private:
+  PhysicalRange put_below(cpu::Physical limit, const ImageFile& file);
+
   MemoryGate& memory_;
   const BootImages& images_;
   cpu::Physical kernel_end_ = kHighMemoryAddress;

@@ -1,5 +1,7 @@
 #include "emulator/boot/direct_boot.h"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -25,6 +27,13 @@ BootImages read_images(const DirectBoot& boot, std::uint64_t memory_bytes) {
   }
   BootImages images{ImageFile("kernel", boot.kernel, memory_bytes), std::nullopt,
                     boot.command_line};
+  images.kernel.unwrap_gzip(memory_bytes);
+  if (boot.modules.size() > kMostModules) {
+    throw InputError(fmt::format("a kernel takes at most {} modules", kMostModules));
+  }
+  for (const BootModule& module : boot.modules) {
+    images.modules.push_back({ImageFile("module", module.file, memory_bytes), module.arguments});
+  }
   if (!boot.initrd.empty()) {
     images.initrd.emplace("initrd", boot.initrd, memory_bytes);
   }
@@ -34,6 +43,9 @@ BootImages read_images(const DirectBoot& boot, std::uint64_t memory_bytes) {
 cpu::EntryState load_by_format(BootMemory& memory) {
   const ByteView file = memory.kernel().bytes();
   if (!ElfKernel::is_elf(file) && is_linux_image(file)) {
+    if (memory.has_modules()) {
+      memory.kernel().refuse("is a Linux bzImage, which takes an initrd but no modules");
+    }
     return load_linux(memory);
   }
   if (is_multiboot_image(file)) {
@@ -41,9 +53,6 @@ cpu::EntryState load_by_format(BootMemory& memory) {
   }
   if (ElfKernel::is_elf(file)) {
     return load_pvh(memory);
-  }
-  if (as_text(file).starts_with("\x1f\x8b")) {
-    memory.kernel().refuse("is a gzip file, not a Linux bzImage, a PVH ELF or a Multiboot kernel");
   }
   memory.kernel().refuse("is not a Linux bzImage, a PVH ELF or a Multiboot kernel");
 }

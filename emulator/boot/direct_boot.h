@@ -4,8 +4,10 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "cpu-model/processors.h"
+#include "emulator/boot/boot_module.h"
 #include "emulator/memory/gate.h"
 
 namespace emulator {
@@ -16,6 +18,7 @@ struct DirectBoot {
   std::string command_line = {};
   unsigned cpu_count = 1;
   unsigned card_count = 0;  // on the PCI bus
+  std::vector<BootModule> modules = {};
 };
 
 // RAM must be untouched. Throws InputError.

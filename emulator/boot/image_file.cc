@@ -6,7 +6,9 @@
 #include <cstdio>
 #include <memory>
 #include <system_error>
+#include <utility>
 
+#include "emulator/disks/decoder.h"
 #include "emulator/input_error.h"
 
 namespace emulator {
@@ -23,12 +25,6 @@ ImageFile::ImageFile(std::string_view role, const std::filesystem::path& path,
     }
     refuse("cannot be read: " + std::generic_category().message(errno));
   };
-  const auto check_size = [&](std::uint64_t size) {
-    if (size > memory_bytes) {
-      refuse(fmt::format("is too large for the {} MiB of guest memory that it can be loaded into",
-                         memory_bytes >> 20));
-    }
-  };
 
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              std::fclose);
@@ -37,7 +33,7 @@ ImageFile::ImageFile(std::string_view role, const std::filesystem::path& path,
   }
   std::error_code size_unknown;
   if (const std::uint64_t size = std::filesystem::file_size(path, size_unknown); !size_unknown) {
-    check_size(size);
+    check_size(size, memory_bytes);
     bytes_.reserve(size);
   }
   Bytes chunk(std::size_t{1} << 16);
@@ -46,11 +42,38 @@ ImageFile::ImageFile(std::string_view role, const std::filesystem::path& path,
     if (std::ferror(file.get()) != 0) {
       refuse_for_errno();
     }
-    check_size(bytes_.size() + size);
+    check_size(bytes_.size() + size, memory_bytes);
     append(bytes_, ByteView(chunk).first(size));
   }
   if (bytes_.empty()) {
     refuse("is empty");
+  }
+}
+
+void ImageFile::unwrap_gzip(std::uint64_t memory_bytes) {
+  if (!as_text(bytes_).starts_with("\x1f\x8b")) {
+    return;
+  }
+  const Bytes packed = std::exchange(bytes_, {});
+  const auto decoder = Decoder::make(Decoder::Codec::kGzip);
+  ByteView input = packed;
+  Bytes chunk(std::size_t{1} << 16);
+  for (auto status = Decoder::Status::kUnfinished; status != Decoder::Status::kStreamEnded;) {
+    std::span<std::byte> room = chunk;
+    status = decoder->decode(input, room);
+    const bool cut_short = status == Decoder::Status::kUnfinished && !room.empty();
+    if (cut_short || status == Decoder::Status::kDamaged) {
+      refuse("is a gzip file that is damaged or cut short");
+    }
+    append(bytes_, ByteView(chunk).first(chunk.size() - room.size()));
+    check_size(bytes_.size(), memory_bytes);
+  }
+}
+
+void ImageFile::check_size(std::uint64_t size, std::uint64_t memory_bytes) const {
+  if (size > memory_bytes) {
+    refuse(fmt::format("is too large for the {} MiB of guest memory that it can be loaded into",
+                       memory_bytes >> 20));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "emulator/boot/elf_kernel.h"
 
@@ -14,6 +15,8 @@ namespace {
 constexpr std::uint32_t kHeaderMagic = 0x1badb002;
 constexpr std::uint32_t kLoaderMagic = 0x2badb002;
 constexpr std::uint64_t kSearchedBytes = 8192;
+// Xen drops the first word of each command line as a file name, unless the loader is GRUB 2.
+constexpr std::string_view kLoaderName = "sva-emu, like GRUB 2";
 
 // The low half of the header's flags are demands. Aligned modules and a memory map are always
 // given, and a video mode is only ever a preference.
@@ -29,15 +32,17 @@ struct Addresses {
 };
 
 struct Information {
-  static constexpr std::uint32_t kMemoryCommandLineModulesAndMap = 0x4d;
+  static constexpr std::uint32_t kMemoryCommandLineModulesMapAndName = 0x24d;
 
-  std::uint32_t flags = kMemoryCommandLineModulesAndMap;
+  std::uint32_t flags = kMemoryCommandLineModulesMapAndName;
   std::uint32_t lower_kibibytes = 0, upper_kibibytes = 0;
   std::uint32_t boot_device = 0;
   std::uint32_t command_line = 0;
   std::uint32_t module_count = 0, modules = 0;
   std::array<std::uint32_t, 4> symbols = {};
   std::uint32_t map_size = 0, map = 0;
+  std::uint32_t drives_size = 0, drives = 0, configuration = 0;
+  std::uint32_t loader_name = kLoaderNameAddress.value();
 };
 
 struct Module {
@@ -114,13 +119,14 @@ cpu::EntryState load_multiboot(BootMemory& memory) {
   information.lower_kibibytes = kExtendedBiosDataAddress.value() >> 10;
   information.upper_kibibytes = (memory.low_end() - kHighMemoryAddress) >> 10;
   information.command_line = memory.put_command_line(kLongestCommandLine).value();
-  if (const PhysicalRange initrd = memory.put_initrd(memory.low_end()); initrd.size != 0) {
-    const Module module = {static_cast<std::uint32_t>(initrd.first.value()),
-                           static_cast<std::uint32_t>(initrd.end().value()), 0, 0};
-    memory.put(kModuleListAddress, bytes_of(module));
-    information.module_count = 1;
-    information.modules = kModuleListAddress.value();
+  information.modules = kModuleListAddress.value();
+  for (const auto& [contents, arguments] : memory.put_modules()) {
+    const Module module = {static_cast<std::uint32_t>(contents.first.value()),
+                           static_cast<std::uint32_t>(contents.end().value()),
+                           static_cast<std::uint32_t>(arguments.value()), 0};
+    memory.put(kModuleListAddress + information.module_count++ * sizeof module, bytes_of(module));
   }
+  memory.put(kLoaderNameAddress, text_bytes(kLoaderName));
   Bytes map;
   for (const MemoryMapEntry& entry : memory.map()) {
     append(map, bytes_of(std::uint32_t{sizeof entry}));

@@ -1,4 +1,4 @@
-// Multiboot, version 1. The initrd, if there is one, is the only module.
+// Multiboot, version 1. The initrd, if there is one, is the last module.
 #pragma once
 
 #include "cpu-model/processors.h"

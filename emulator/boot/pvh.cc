@@ -39,9 +39,9 @@ cpu::EntryState load_pvh(BootMemory& memory) {
 
   StartInformation information;
   information.command_line = memory.put_command_line(kLongestCommandLine).value();
-  if (const PhysicalRange initrd = memory.put_initrd(memory.low_end()); initrd.size != 0) {
-    memory.put(kModuleListAddress, bytes_of(Module{initrd.first.value(), initrd.size, 0, 0}));
-    information.module_count = 1;
+  for (const auto& [contents, arguments] : memory.put_modules()) {
+    const Module module = {contents.first.value(), contents.size, arguments.value(), 0};
+    memory.put(kModuleListAddress + information.module_count++ * sizeof module, bytes_of(module));
     information.modules = kModuleListAddress.value();
   }
   Bytes map;

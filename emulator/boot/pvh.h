@@ -1,4 +1,4 @@
-// Xen's PVH boot protocol, for an ELF kernel such as vmlinux. The initrd is the only module.
+// Xen's PVH boot protocol, for an ELF kernel such as vmlinux. The initrd is the last module.
 #pragma once
 
 #include "cpu-model/processors.h"

@@ -4,10 +4,13 @@
 
 #include <cstddef>
 
+#include "emulator/disks/share_disk.h"
+
 namespace emulator {
 
 Storage::Storage(Board& board, cpu::Clock& clock, const std::filesystem::path& boot_image,
-                 std::span<const std::filesystem::path> other_images, const DiskOptions& options) {
+                 std::span<const std::filesystem::path> other_images, const DiskOptions& options,
+                 const ShareImage& share) {
   if (!boot_image.empty()) {
     Disk& disk = *disks_.emplace_back(open_disk(boot_image, options));
     boot_channel_ = disk.is_iso() ? kCdChannel : kDiskChannel;
@@ -18,6 +21,10 @@ Storage::Storage(Board& board, cpu::Clock& clock, const std::filesystem::path& b
   }
   for (const std::filesystem::path& image : other_images) {
     Disk& disk = *disks_.emplace_back(open_disk(image, options));
+    cards_.emplace_back(board.pci(), kFirstCardSlot + cards_.size(), clock, disk);
+  }
+  if (share) {
+    Disk& disk = *disks_.emplace_back(std::make_unique<ShareDisk>(share));
     cards_.emplace_back(board.pci(), kFirstCardSlot + cards_.size(), clock, disk);
   }
 }

@@ -14,17 +14,20 @@
 #include "emulator/devices/ide/ide_controller.h"
 #include "emulator/devices/virtio/block.h"
 #include "emulator/disks/open_disk.h"
+#include "emulator/disks/share.h"
 #include "emulator/state/sections.h"
 
 namespace emulator {
 
 class Storage {
  public:
-  // `boot_image`, unless empty, goes on IDE, and the others in a virtio card each. Throws
-  // InputError.
+  // `boot_image`, unless empty, goes on IDE, and the others in a virtio card each. So does
+  // `share`, unless null, after them. Throws InputError.
   Storage(Board& board, cpu::Clock& clock, const std::filesystem::path& boot_image,
-          std::span<const std::filesystem::path> other_images, const DiskOptions& options);
+          std::span<const std::filesystem::path> other_images, const DiskOptions& options,
+          const ShareImage& share);
 
+  unsigned card_count() const { return cards_.size(); }
   unsigned boot_channel() const { return boot_channel_; }
   // Equal for machines whose saved states fit each other.
   std::string identity() const;

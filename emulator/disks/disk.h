@@ -28,6 +28,8 @@ class Disk {
   virtual std::uint64_t size() const = 0;
   // Whether it held an ISO 9660 volume when it was opened, and so belongs in a CD drive.
   virtual bool is_iso() const = 0;
+  // Whether the guest is told that every write will fail.
+  virtual bool is_read_only() const { return false; }
 
   // Any offset and length are safe, aligned or not. After a failure, `into` or the range that was
   // to be written may hold part of the data.

@@ -12,6 +12,9 @@
 
 namespace emulator {
 
+// Which of the guest's two consoles the host's is joined to. Logs store these numbers.
+enum class ConsoleChoice : unsigned char { kAuto = 0, kSerial = 1, kScreen = 2 };
+
 class Console {
  public:
   // No call blocks for much longer than this, so that timeouts and signals are noticed.

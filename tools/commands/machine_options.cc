@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/input_error.h"
+#include "tools/commands/machine_values.h"
 #include "tools/output.h"
 #include "tools/run/settings.h"
 #include "tools/text.h"
@@ -38,6 +39,9 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   parser.path_option("--initrd", "Its initial RAM disk", machine.initrd);
   parser.option("--append", "TEXT", fmt::format("Its command line (default {})", kDefaultAppend),
                 [&](Text text) { machine.command_line = text; });
+  parser.repeated_option("--module", "'FILE ARGS'",
+                         "A module for a Multiboot or PVH kernel; may be repeated",
+                         [&](Text text) { machine.modules.push_back(parse_module(text)); });
   parser.option("--memory", "SIZE", "RAM, such as 512M (default 1G)",
                 [&](Text text) { machine.memory_bytes = parse_memory(text); });
   parser.option("--cpus", "N", fmt::format("1 to {} (default 1)", cpu::kMaxCpus),
@@ -48,6 +52,14 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   parser.option("--engine", "NAME", "jit (default), interp, or lockstep to check one by the other",
                 [&](Text text) { processors.engine.engine = parse_engine(text); });
   add_disk_options(parser, machine);
+  parser.option("--share", "DIR",
+                fmt::format("A folder, as a read-only disk labelled {}", emulator::kShareLabel),
+                [&](Text text) { machine.share = emulator::make_share_image(text); });
+  parser.option("--net", "user[,forward=HOST:GUEST]",
+                "A network card, with TCP ports forwarded from loopback",
+                [&](Text text) { machine.net = parse_network(text); });
+  parser.option("--console", "NAME", "auto (default), serial or screen",
+                [&](Text text) { machine.console = parse_console(text); });
 }
 
 void check_machine_options(const OptionParser& parser) {
@@ -55,7 +67,7 @@ void check_machine_options(const OptionParser& parser) {
   if (!parser.given("--guest") && !parser.given("--kernel")) {
     throw InputError("name a guest with --guest or --kernel, or try `sva-emu demo` or --help");
   }
-  for (const char* name : {"--kernel", "--initrd", "--append"}) {
+  for (const char* name : {"--kernel", "--initrd", "--append", "--module"}) {
     if (parser.given("--guest") && parser.given(name)) {
       throw InputError(fmt::format(
           "--guest cannot be combined with {}, because the image's own loader starts its kernel",

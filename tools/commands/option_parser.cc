@@ -23,6 +23,16 @@ std::filesystem::path as_path(const std::string& option, const std::string& valu
   return value;
 }
 
+OptionParser::Take named(const std::string& option, const OptionParser::Take& take) {
+  return [option, take](const std::string& value) {
+    try {
+      take(value);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", option, error.what()));
+    }
+  };
+}
+
 }  // namespace
 
 OptionParser::OptionParser(const std::string& command, const std::string& description,
@@ -41,14 +51,7 @@ void OptionParser::flag(const std::string& name, const std::string& help, bool& 
 
 void OptionParser::option(const std::string& name, const std::string& value_name,
                           const std::string& help, const Take& take) {
-  const auto named_take = [name, take](const std::string& value) {
-    try {
-      take(value);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", name, error.what()));
-    }
-  };
-  app_->add_option_function<std::string>(name, named_take, help)
+  app_->add_option_function<std::string>(name, named(name, take), help)
       ->type_name(value_name)
       ->take_last();
 }
@@ -74,6 +77,16 @@ void OptionParser::repeated_path_option(const std::string& name, const std::stri
 void OptionParser::repeated_option(const std::string& name, const std::string& value_name,
                                    const std::string& help, std::vector<std::string>& values) {
   app_->add_option(name, values, help)->type_name(value_name)->allow_extra_args(false);
+}
+
+void OptionParser::repeated_option(const std::string& name, const std::string& value_name,
+                                   const std::string& help, const Take& take) {
+  const auto take_all = [take = named(name, take)](const std::vector<std::string>& values) {
+    std::ranges::for_each(values, take);
+  };
+  app_->add_option_function<std::vector<std::string>>(name, take_all, help)
+      ->type_name(value_name)
+      ->allow_extra_args(false);
 }
 
 void OptionParser::operands(const std::string& name, const std::string& help,

@@ -30,6 +30,8 @@ class OptionParser {
   void path_option(const std::string& name, const std::string& help, std::filesystem::path& path);
   void repeated_option(const std::string& name, const std::string& value_name,
                        const std::string& help, std::vector<std::string>& values);
+  void repeated_option(const std::string& name, const std::string& value_name,
+                       const std::string& help, const Take& take);
   void repeated_path_option(const std::string& name, const std::string& help,
                             std::vector<std::filesystem::path>& paths);
   void operands(const std::string& name, const std::string& help, std::vector<std::string>& values);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint32_t kHasLargestSegment = 1U << 1;
 constexpr std::uint32_t kHasMostSegments = 1U << 2;
+constexpr std::uint32_t kReadOnly = 1U << 5;
 constexpr std::uint32_t kHasFlush = 1U << 9;
 
 enum Type : std::uint8_t { kRead = 0, kWrite = 1, kFlush = 4, kGetSerial = 8 };
@@ -36,7 +37,8 @@ VirtioTransport::Description describe(const Disk& disk) {
   return {.pci_device = 0x1001,
           .pci_class = 0x010000,
           .virtio_type = 2,
-          .features = kHasLargestSegment | kHasMostSegments | kHasFlush,
+          .features = kHasLargestSegment | kHasMostSegments | kHasFlush |
+                      (disk.is_read_only() ? kReadOnly : 0),
           .queues = 1,
           .configuration = Bytes(bytes.begin(), bytes.end())};
 }

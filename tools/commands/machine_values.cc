@@ -1,0 +1,73 @@
+#include "tools/commands/machine_values.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "emulator/input_error.h"
+#include "tools/run/settings.h"
+#include "tools/text.h"
+
+namespace tools {
+namespace {
+
+using emulator::InputError;
+
+emulator::PortForward parse_forward(std::string_view text) {
+  constexpr std::string_view kKey = "forward=";
+  const std::vector<std::string> ports =
+      split(text.substr(std::min(kKey.size(), text.size())), ':');
+  if (!text.starts_with(kKey) || ports.size() != 2) {
+    throw InputError(fmt::format("'{}' is not forward=HOST:GUEST, such as forward=2222:22", text));
+  }
+  const auto port = [](std::string_view digits) {
+    return static_cast<std::uint16_t>(parse_whole_number(trim(digits), 1, 65535));
+  };
+  return {.host = port(ports[0]), .guest = port(ports[1])};
+}
+
+}  // namespace
+
+emulator::BootModule parse_module(std::string_view text, const std::filesystem::path& folder) {
+  text = trim(text);
+  if (text.empty()) throw InputError("a module needs a file's name");
+  const auto split_at = [&](std::size_t end) {
+    return emulator::BootModule{folder / text.substr(0, end),
+                                std::string(trim(text.substr(std::min(end, text.size()))))};
+  };
+  for (std::size_t end = 0; end != std::string_view::npos;) {
+    end = text.find(' ', end + 1);
+    std::error_code missing;
+    if (std::filesystem::is_regular_file(split_at(end).file, missing)) return split_at(end);
+  }
+  return split_at(text.find(' '));
+}
+
+emulator::NetworkOptions parse_network(std::string_view text) {
+  const std::vector<std::string> parts = split(text, ',');
+  if (parts.empty() || trim(parts.front()) != "user") {
+    throw InputError(fmt::format("'{}' is not user[,forward=HOST:GUEST]...", text));
+  }
+  emulator::NetworkOptions network;
+  for (const std::string& part : std::span(parts).subspan(1)) {
+    const emulator::PortForward forward = parse_forward(trim(part));
+    if (std::ranges::count(network.forwards, forward.host, &emulator::PortForward::host) != 0) {
+      throw InputError(fmt::format("the host's port {} is forwarded twice", forward.host));
+    }
+    network.forwards.push_back(forward);
+  }
+  return network;
+}
+
+emulator::ConsoleChoice parse_console(std::string_view text) {
+  if (text == "auto") return emulator::ConsoleChoice::kAuto;
+  if (text == "serial") return emulator::ConsoleChoice::kSerial;
+  if (text == "screen") return emulator::ConsoleChoice::kScreen;
+  throw InputError(fmt::format("'{}' is not auto, serial or screen", text));
+}
+
+}  // namespace tools

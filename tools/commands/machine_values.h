@@ -1,0 +1,17 @@
+// Reads the values that the command line and test cases spell alike. Each throws InputError.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "emulator/machine.h"
+
+namespace tools {
+
+// "FILE ARGUMENTS", where a relative FILE lies in `folder`. Its name may have spaces.
+emulator::BootModule parse_module(std::string_view text, const std::filesystem::path& folder = {});
+// "user", then any number of ",forward=HOST:GUEST".
+emulator::NetworkOptions parse_network(std::string_view text);
+emulator::ConsoleChoice parse_console(std::string_view text);
+
+}  // namespace tools

@@ -10,10 +10,14 @@
 #include "cpu-model/check.h"
 #include "emulator/boot/direct_boot.h"
 #include "emulator/boot/firmware.h"
+#include "emulator/console/console_switch.h"
 #include "emulator/devices/board.h"
 #include "emulator/devices/storage.h"
+#include "emulator/devices/virtio/entropy.h"
+#include "emulator/devices/virtio/net.h"
 #include "emulator/input/host_watch.h"
 #include "emulator/input/input_feed.h"
+#include "emulator/input/user_network.h"
 #include "emulator/input_error.h"
 #include "emulator/random_stream.h"
 #include "emulator/state/sections.h"
@@ -81,8 +85,12 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
         random_(options.seed),
         board_(gate_, clock_, options.start_time, connections()),
         storage_(board_, clock_, options.guest, options.disks, options.disk_options, options.share),
-        processors_(options.processors, *this, clock_) {
+        processors_(options.processors, *this, clock_),
+        consoles_(options.console, clock_, board_.serial(), board_.screen(),
+                  [this](std::string_view text) { send_output(text); }),
+        network_options_(options.net) {
     built_ = true;
+    add_cards();
     prepare_boot(options);
     add_sections(options);
   }
@@ -140,9 +148,12 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   };
 
   Board::Connections connections();
+  void add_cards();
+  void open_network();
   void prepare_boot(const MachineOptions& options);
   void add_sections(const MachineOptions& options);
-  void send_output(char byte);
+  void send_serial(char byte);
+  void send_output(std::string_view output);
   void end(Outcome outcome);
 
   std::optional<Outcome> run(cpu::Steps pause_at, const RunOptions& options);
@@ -159,7 +170,15 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   Storage storage_;
   std::optional<Firmware> firmware_;
   cpu::Processors processors_;
+  ConsoleSwitch consoles_;
+  std::optional<VirtioNet> network_card_;
+  std::optional<VirtioEntropy> entropy_;
+  unsigned card_count_ = 0;
   Sections sections_;
+
+  std::optional<NetworkOptions> network_options_;
+  std::optional<UserNetwork> network_;
+  bool replaying_ = false;
 
   Console* console_ = nullptr;  // of the run in progress
   // Lists, so that a callback may add another.
@@ -175,14 +194,33 @@ Board::Connections Machine::Parts::connections() {
       .pic_output = [this](bool raised) { processors_.set_interrupt_line(raised); },
       .deliver =
           [this](const cpu::InterruptMessage& message) { return processors_.deliver(message); },
-      .serial_output = [this](char byte) { send_output(byte); },
+      .serial_output = [this](char byte) { send_serial(byte); },
       .power = [this](Outcome outcome) { end(std::move(outcome)); },
   };
 }
 
+void Machine::Parts::add_cards() {
+  card_count_ = storage_.card_count();
+  if (network_options_) {
+    network_card_.emplace(board_.pci(), kFirstCardSlot + card_count_++, clock_,
+                          [this](ByteView frame) {
+                            if (network_ && !replaying_) {
+                              network_->send(frame);
+                            }
+                          });
+  }
+  entropy_.emplace(board_.pci(), kFirstCardSlot + card_count_++, clock_, random_);
+}
+
+void Machine::Parts::open_network() {
+  if (network_options_ && !network_) {
+    network_.emplace(*network_options_);
+  }
+}
+
 void Machine::Parts::prepare_boot(const MachineOptions& options) {
   const unsigned cpus = options.processors.count;
-  const auto cards = storage_.card_count();
+  const auto cards = card_count_;
   if (options.guest.empty()) {
     board_.pci().configure();
     processors_.start_at(load_kernel(
@@ -206,6 +244,7 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   add_identity("number of CPUs", std::to_string(options.processors.count));
   add_identity("CPU model", options.processors.model);
   add_identity("firmware", firmware_ ? firmware_->identity() : "");
+  add_identity("network", network_card_ ? "user" : "");
   add_identity("set of disks", storage_.identity());
   sections_.add_component("ram", ram_);
   sections_.add_component("processors", processors_);
@@ -213,6 +252,12 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   sections_.add_component("random", random_);
   board_.add_sections(sections_);
   storage_.add_sections(sections_);
+  if (network_card_) {
+    sections_.add_component("virtio-net", *network_card_);
+  }
+  sections_.add_component("virtio-rng", *entropy_);
+  sections_.add("consoles", Sections::Role::kExtra,
+                [this](cpu::StateVisitor& visitor) { consoles_.visit(visitor); });
   if (firmware_) {
     firmware_->add_sections(sections_);
   }
@@ -220,8 +265,16 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
                 [this](cpu::StateVisitor& visitor) { visit_ending(visitor, ending_); });
 }
 
-void Machine::Parts::send_output(char byte) {
-  const std::string_view output(&byte, 1);
+void Machine::Parts::send_serial(char byte) {
+  constexpr std::uint64_t kProtectedMode = 1;
+  if (firmware_ && (processors_.registers(processors_.running()).cr0 & kProtectedMode) == 0) {
+    consoles_.firmware_byte(byte);
+  } else {
+    consoles_.serial_byte(byte);
+  }
+}
+
+void Machine::Parts::send_output(std::string_view output) {
   if (console_ != nullptr) {
     console_->write(output);
   }
@@ -239,16 +292,24 @@ void Machine::Parts::end(Outcome outcome) {
 
 std::optional<Outcome> Machine::Parts::run(cpu::Steps pause_at, const RunOptions& options) {
   std::unique_ptr<InputFeed> feed;
-  if (options.replay != nullptr) {
-    feed = std::make_unique<ReplayFeed>(clock_, board_.serial(), options.record, *options.replay);
+  const InputDevices devices = {board_.serial(), board_.keyboard(), consoles_,
+                                network_card_ ? &*network_card_ : nullptr};
+  replaying_ = options.replay != nullptr;
+  if (replaying_) {
+    feed = std::make_unique<ReplayFeed>(clock_, devices, options.record, *options.replay);
   } else {
-    feed = std::make_unique<LiveFeed>(clock_, board_.serial(), options.record, options.console);
+    open_network();
+    feed = std::make_unique<LiveFeed>(clock_, devices, options.record, options.console,
+                                      network_ ? &*network_ : nullptr);
   }
   HostWatch host(options.console, options.timeout, options.heartbeat);
   console_ = options.console;
   outcome_.reset();
   try {
     outcome_ = run_loop(pause_at, *feed, host);
+    if (outcome_) {
+      consoles_.finish();
+    }
   } catch (...) {
     host.drain();
     throw;
@@ -261,6 +322,7 @@ std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& 
                                                 HostWatch& host) {
   while (!ending_) {
     clock_.fire_due_timers();
+    consoles_.catch_up();
     call_periodics();
     if (!stop_request_ && position() >= pause_at) {
       return std::nullopt;
@@ -282,15 +344,17 @@ std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& 
 
 void Machine::Parts::run_slice(cpu::Steps pause_at, InputFeed& feed) {
   const cpu::Steps start = position();
-  cpu::Steps limit =
-      std::min({start + kLongestSlice, pause_at, feed.limit(),
-                clock_.position_at(clock_.next_deadline().value_or(VirtualClock::kNever))});
+  cpu::Steps limit = std::min(
+      {start + kLongestSlice, pause_at, feed.limit(), clock_.position_at(feed.next_deadline())});
   for (const Periodic& periodic : periodics_) {
     limit = std::min(limit, periodic.next);
   }
   // Time is skipped only from a slice without steps, so all that is due here has been done first.
   if (processors_.run(limit) != cpu::Processors::Stop::kIdle || position() != start || ending_ ||
       stop_request_) {
+    return;
+  }
+  if (consoles_.settle()) {
     return;
   }
   if (processors_.halted_for_good()) {
@@ -316,7 +380,9 @@ Machine::Machine(const MachineOptions& options) {
 
 Machine::~Machine() = default;
 
-void Machine::open_network() {}
+void Machine::open_network() {
+  parts_->open_network();
+}
 
 Outcome Machine::run(const RunOptions& options) {
   return parts_->run(kNoLimit, options).value();

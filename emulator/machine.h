@@ -105,7 +105,8 @@ class Machine {
   cpu::Processors& processors();
   MemoryGate& memory();
 
-  // Sees the guest's console output, during the step that sends it.
+  // Sees the guest's console output, during the step that sends it, or a little later if it is
+  // on the screen.
   void observe_output(std::function<void(std::string_view)> observer);
   // Calls `due` between two steps each time the position reaches a multiple of `interval`. Unlike
   // a timer this is no part of the machine's state, so observers may use it.

@@ -10,6 +10,8 @@ source "$(dirname "$0")/../build-support/private-apt.sh"
 
 # Not busybox-static, which runs its own bzip2 and sha256sum in place of the real ones.
 readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6)
+# For --share and --net.
+readonly drivers=('*/virtio*.ko*' '*/*failover.ko*' '*/isofs.ko*' '*/cdrom.ko*')
 kernel=$1
 mkdir -p "$2"
 folder=$(realpath "$2")
@@ -47,7 +49,8 @@ unpack() {
   for package in "$folder"/debs/*.deb; do
     case ${package##*/} in
       linux-image-*)
-        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder/root" ./boot ;;
+        dpkg-deb --fsys-tarfile "$package" |
+          tar -x -C "$folder/root" --wildcards ./boot "${drivers[@]}" ;;
       *)
         dpkg-deb --fsys-tarfile "$package" | tar -x -C "$folder/root" --exclude=./usr/share ;;
     esac

@@ -106,8 +106,13 @@ Structure dsdt(const AcpiHardware& hardware, cpu::Physical low_ram_end) {
       aml::ports(kPciAddressPort, 8),
       aml::port_window(0, kPciAddressPort - 1),
       aml::port_window(kPciAddressPort + 8, 0xffff),
+      aml::memory_window(0xa0000, 0xbffff),  // the VGA's
       aml::memory_window(low_ram_end.value(), kIoApicAddress.value() - 1),
   });
+  const Bytes keyboard =
+      isa_device("KBD_", 0x0303,
+                 aml::join({aml::ports(kKeyboardDataPort, 1), aml::ports(kKeyboardCommandPort, 1)}),
+                 kKeyboardIrq);
   const Bytes host_bridge =
       aml::device("PCI0", {
                               aml::name("_HID", aml::pnp_id(0x0a03)),
@@ -116,6 +121,7 @@ Structure dsdt(const AcpiHardware& hardware, cpu::Physical low_ram_end) {
                               interrupt_routes(hardware.card_count),
                               isa_device("COM1", 0x0501, aml::ports(kSerialPort, 8), kSerialIrq),
                               isa_device("RTC_", 0x0b00, aml::ports(kRtcPort, 2), kRtcIrq),
+                              hardware.has_screen ? keyboard : Bytes(),
                           });
   Bytes processors;
   for (unsigned cpu = 0; cpu < hardware.cpu_count; ++cpu) {
@@ -138,9 +144,11 @@ Structure facs() {
   return table;
 }
 
-Structure fadt(std::uint32_t facs_address, std::uint32_t dsdt_address) {
+Structure fadt(const AcpiHardware& hardware, std::uint32_t facs_address,
+               std::uint32_t dsdt_address) {
   // Saying that there is no keyboard controller and no VGA spares the guest its slow probes.
   constexpr std::uint16_t kLegacyDevices = 1U << 0;
+  constexpr std::uint16_t kHasKeyboardController = 1U << 1;
   constexpr std::uint16_t kNoVga = 1U << 2;
   constexpr std::uint32_t kWbinvdWorks = 1U << 0;
   constexpr std::uint32_t kHaltWorks = 1U << 2;
@@ -162,7 +170,7 @@ Structure fadt(std::uint32_t facs_address, std::uint32_t dsdt_address) {
   table.set16(96, kNoSuchIdleState);  // C2
   table.set16(98, kNoSuchIdleState);  // C3
   table.set8(108, kRtcCenturyRegister);
-  table.set16(109, kLegacyDevices | kNoVga);
+  table.set16(109, kLegacyDevices | (hardware.has_screen ? kHasKeyboardController : kNoVga));
   table.set32(112,
               kWbinvdWorks | kHaltWorks | kNoFixedButtons | kNoFixedRtcWake | kHasResetRegister);
   table.set8(116, 1);  // the reset register is a port
@@ -246,7 +254,7 @@ Bytes build_acpi_tables(cpu::Physical address, const AcpiHardware& hardware,
   };
   const std::uint32_t facs_address = place(facs());
   const std::uint32_t dsdt_address = place(dsdt(hardware, low_ram_end));
-  const std::array<std::uint32_t, 2> listed = {place(fadt(facs_address, dsdt_address)),
+  const std::array<std::uint32_t, 2> listed = {place(fadt(hardware, facs_address, dsdt_address)),
                                                place(madt(hardware))};
   const std::array<std::uint64_t, 2> listed_wide = {listed[0], listed[1]};
   const std::uint32_t rsdt_address = place(table_of(bytes_of(listed), "RSDT", 1));

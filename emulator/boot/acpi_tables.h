@@ -14,6 +14,7 @@ inline constexpr std::size_t kAcpiRootPointerSize = 36;
 struct AcpiHardware {
   unsigned cpu_count = 1;
   unsigned card_count = 0;  // PCI devices from kFirstCardSlot on, each with INTA#
+  bool has_screen = true;   // and keyboard; they exist either way, but need not be mentioned
 };
 
 // One block, RSDP first, to be placed at the page `address`. PCI devices get the space above

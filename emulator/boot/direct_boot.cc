@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "emulator/boot/acpi_tables.h"
 #include "emulator/boot/boot_memory.h"
@@ -40,13 +41,25 @@ BootImages read_images(const DirectBoot& boot, std::uint64_t memory_bytes) {
   return images;
 }
 
-cpu::EntryState load_by_format(BootMemory& memory) {
+// A kernel whose main console, the last that is named, lies elsewhere is spared the screen.
+bool uses_screen(std::string_view command_line) {
+  constexpr std::string_view kKey = "console=";
+  const std::size_t last = command_line.rfind(kKey);
+  if (last == std::string_view::npos) {
+    return true;
+  }
+  const std::string_view name = command_line.substr(last + kKey.size());
+  return name.starts_with("vga") ||
+         (name.starts_with("tty") && name.find_first_of("0123456789") == 3);
+}
+
+cpu::EntryState load_by_format(BootMemory& memory, bool has_screen) {
   const ByteView file = memory.kernel().bytes();
   if (!ElfKernel::is_elf(file) && is_linux_image(file)) {
     if (memory.has_modules()) {
       memory.kernel().refuse("is a Linux bzImage, which takes an initrd but no modules");
     }
-    return load_linux(memory);
+    return load_linux(memory, has_screen);
   }
   if (is_multiboot_image(file)) {
     return load_multiboot(memory);
@@ -82,12 +95,13 @@ void put_bios_data(BootMemory& memory) {
 cpu::EntryState load_kernel(const DirectBoot& boot, MemoryGate& memory) {
   const BootImages images = read_images(boot, memory.ram().ranges().front().size);
   BootMemory boot_memory(memory, images);
-  cpu::EntryState state = load_by_format(boot_memory);
+  cpu::EntryState state = load_by_format(boot_memory, uses_screen(boot.command_line));
 
   put_bios_data(boot_memory);
-  boot_memory.put(kAcpiTablesAddress,
-                  build_acpi_tables(kAcpiTablesAddress, {boot.cpu_count, boot.card_count},
-                                    boot_memory.low_end()));
+  boot_memory.put(kAcpiTablesAddress, build_acpi_tables(kAcpiTablesAddress,
+                                                        {boot.cpu_count, boot.card_count,
+                                                         uses_screen(boot.command_line)},
+                                                        boot_memory.low_end()));
   boot_memory.put(kBootGdtAddress, bytes_of(kGdt));
   state.gdt = kBootGdtAddress;
   state.gdt_limit = sizeof kGdt - 1;

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "emulator/devices/screen_frame.h"
+
 namespace emulator {
 namespace {
 
@@ -49,13 +51,21 @@ ByteView protected_mode_part(const ImageFile& kernel, const setup_header& header
   return kernel.bytes().subspan(start);
 }
 
+void describe_screen(screen_info& screen) {
+  screen.orig_video_mode = 3;
+  screen.orig_video_cols = ScreenFrame::kColumns;
+  screen.orig_video_lines = ScreenFrame::kRows;
+  screen.orig_video_isVGA = 1;
+  screen.orig_video_points = 16;
+}
+
 }  // namespace
 
 bool is_linux_image(ByteView file) {
   return read_at<std::uint32_t>(file, kSignatureOffset) == kSignature;
 }
 
-cpu::EntryState load_linux(BootMemory& memory) {
+cpu::EntryState load_linux(BootMemory& memory, bool has_screen) {
   boot_params parameters = {};
   setup_header& header = parameters.hdr;
   header = read_header(memory.kernel());
@@ -75,6 +85,9 @@ cpu::EntryState load_linux(BootMemory& memory) {
   header.ramdisk_size = initrd.size;
   header.cmd_line_ptr = memory.put_command_line(header.cmdline_size).value();
   header.setup_data = 0;
+  if (has_screen) {
+    describe_screen(parameters.screen_info);
+  }
   parameters.acpi_rsdp_addr = kAcpiTablesAddress.value();
   for (const MemoryMapEntry& range : memory.map()) {
     parameters.e820_table[parameters.e820_entries++] = {range.address, range.size, range.type};

@@ -8,6 +8,6 @@
 namespace emulator {
 
 bool is_linux_image(ByteView file);
-cpu::EntryState load_linux(BootMemory& memory);
+cpu::EntryState load_linux(BootMemory& memory, bool has_screen);
 
 }  // namespace emulator

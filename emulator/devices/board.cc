@@ -9,6 +9,8 @@ Board::Board(MemoryGate& memory, cpu::Clock& clock, std::chrono::sys_seconds sta
       pit_(ports_, clock, isa_line(kTimerIrq)),
       rtc_(ports_, clock, isa_line(kRtcIrq), start_time),
       serial_(ports_, kSerialPort, clock, isa_line(kSerialIrq), connections.serial_output),
+      keyboard_(ports_, isa_line(kKeyboardIrq), connections.power),
+      screen_(ports_, memory),
       acpi_(ports_, clock, isa_line(kAcpiIrq), connections.power),
       reset_(ports_, connections.power),
       pci_(ports_, memory, [this](unsigned irq, bool level) { isa_line(irq)(level); }) {
@@ -28,6 +30,8 @@ void Board::add_sections(Sections& sections) {
   sections.add_component("pit", pit_);
   sections.add_component("rtc", rtc_);
   sections.add_component("serial", serial_);
+  sections.add_component("keyboard", keyboard_);
+  sections.add_component("screen", screen_);
   sections.add_component("acpi", acpi_);
   sections.add_component("reset", reset_);
   sections.add_component("pci", pci_);

@@ -8,6 +8,7 @@
 #include "cpu-model/clock.h"
 #include "emulator/devices/acpi_power.h"
 #include "emulator/devices/io_apic.h"
+#include "emulator/devices/keyboard.h"
 #include "emulator/devices/pci_bus.h"
 #include "emulator/devices/pic.h"
 #include "emulator/devices/pit.h"
@@ -15,6 +16,7 @@
 #include "emulator/devices/reset_ports.h"
 #include "emulator/devices/rtc.h"
 #include "emulator/devices/uart.h"
+#include "emulator/devices/vga_text.h"
 #include "emulator/devices/wiring.h"
 #include "emulator/memory/gate.h"
 #include "emulator/state/sections.h"
@@ -40,6 +42,8 @@ class Board {
   Pic& pic() { return pic_; }
   IoApic& io_apic() { return io_apic_; }
   Uart& serial() { return serial_; }
+  Keyboard& keyboard() { return keyboard_; }
+  VgaText& screen() { return screen_; }
   Rtc& rtc() { return rtc_; }
   PciBus& pci() { return pci_; }
   InterruptLine isa_line(unsigned irq);
@@ -53,6 +57,8 @@ class Board {
   Pit pit_;
   Rtc rtc_;
   Uart serial_;
+  Keyboard keyboard_;
+  VgaText screen_;
   AcpiPower acpi_;
   ResetPorts reset_;
   PciBus pci_;

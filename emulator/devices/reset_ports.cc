@@ -6,8 +6,6 @@ namespace emulator {
 namespace {
 
 constexpr std::uint8_t kA20Open = 0x02;
-constexpr std::uint8_t kKeyboardIdle = 0x14;  // self-test passed, not locked, both buffers empty
-constexpr std::uint8_t kWriteOutputPort = 0xd1;
 
 }  // namespace
 
@@ -21,19 +19,6 @@ ResetPorts::ResetPorts(PortBus& ports, PowerSwitch power) : power_(std::move(pow
   ports.map(
       0x92, 1, [](unsigned) { return kA20Open; },
       [this](unsigned, std::uint8_t value) { reset_if((value & 0x01) != 0, "port 0x92"); });
-  // Commands 0xf0 to 0xff pulse the output lines whose bits are clear. Line 0 is reset.
-  ports.map(
-      0x64, 1, [](unsigned) { return kKeyboardIdle; },
-      [this](unsigned, std::uint8_t command) {
-        keyboard_command_ = command;
-        reset_if((command & 0xf1) == 0xf0, "keyboard controller");
-      });
-  ports.map(
-      0x60, 1, [](unsigned) { return std::uint8_t{0}; },
-      [this](unsigned, std::uint8_t value) {
-        const bool to_output_port = std::exchange(keyboard_command_, 0) == kWriteOutputPort;
-        reset_if(to_output_port && (value & 0x01) == 0, "keyboard controller");
-      });
 }
 
 void ResetPorts::reset_if(bool asked, const char* route) {
@@ -44,7 +29,6 @@ void ResetPorts::reset_if(bool asked, const char* route) {
 
 void ResetPorts::visit(cpu::StateVisitor& visitor) {
   visitor.field("reset_control", reset_control_);
-  visitor.field("keyboard_command", keyboard_command_);
 }
 
 }  // namespace emulator

@@ -1,5 +1,5 @@
-// The PC's three ways to reset itself: ports 0xcf9 and 0x92, and the keyboard controller, of which
-// only the reset line exists. The A20 gate is always open.
+// Two of the PC's ways to reset itself, ports 0xcf9 and 0x92; the keyboard controller has the
+// third. The A20 gate is always open.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,6 @@ class ResetPorts {
 
   PowerSwitch power_;
   std::uint8_t reset_control_ = 0;
-  std::uint8_t keyboard_command_ = 0;
 };
 
 }  // namespace emulator

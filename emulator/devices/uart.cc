@@ -91,6 +91,13 @@ bool Uart::ready() const {
   return when && *when <= clock_.now();
 }
 
+bool Uart::has_reader() const {
+  constexpr cpu::Time kLongestPollInterval{200'000'000};
+  const bool polled = registers_.polls >= kPollsWhenListening || registers_.polled_by_timer;
+  return (registers_.interrupt_enable & kOnReceive) != 0 ||
+         (polled && clock_.now() - last_poll_ < kLongestPollInterval);
+}
+
 std::size_t Uart::capacity() const {
   return registers_.polled_by_timer ? std::min(fifo_size(), kKeysPerTick) : fifo_size();
 }

@@ -33,6 +33,8 @@ class Uart {
   // From when input can be taken if the guest does nothing more; nothing if it cannot.
   std::optional<cpu::Time> ready_at() const;
   bool ready() const;
+  // Whether a driver is waiting for input, even if it cannot take any just now.
+  bool has_reader() const;
   std::size_t capacity() const;
   // Only when ready, and no more than the capacity.
   void receive(std::string_view input);

@@ -19,10 +19,13 @@ using PowerSwitch = std::function<void(Outcome)>;
 
 inline constexpr unsigned kTimerIrq = 0;
 inline constexpr unsigned kTimerIoApicPin = 2;  // other ISA interrupts keep their numbers
+inline constexpr unsigned kKeyboardIrq = 1;
 inline constexpr unsigned kSerialIrq = 4;
 inline constexpr unsigned kRtcIrq = 8;
 inline constexpr unsigned kAcpiIrq = 9;
 
+inline constexpr std::uint16_t kKeyboardDataPort = 0x60;
+inline constexpr std::uint16_t kKeyboardCommandPort = 0x64;
 inline constexpr std::uint16_t kRtcPort = 0x70;
 inline constexpr std::uint16_t kSerialPort = 0x3f8;
 inline constexpr std::uint16_t kAcpiEventPort = 0x600;

@@ -1,4 +1,4 @@
-// The far end of the guest's serial line. HostConsole and ScriptedConsole are the usual two.
+// The far end of the guest's console. HostConsole and ScriptedConsole are the usual two.
 //
 // The machine asks for input only when the guest is ready for it, at points that follow from the
 // guest's state. So a console whose answers do not depend on host timing gives a repeatable run.

@@ -17,8 +17,10 @@ namespace emulator {
 struct JournalEntry {
   // Logs store these numbers.
   enum class Kind : std::uint8_t {
-    kConsoleInput = 1,  // the bytes that were typed
+    kConsoleInput = 1,  // the bytes that were typed on the serial line
     kStop = 2,          // one byte of Outcome::Kind, then the outcome's detail
+    kKey = 3,           // one key for the keyboard, as a terminal sends it
+    kNetworkFrame = 4,  // one Ethernet frame for the guest
   };
 
   cpu::Steps position = 0;

@@ -18,7 +18,7 @@ add() {
   install -D "$from" "$tree/$1"
 }
 
-mkdir "$tree"/{dev,etc,lib64,mnt,modules,proc,root,sys,tmp}
+mkdir "$tree"/{dev,etc,lib64,mnt,modules,proc,root,share,sys,tmp}
 chmod 1777 "$tree/tmp"
 for program in busybox bzip2 sha256sum; do add "bin/$program"; done
 for library in ld-linux-x86-64.so.2 libc.so.6 libresolv.so.2 libbz2.so.1.0; do
@@ -28,6 +28,14 @@ ln -s ../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 "$tree/lib64/"
 install "$sample_text" "$tree/bin/sample-text"
 install "$here/init" "$tree/init"
 install "$here/poweroff" "$tree/bin/poweroff"
+install "$here/mount-share" "$tree/bin/mount-share"
+mkdir "$tree/lib/drivers"
+for driver in virtio{,_ring,_pci,_pci_legacy_dev,_pci_modern_dev,_blk,_net,-rng} cdrom isofs \
+  {,net_}failover; do
+  find "$packages" -name "$driver.ko" -exec cp -t "$tree/lib/drivers" {} + -o \
+    -name "$driver.ko.xz" -exec cp -t "$tree/lib/drivers" {} +
+done
+find "$tree/lib/drivers" -name '*.xz' -exec unxz {} +
 echo 'root:x:0:0:root:/root:/bin/sh' >"$tree/etc/passwd"
 echo 'root:x:0:' >"$tree/etc/group"
 find "$modules" -name '*.ko' -exec install -m 644 -t "$tree/modules" {} +

@@ -58,8 +58,12 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   parser.option("--net", "user[,forward=HOST:GUEST]",
                 "A network card, with TCP ports forwarded from loopback",
                 [&](Text text) { machine.net = parse_network(text); });
-  parser.option("--console", "NAME", "auto (default), serial or screen",
-                [&](Text text) { machine.console = parse_console(text); });
+  parser.option("--console", "NAME", "auto (default), serial or screen", [&](Text text) {
+    machine.console = parse_console(text);
+    if (machine.console == emulator::ConsoleChoice::kScreen && !parser.given("--append")) {
+      machine.command_line = kScreenAppend;
+    }
+  });
 }
 
 void check_machine_options(const OptionParser& parser) {

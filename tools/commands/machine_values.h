@@ -8,6 +8,9 @@
 
 namespace tools {
 
+// The default command line for a kernel whose console is the screen.
+inline constexpr std::string_view kScreenAppend = "console=tty0";
+
 // "FILE ARGUMENTS", where a relative FILE lies in `folder`. Its name may have spaces.
 emulator::BootModule parse_module(std::string_view text, const std::filesystem::path& folder = {});
 // "user", then any number of ",forward=HOST:GUEST".

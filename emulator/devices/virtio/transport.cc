@@ -131,7 +131,8 @@ void VirtioTransport::schedule() {
 void VirtioTransport::work() {
   timer_armed_ = false;
   for (unsigned queue = 0; queue < queues_.size(); ++queue) {
-    if ((state_.status & kNeedsReset) == 0 && queues_[queue].has_request()) {
+    if ((state_.status & kNeedsReset) == 0 && device_.has_use_for(queue) &&
+        queues_[queue].has_request()) {
       serve(queue);
       schedule();
     }

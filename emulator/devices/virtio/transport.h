@@ -21,6 +21,8 @@ namespace emulator {
 class VirtioDevice {
  public:
   virtual ~VirtioDevice() = default;
+  // While false, the queue's requests wait. The device calls `schedule` when that changes.
+  virtual bool has_use_for(unsigned /*queue*/) const { return true; }
   // False if the request is too malformed to be answered. It must bound its own work.
   virtual bool serve(unsigned queue, VirtioChain& chain) = 0;
 };
@@ -44,6 +46,8 @@ class VirtioTransport {
   VirtioTransport& operator=(const VirtioTransport&) = delete;
 
   bool driver_accepted(std::uint32_t feature) const { return (state_.features & feature) != 0; }
+  // Looks at the queues after the latency.
+  void schedule();
 
   void visit(cpu::StateVisitor& visitor);
 
@@ -60,7 +64,6 @@ class VirtioTransport {
   std::uint32_t read(unsigned offset, unsigned size);
   void write(unsigned offset, std::uint32_t value);
   void reset();
-  void schedule();
   void work();
   void serve(unsigned queue);
   void interrupt(std::uint8_t cause);

@@ -1,6 +1,7 @@
 #include "monitors/address_space.h"
 
 #include <algorithm>
+#include <array>
 
 namespace monitors {
 namespace {
@@ -105,6 +106,17 @@ bool AddressSpace::read(sva::Virtual address, std::span<std::byte> data) const {
     data = data.subspan(size);
   }
   return true;
+}
+
+std::vector<std::byte> AddressSpace::copy_while_mapped(sva::Virtual first,
+                                                       std::size_t limit) const {
+  std::vector<std::byte> copy;
+  copy.reserve(limit);
+  std::array<std::byte, sva::kPageSize> page = {};
+  while (copy.size() < limit && read(first + copy.size(), page)) {
+    copy.insert(copy.end(), page.begin(), page.end());
+  }
+  return copy;
 }
 
 std::optional<std::string> AddressSpace::read_text(sva::Virtual address, std::size_t limit) const {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cpu-model/processors.h"
 #include "sva/policy.h"
@@ -44,6 +45,9 @@ class AddressSpace {
   bool read(sva::Virtual address, std::span<std::byte> data) const;
   // Up to the first NUL, or `limit` bytes.
   std::optional<std::string> read_text(sva::Virtual address, std::size_t limit) const;
+
+  // Whole pages from `first`, up to the first that is not mapped or `limit` bytes.
+  std::vector<std::byte> copy_while_mapped(sva::Virtual first, std::size_t limit) const;
 
   template <typename T>
   std::optional<T> read(sva::Virtual address) const {

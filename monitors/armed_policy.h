@@ -4,8 +4,10 @@
 #include <functional>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "monitors/hooks.h"
+#include "monitors/monitor.h"
 #include "sva/policy.h"
 
 namespace monitors {
@@ -25,6 +27,7 @@ class ArmedPolicy final : private sva::Context {
   }
 
   void visit(sva::StateVisitor& visitor) { policy_->visit(visitor); }
+  const std::vector<UnarmedRule>& unarmed_rules() const { return unarmed_rules_; }
 
  private:
   const sva::Guest& guest() const override { return guest_; }
@@ -34,10 +37,14 @@ class ArmedPolicy final : private sva::Context {
   void add_probe(const sva::ProbeFilter& filter, ProbeFunction function, void* owner) override {
     hooks_.probe(filter, function, owner);
   }
+  void leave_unarmed(std::string_view rule, std::string_view why) override {
+    unarmed_rules_.push_back({.rule = std::string(rule), .why = std::string(why)});
+  }
   bool record(const sva::Violation& violation) override { return recorder_(violation); }
 
   const sva::Guest& guest_;
   Recorder recorder_;
+  std::vector<UnarmedRule> unarmed_rules_;
   std::unique_ptr<sva::Policy> policy_;
   Hooks hooks_;
 };

@@ -1,15 +1,24 @@
 #include "monitors/monitor.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
 #include <utility>
 
-#include "monitors/armed_policy.h"
-#include "monitors/guest_os.h"
 #include "monitors/hardware.h"
-#include "monitors/linux-guest/adapter.h"
+#include "monitors/hooks.h"
+#include "monitors/inspection.h"
+#include "monitors/policy_slot.h"
+#include "monitors/recognition.h"
 #include "monitors/violation_table.h"
 
 namespace monitors {
 namespace {
+
+constexpr std::uint32_t kLstar = 0xc000'0082;
+// A search copies megabytes, and an unknown guest may write LSTAR all the time.
+constexpr std::uint32_t kMaxSearches = 4;
 
 class PublicVisitor final : public sva::StateVisitor {
  public:
@@ -24,6 +33,12 @@ class PublicVisitor final : public sva::StateVisitor {
   cpu::StateVisitor& inner_;
 };
 
+bool is_same_kernel(const KernelFacts& one, const KernelFacts& other) {
+  return one.found_at == other.found_at && one.anchor == other.anchor &&
+         one.physical_anchor == other.physical_anchor && one.release == other.release &&
+         one.symbols.size() == other.symbols.size();
+}
+
 }  // namespace
 
 class Monitor::Implementation {
@@ -31,93 +46,178 @@ class Monitor::Implementation {
   Implementation(std::unique_ptr<Hardware> hardware, MonitorOptions options, Sink& sink)
       : hardware_(std::move(hardware)),
         sink_(sink),
-        audit_(options.audit),
         stop_on_violation_(options.stop_on_violation),
-        violations_(*hardware_, sink, audit_ ? Action::kAudited : Action::kDenied),
-        patching_(options.policies.empty() ? Patching::kIgnore : Patching::kFollow),
-        os_(make_adapter()) {
+        files_(options.symbol_files.begin(), options.symbol_files.end()),
+        violations_(*hardware_, sink),
+        search_(*hardware_) {
     for (sva::PolicyDefinition& definition : options.policies) {
-      slots_.push_back({.definition = std::move(definition)});
+      slots_.emplace_back(std::move(definition),
+                          options.audit ? Action::kAudited : Action::kDenied);
+    }
+    for (sva::PolicyDefinition& definition : options.observers) {
+      slots_.emplace_back(std::move(definition), Action::kAudited);
     }
     if (!slots_.empty() && !options.probe_bitcode.empty()) {
       hardware_->add_probe_bitcode(options.probe_bitcode);
     }
+    adopt(nullptr);
   }
 
   Summary finish() {
     violations_.flush();
-    Summary summary = {
-        .policies = {}, .violations = violations_.total(), .stop_cause = stop_cause_};
-    for (const Slot& slot : slots_) {
-      summary.policies.push_back(
-          {.name = slot.definition.name,
-           .armed_at = slot.armed ? std::optional(booted_at_) : std::nullopt,
-           .why_not_armed = os_->has_booted() ? slot.refusal : os_->why_not_booted()});
+    Summary summary = {.kernel = kernel_ ? kernel_->description() : "",
+                       .violations = violations_.total(),
+                       .stop_cause = stop_cause_};
+    for (const SymbolFile& file : files_) {
+      if (!file.is_module() && kernel_ && std::ranges::count(kernel_->own_files(), &file) == 0) {
+        summary.warnings.push_back(fmt::format(
+            "the symbol file {} was not used: its build ID is not that of the guest's kernel",
+            file.path().string()));
+      }
+    }
+    for (const PolicySlot& slot : slots_) {
+      summary.policies.push_back(slot.status());
+      if (!has_booted()) {
+        summary.policies.back().why_not_armed = why_not_booted();
+      }
     }
     return summary;
   }
 
+  Inspection inspection() const { return {*hardware_, os_.get(), files_}; }
+
+  // What never changes comes first, so that checkpoints can share it.
   void visit(sva::StateVisitor& visitor) {
+    std::uint32_t is_known = kernel_ ? 1 : 0;
+    visitor.field("kernel known", is_known);
     if (visitor.loading()) {
-      for (Slot& slot : slots_) {
-        slot.armed.reset();
-      }
-      os_ = make_adapter();
       stop_cause_ = StopCause::kNone;
+      load_kernel(visitor, is_known != 0);
+    } else if (kernel_) {
+      kernel_->facts().visit(visitor);
     }
-    os_->visit(visitor);
-    visitor.field("booted at", booted_at_);
-    if (visitor.loading() && os_->has_booted()) {
-      arm_policies();
+    visitor.field("searches", searches_);
+    if (os_) {
+      os_->visit(visitor);
     }
-    for (const Slot& slot : slots_) {
-      if (slot.armed) {
-        slot.armed->visit(visitor);
-      }
+    if (visitor.loading()) {
+      load_policies(visitor);
+    } else {
+      save_policies(visitor);
     }
   }
 
  private:
-  struct Slot {
-    sva::PolicyDefinition definition;
-    std::unique_ptr<ArmedPolicy> armed = nullptr;
-    std::string refusal = {};
-    bool announced = false;  // loading a snapshot arms it again, but the log hears of it once
-  };
+  bool has_booted() const { return os_ && os_->has_booted(); }
 
-  std::unique_ptr<GuestOs> make_adapter() {
+  std::string why_not_booted() const {
+    if (os_) {
+      return os_->why_not_booted();
+    }
+    if (searches_ > 0 && !files_.empty()) {
+      return "the guest is not Linux, FreeBSD or Xen, or no symbol file has its build ID";
+    }
+    return searches_ == 0 ? "no 64-bit kernel set up its system calls before the run ended"
+                          : "the guest is not Linux, FreeBSD or Xen, or holds no symbols "
+                            "(--symbols may supply them)";
+  }
+
+  void on_msr_write(const sva::Instruction& write) {
+    if (write.register_number != kLstar || write.user || searches_ >= kMaxSearches) {
+      return;
+    }
+    ++searches_;
+    if (auto kernel = recognise(*hardware_, write, files_)) {
+      adopt(std::move(kernel));
+    }
+  }
+
+  void adopt(std::unique_ptr<Kernel> kernel) {
+    for (PolicySlot& slot : slots_) {
+      slot.disarm();
+    }
+    os_.reset();
+    search_.clear();
+    kernel_ = std::move(kernel);
+    if (!kernel_) {
+      search_.observe({.instruction_class = sva::InstructionClass::kMsrWrite},
+                      [this](const sva::Instruction& write) { on_msr_write(write); });
+      return;
+    }
     const auto booted = [this] {
-      booted_at_ = hardware_->position();
-      arm_policies();
+      for (PolicySlot& slot : slots_) {
+        arm(slot);
+        slot.announce(sink_);
+      }
     };
     const auto panicked = [this] { stop(StopCause::kKernelPanic, "the guest's kernel panicked"); };
-    return linux_guest::make_adapter(*hardware_, {.booted = booted, .panicked = panicked},
-                                     patching_);
+    os_ = make_adapter(*hardware_, *kernel_, {.booted = booted, .panicked = panicked});
   }
 
-  void arm_policies() {
-    for (Slot& slot : slots_) {
-      try {
-        slot.armed = std::make_unique<ArmedPolicy>(slot.definition.make(), *hardware_, *os_,
-                                                   [this, &slot](const sva::Violation& report) {
-                                                     return record(slot.definition.name, report);
-                                                   });
-      } catch (const sva::CannotArm& refusal) {
-        slot.refusal = refusal.what();
+  void load_kernel(sva::StateVisitor& visitor, bool is_known) {
+    if (!is_known) {
+      if (kernel_) {
+        adopt(nullptr);
+      }
+      return;
+    }
+    KernelFacts facts;
+    facts.visit(visitor);
+    if (!kernel_ || !is_same_kernel(facts, kernel_->facts())) {
+      adopt(std::make_unique<Kernel>(std::move(facts), files_, *hardware_));
+    }
+  }
+
+  void save_policies(sva::StateVisitor& visitor) {
+    std::uint64_t count = std::ranges::count_if(slots_, &PolicySlot::is_armed);
+    visitor.field("policies", count);
+    for (PolicySlot& slot : slots_) {
+      if (slot.is_armed()) {
+        const std::string key = slot.key();
+        std::vector<char> letters(key.begin(), key.end());
+        std::vector<std::byte> state = slot.save();
+        visitor.field("policy", letters);
+        visitor.field("policy state", state);
+      }
+    }
+  }
+
+  void load_policies(sva::StateVisitor& visitor) {
+    std::uint64_t count = 0;
+    visitor.field("policies", count);
+    // One policy may be both enforced and an observer.
+    std::multimap<std::string, std::vector<std::byte>> states;
+    for (; count > 0; --count) {
+      std::vector<char> letters;
+      visitor.field("policy", letters);
+      const auto entry = states.insert({{letters.begin(), letters.end()}, {}});
+      visitor.field("policy state", entry->second);
+    }
+    for (PolicySlot& slot : slots_) {
+      if (!has_booted()) {
+        slot.disarm();
         continue;
       }
-      if (!std::exchange(slot.announced, true)) {
-        sink_.armed(slot.definition.name, booted_at_);
+      const auto state = states.lower_bound(slot.key());
+      const bool is_saved = state != states.end() && state->first == slot.key();
+      if (!is_saved || !slot.is_armed()) {
+        arm(slot);
       }
+      if (is_saved && slot.is_armed()) {
+        slot.load(states.extract(state).mapped());
+      }
+      slot.announce(sink_);
     }
   }
 
-  bool record(std::string_view policy, const sva::Violation& report) {
-    violations_.add(policy, report, *os_);
-    if (stop_on_violation_) {
-      stop(StopCause::kViolation, "a policy was violated");
-    }
-    return !audit_;
+  void arm(PolicySlot& slot) {
+    slot.arm(*hardware_, *os_, [this, &slot](const sva::Violation& report) {
+      violations_.add(slot.name(), report, slot.action(), *os_);
+      if (stop_on_violation_) {
+        stop(StopCause::kViolation, "a policy was violated");
+      }
+      return slot.action() == Action::kDenied;
+    });
   }
 
   void stop(StopCause cause, const char* reason) {
@@ -129,13 +229,14 @@ class Monitor::Implementation {
 
   std::unique_ptr<Hardware> hardware_;
   Sink& sink_;
-  bool audit_;
   bool stop_on_violation_;
+  SymbolFiles files_;
   ViolationTable violations_;
-  Patching patching_;
-  std::unique_ptr<GuestOs> os_;
-  std::vector<Slot> slots_;
-  cpu::Steps booted_at_ = 0;
+  Hooks search_;
+  std::uint32_t searches_ = 0;
+  std::unique_ptr<Kernel> kernel_;  // once it is recognised
+  std::unique_ptr<GuestOs> os_;     // the same
+  std::vector<PolicySlot> slots_;
   StopCause stop_cause_ = StopCause::kNone;
 };
 
@@ -150,6 +251,10 @@ Monitor::~Monitor() = default;
 
 Summary Monitor::finish() {
   return implementation_->finish();
+}
+
+Inspection Monitor::inspection() const {
+  return implementation_->inspection();
 }
 
 void Monitor::visit(cpu::StateVisitor& visitor) {

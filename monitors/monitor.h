@@ -25,9 +25,12 @@ class Machine;
 namespace monitors {
 
 class Hardware;
+class Inspection;
 
 struct MonitorOptions {
   std::vector<sva::PolicyDefinition> policies = {};
+  // These only audit, whatever the others do, so they never change the run.
+  std::vector<sva::PolicyDefinition> observers = {};
   // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
   std::span<const std::byte> probe_bitcode = {};
   // Kernels and modules, for guests that do not describe themselves. A bad one is an InputError.
@@ -36,18 +39,26 @@ struct MonitorOptions {
   bool stop_on_violation = false;
 };
 
+struct UnarmedRule {
+  std::string rule;
+  std::string why;
+};
+
 struct PolicyStatus {
   std::string name;
   std::optional<cpu::Steps> armed_at;
   std::string why_not_armed;  // finishes the sentence "The policy could not arm: ..."
+  std::vector<UnarmedRule> unarmed_rules = {};  // of a policy that did arm
 };
 
 // Why the monitor stopped the machine.
 enum class StopCause : std::uint8_t { kNone, kViolation, kKernelPanic };
 
 struct Summary {
-  std::vector<PolicyStatus> policies;  // in the order given
-  std::uint64_t violations = 0;        // with repeats
+  std::string kernel = {};  // such as "Linux 6.1.0-40-amd64"; empty if none was recognised
+  std::vector<std::string> warnings = {};
+  std::vector<PolicyStatus> policies = {};  // in the order given, and then the observers
+  std::uint64_t violations = 0;             // with repeats
   StopCause stop_cause = StopCause::kNone;
 };
 
@@ -61,8 +72,12 @@ class Monitor {
   // After the run: gives the sink the final counts.
   Summary finish();
 
+  // What is known of the guest, for debuggers. It holds until the machine next runs or loads.
+  Inspection inspection() const;
+
   // For snapshots, between runs and after the machine's own state: what is known of the kernel, and
   // each policy's state. It is no part of the state digest, which observers must not change.
+  // Loading passes over the state of other policies, and arms those that it has no state for.
   void visit(cpu::StateVisitor& visitor);
 
  private:

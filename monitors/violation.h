@@ -42,6 +42,8 @@ class Sink {
   virtual RowId violation(const Violation& violation) = 0;
   // A row's new total. Called when it reaches a power of two, and from Monitor::finish.
   virtual void recount(RowId row, std::uint64_t count) = 0;
+  // Every violation, repeats too, once it has its row.
+  virtual void occurred(std::string_view /*policy*/, std::string_view /*rule*/) {}
 };
 
 }  // namespace monitors

@@ -31,7 +31,7 @@ std::string printable(std::string_view text, std::size_t limit) {
   return text.size() > limit ? result + "..." : result;
 }
 
-void ViolationTable::add(std::string_view policy, const sva::Violation& report,
+void ViolationTable::add(std::string_view policy, const sva::Violation& report, Action action,
                          const sva::Guest& guest) {
   const cpu::CpuIndex cpu = hardware_.running();
   const cpu::Virtual rip = hardware_.registers(cpu).rip;
@@ -45,6 +45,7 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report,
     if (std::has_single_bit(row.count)) {
       tell_count(row);
     }
+    sink_.occurred(policy, report.rule);
     return;
   }
 
@@ -55,7 +56,7 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report,
       .cpu = cpu,
       .policy = printable(policy, kMaxNameSize),
       .rule = printable(report.rule, kMaxNameSize),
-      .action = action_,
+      .action = action,
       .rip = rip,
       .symbol = printable(guest.name_of(sva::Virtual(rip.value())), kMaxNameSize),
       .pid = pid,
@@ -66,6 +67,7 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report,
           report.physical ? std::optional(cpu::Physical(report.physical->value())) : std::nullopt,
       .detail = printable(report.detail, kMaxDetailSize).append(note),
   });
+  sink_.occurred(policy, report.rule);
 }
 
 void ViolationTable::flush() {

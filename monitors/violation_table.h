@@ -28,11 +28,11 @@ class ViolationTable {
   static constexpr std::size_t kRowsPerInstruction = 16;
   static constexpr std::size_t kRowsPerRule = 1000;
 
-  ViolationTable(const Hardware& hardware, Sink& sink, Action action)
-      : hardware_(hardware), sink_(sink), action_(action) {}
+  ViolationTable(const Hardware& hardware, Sink& sink) : hardware_(hardware), sink_(sink) {}
 
   // Blames the instruction and the process that are running.
-  void add(std::string_view policy, const sva::Violation& report, const sva::Guest& guest);
+  void add(std::string_view policy, const sva::Violation& report, Action action,
+           const sva::Guest& guest);
   // Gives the sink the counts that it has not heard.
   void flush();
   std::uint64_t total() const { return total_; }
@@ -64,7 +64,6 @@ class ViolationTable {
 
   const Hardware& hardware_;
   Sink& sink_;
-  Action action_;
   std::map<std::pair<std::string, std::string>, RuleRows> rules_;
   std::uint64_t total_ = 0;
 };

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "monitors/hooks.h"
-#include "monitors/linux-guest/kernel.h"
 #include "monitors/linux-guest/modules.h"
 #include "monitors/linux-guest/panic_watch.h"
 #include "monitors/linux-guest/tasks.h"
@@ -12,178 +11,145 @@
 namespace monitors::linux_guest {
 namespace {
 
-constexpr std::uint32_t kLstar = 0xc000'0082;
-// A search copies megabytes, and a guest that is not Linux may write LSTAR all the time.
-constexpr std::uint32_t kMaxSearches = 4;
+constexpr std::uint64_t kMaxSystemCalls = 1024;
 
 // Linux maps each section's last page whole, and frees what lies between there and the next one.
-sva::KernelSection frames_of(const Kernel& kernel, sva::VirtualRange section) {
+sva::KernelSection whole_frames(const Kernel& kernel, sva::VirtualRange section) {
   const sva::Virtual first = section.first.page();
   const sva::Virtual end = (section.first + section.size + (sva::kPageSize - 1)).page();
-  return {.frames = {.first = kernel.physical(first), .size = end - first}, .address = first};
+  return kernel.frames_of({.first = first, .size = end - first});
 }
 
 std::uint32_t running_state(const Kernel& kernel) {
-  const auto value = kernel.types().enumerator("system_states", "SYSTEM_RUNNING");
-  if (!value) {
-    throw UnsupportedKernel("the Linux kernel has no SYSTEM_RUNNING state");
-  }
-  return *value;
+  const std::uint32_t usual = kernel.version() >= Version{5, 16} ? 3 : 2;
+  const Types* types = kernel.types();
+  return types == nullptr ? usual
+                          : types->enumerator("system_states", "SYSTEM_RUNNING").value_or(usual);
 }
 
-// All that policies need of a kernel. Constructing it throws UnsupportedKernel if any is missing.
-struct Facts {
-  Facts(Hardware& hardware, const Kernel& kernel)
-      : running(running_state(kernel)),
-        system_state(kernel.physical(kernel.symbol("system_state"))),
-        kernel_root(kernel.physical(kernel.symbol("init_top_pgt"))),
-        image(kernel.section("_text", "_end")),
-        code(frames_of(kernel, kernel.section("_text", "_etext"))),
-        read_only_data(frames_of(kernel, kernel.section("__start_rodata", "__end_rodata"))),
-        tasks(kernel),
-        text_poke(hardware, kernel) {
-    if (kernel.symbols().find("modules")) {
-      modules.emplace(kernel);
-    }
-  }
-
-  std::uint32_t running;
-  sva::Physical system_state;
-  sva::Physical kernel_root;
-  sva::VirtualRange image;
-  sva::KernelSection code;
-  sva::KernelSection read_only_data;  // with __ro_after_init
-  Tasks tasks;
-  TextPoke text_poke;
-  std::optional<Modules> modules;
-};
+sva::VirtualRange image_of(const SymbolTable& symbols) {
+  const sva::Virtual last = symbols.at(symbols.size() - 1).address;
+  const sva::Virtual first = symbols.find("_text").value_or(symbols.find("_stext").value_or(last));
+  return {.first = first, .size = symbols.find("_end").value_or(last) - first};
+}
 
 class Adapter final : public GuestOs {
  public:
-  Adapter(Hardware& hardware, GuestEvents events, Patching patching)
-      : hardware_(hardware), events_(std::move(events)), patching_(patching), hooks_(hardware) {
-    hooks_.observe({.instruction_class = sva::InstructionClass::kMsrWrite},
-                   [this](const sva::Instruction& write) { on_msr_write(write); });
+  Adapter(Hardware& hardware, const Kernel& kernel, GuestEvents events)
+      : GuestOs(hardware, kernel),
+        events_(std::move(events)),
+        image_(image_of(kernel.symbols())),
+        running_(running_state(kernel)),
+        system_state_(kernel.symbols().find("system_state")),
+        kernel_root_(kernel.symbols().find("init_top_pgt")),
+        tasks_(kernel),
+        modules_(kernel),
+        panic_watch_(hardware, kernel, events_.panicked),
+        hooks_(hardware) {
+    try {
+      text_poke_.emplace(hardware, kernel);
+    } catch (const sva::CannotArm& lack) {
+      cannot_follow_patching(lack.what());
+    }
+    enter(Phase::kEarlyBoot);
   }
 
   bool has_booted() const override { return phase_ == Phase::kRunning; }
 
   std::string why_not_booted() const override {
-    switch (phase_) {
-      case Phase::kSearching:
-        return searches_ == 0 ? "no 64-bit kernel set up its system calls before the run ended"
-                              : "the guest is not a Linux kernel with kallsyms";
-      case Phase::kUnsupported:
-        return {refusal_.begin(), refusal_.end()};
-      default:
-        return "the run ended before Linux had finished booting";
-    }
+    return system_state_ ? GuestOs::why_not_booted()
+                         : "the Linux kernel does not name its variables (build it with "
+                           "CONFIG_KALLSYMS_ALL, or give its vmlinux with --symbols)";
   }
 
   void visit(sva::StateVisitor& visitor) override {
-    visitor.field("phase", phase_);
-    visitor.field("searches", searches_);
-    if (phase_ == Phase::kSearching) {
-      return;
+    Phase phase = phase_;
+    visitor.field("phase", phase);
+    visitor.field("patching refusal", patching_refusal_);
+    tasks_.visit(visitor);
+    panic_watch_.visit(visitor);
+    if (text_poke_) {
+      text_poke_->visit(visitor);
     }
-    kernel_.visit(visitor);
-    if (visitor.loading()) {
-      const Phase saved = phase_;
-      adopt_kernel();
-      phase_ = facts_ ? saved : Phase::kUnsupported;
-      if (phase_ == Phase::kUnsupported || phase_ == Phase::kRunning) {
-        hooks_.clear();
-      }
-      if (phase_ == Phase::kLateBoot || phase_ == Phase::kRunning) {
-        follow_patching();
-      }
-    }
-    visitor.field("refusal", refusal_);
-    panic_watch_->visit(visitor);
-    if (facts_) {
-      facts_->text_poke.visit(visitor);
+    if (phase != phase_) {
+      enter(phase);
     }
   }
 
-  std::optional<sva::Virtual> symbol(std::string_view name) const override {
-    return kernel_.symbols().find(name);
+  sva::VirtualRange image() const override { return image_; }
+
+  std::vector<sva::KernelSection> kernel_code() const override {
+    if (!patching_refusal_.empty()) {
+      throw sva::CannotArm({patching_refusal_.begin(), patching_refusal_.end()});
+    }
+    return {whole_frames(kernel(), kernel().section("_text", "_etext"))};
   }
 
-  std::optional<std::uint64_t> field_offset(std::string_view structure,
-                                            std::string_view field) const override {
-    const auto found = kernel_.field(structure, field);
-    return found ? std::optional(found->offset) : std::nullopt;
-  }
-
-  std::vector<sva::KernelSection> kernel_code() const override { return {facts_->code}; }
-
+  // With __ro_after_init.
   std::vector<sva::KernelSection> kernel_read_only_data() const override {
-    return {facts_->read_only_data};
+    return {whole_frames(kernel(), kernel().section("__start_rodata", "__end_rodata"))};
+  }
+
+  // Its size is recorded nowhere, but every entry points at code.
+  sva::SystemCallTable system_call_table() const override {
+    const sva::VirtualRange code = kernel().section("_text", "_etext");
+    sva::SystemCallTable table = {.first = kernel().symbol("sys_call_table"),
+                                  .entry_size = sizeof(sva::Virtual)};
+    for (sva::Virtual entry = table.first;
+         table.count < kMaxSystemCalls &&
+         kernel().symbols().around(entry)->address == table.first &&
+         code.contains(read<sva::Virtual>(entry).value_or(sva::Virtual()));
+         entry = entry + table.entry_size) {
+      ++table.count;
+    }
+    return table;
   }
 
   bool is_kernel_patching(const sva::MemoryAccess& write) const override {
-    return facts_->text_poke.is_writing(write);
+    return text_poke_ && text_poke_->is_writing(write);
   }
 
-  bool read(sva::Physical address, std::span<std::byte> data) const override {
-    return hardware_.read(address, data);
-  }
-  using GuestOs::read;
-
-  std::optional<sva::Process> current_process() const override {
-    return facts_->tasks.current(address_space(), registers());
+  std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
+    return tasks_.current(address_space(cpu), hardware().registers(cpu));
   }
 
-  std::string name_of(sva::Virtual address) const override {
-    if (facts_->image.contains(address)) {
-      return kernel_.symbols().name_of(address);
-    }
-    return facts_->modules ? facts_->modules->name_of(address_space(), address) : "";
+  std::vector<LoadedModule> loaded_modules() const override {
+    return modules_.list(address_space());
   }
 
- protected:
-  AddressSpace address_space() const override {
-    return AddressSpace(hardware_, registers()).with_kernel_root(facts_->kernel_root);
+  std::optional<ElfSymbols> symbols_of(const LoadedModule& module) const override {
+    return modules_.symbols_of(address_space(), module.descriptor);
   }
 
  private:
-  enum class Phase : std::uint32_t { kSearching, kUnsupported, kEarlyBoot, kLateBoot, kRunning };
+  enum class Phase : std::uint32_t { kEarlyBoot, kLateBoot, kRunning };
 
-  cpu::Registers registers() const { return hardware_.registers(hardware_.running()); }
-
-  void on_msr_write(const sva::Instruction& write) {
-    if (write.register_number != kLstar || write.user || searches_ >= kMaxSearches) {
-      return;
-    }
-    ++searches_;
-    if (auto found = Kernel::discover({hardware_, registers()}, sva::Virtual(write.target))) {
-      kernel_ = std::move(*found);
-      adopt_kernel();
-    }
+  std::optional<sva::Physical> kernel_root() const override {
+    return kernel_root_ ? std::optional(kernel().physical(*kernel_root_)) : std::nullopt;
   }
 
-  void adopt_kernel() {
+  void enter(Phase phase) {
+    phase_ = phase;
     hooks_.clear();
-    panic_watch_ = std::make_unique<PanicWatch>(hardware_, kernel_, events_.panicked);
-    try {
-      facts_ = std::make_unique<Facts>(hardware_, kernel_);
-    } catch (const UnsupportedKernel& lack) {
-      give_up(lack.what());
-      return;
+    if (phase != Phase::kRunning && system_state_) {
+      hooks_.after_write({.first = kernel().physical(*system_state_), .size = sizeof running_},
+                         [this] { on_system_state(); });
     }
-    phase_ = Phase::kEarlyBoot;
-    hooks_.after_write({.first = facts_->system_state, .size = sizeof facts_->running},
-                       [this] { on_system_state(); });
+    if (text_poke_) {
+      text_poke_->stop_following();
+      if (phase != Phase::kEarlyBoot) {
+        text_poke_->follow();
+      }
+    }
   }
 
   void on_system_state() {
     if (phase_ == Phase::kEarlyBoot) {
       begin_late_boot();
     }
-    if (phase_ == Phase::kLateBoot &&
-        read<std::uint32_t>(facts_->system_state) == facts_->running) {
-      hooks_.clear();
-      phase_ = Phase::kRunning;
+    if (read<std::uint32_t>(kernel().physical(*system_state_)) == running_) {
+      tasks_.infer_layout(address_space(), hardware().registers(hardware().running()));
+      enter(Phase::kRunning);
       events_.booted();
     }
   }
@@ -192,43 +158,38 @@ class Adapter final : public GuestOs {
   // patch can be under way: at the end of boot, another CPU may be in the middle of one.
   void begin_late_boot() {
     try {
-      facts_->text_poke.learn_mapping(address_space());
-    } catch (const UnsupportedKernel& lack) {
-      give_up(lack.what());
-      return;
+      if (text_poke_) {
+        text_poke_->learn_mapping(address_space());
+      }
+    } catch (const sva::CannotArm& lack) {
+      cannot_follow_patching(lack.what());
     }
-    phase_ = Phase::kLateBoot;
-    follow_patching();
+    enter(Phase::kLateBoot);
   }
 
-  void follow_patching() {
-    if (patching_ == Patching::kFollow) {
-      facts_->text_poke.follow();
-    }
+  void cannot_follow_patching(std::string_view why) {
+    patching_refusal_.assign(why.begin(), why.end());
   }
 
-  void give_up(std::string_view why) {
-    hooks_.clear();
-    phase_ = Phase::kUnsupported;
-    refusal_.assign(why.begin(), why.end());
-  }
-
-  Hardware& hardware_;
   GuestEvents events_;
-  Patching patching_;
-  Phase phase_ = Phase::kSearching;
-  std::uint32_t searches_ = 0;
-  std::vector<char> refusal_;
-  Kernel kernel_;
-  std::unique_ptr<PanicWatch> panic_watch_;  // once the kernel is found
-  std::unique_ptr<Facts> facts_;             // if it is supported too
-  Hooks hooks_;                              // those that wait for the next phase
+  sva::VirtualRange image_;
+  std::uint32_t running_;
+  std::optional<sva::Virtual> system_state_;
+  std::optional<sva::Virtual> kernel_root_;
+  Tasks tasks_;
+  Modules modules_;
+  PanicWatch panic_watch_;
+  std::optional<TextPoke> text_poke_;
+  std::vector<char> patching_refusal_;
+  Phase phase_ = Phase::kEarlyBoot;
+  Hooks hooks_;  // those that wait for the next phase
 };
 
 }  // namespace
 
-std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, GuestEvents events, Patching patching) {
-  return std::make_unique<Adapter>(hardware, std::move(events), patching);
+std::unique_ptr<GuestOs> make_adapter(Hardware& hardware, const Kernel& kernel,
+                                      GuestEvents events) {
+  return std::make_unique<Adapter>(hardware, kernel, std::move(events));
 }
 
 }  // namespace monitors::linux_guest

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "monitors/symbol_table.h"
+#include "monitors/symbols/symbol_table.h"
 #include "sva/policy.h"
 
 namespace monitors::linux_guest {

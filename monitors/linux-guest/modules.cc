@@ -1,34 +1,50 @@
 #include "monitors/linux-guest/modules.h"
 
-#include <elf.h>
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <array>
 
 namespace monitors::linux_guest {
 namespace {
 
 constexpr unsigned kMaxModules = 4096;
 constexpr std::uint64_t kMaxRegions = 16;
-constexpr std::uint32_t kMaxSymbols = 1U << 17;
 constexpr std::size_t kMaxModuleName = 56;
-constexpr std::size_t kMaxSymbolName = 128;
+
+// struct module starts with its state, its link and its name, unless its layout is randomised.
+constexpr Field kUsualLink = {.offset = 8};
+constexpr Field kUsualName = {.offset = 24};
+// Every struct module is longer than this, and has its regions and symbols within it.
+using ModuleWords = std::array<std::uint64_t, 96>;
+constexpr sva::Virtual kLowestModuleAddress(0xffff'ffff'a000'0000);
+
+// A region is the address of a page, followed by a size in pages.
+std::vector<sva::VirtualRange> guess_regions(const ModuleWords& words) {
+  constexpr std::uint32_t kMaxRegionSize = 1U << 28;
+  std::vector<sva::VirtualRange> regions;
+  for (std::size_t i = 0; i + 1 < words.size() && regions.size() < kMaxRegions; ++i) {
+    const sva::Virtual base(words.at(i));
+    const auto size = static_cast<std::uint32_t>(words.at(i + 1));
+    if (base >= kLowestModuleAddress && base.page_offset() == 0 && size != 0 &&
+        size % sva::kPageSize == 0 && size < kMaxRegionSize) {
+      regions.push_back({.first = base, .size = size});
+    }
+  }
+  return regions;
+}
 
 }  // namespace
 
 Modules::Modules(const Kernel& kernel)
-    : list_head_(kernel.symbol("modules")),
-      link_(kernel.offset("module", "list")),
-      name_(kernel.offset("module", "name")),
-      kallsyms_(kernel.offset("module", "kallsyms")),
-      regions_(find_regions(kernel)),
-      symbols_(kernel.offset("mod_kallsyms", "symtab")),
-      symbol_count_(kernel.offset("mod_kallsyms", "num_symtab")),
-      strings_(kernel.offset("mod_kallsyms", "strtab")) {}
+    : list_head_(kernel.symbols().find("modules")),
+      link_(kernel.field("module", "list").value_or(kUsualLink).offset),
+      name_(kernel.field("module", "name").value_or(kUsualName).offset),
+      kallsyms_(kernel.field("module", "kallsyms")),
+      regions_(find_regions(kernel)) {}
 
-std::vector<Modules::RegionFields> Modules::find_regions(const Kernel& kernel) {
+std::vector<Modules::RegionFields> Modules::find_regions(const Kernel& kernel) try {
   const auto array = kernel.field("module", "mem");  // from Linux 6.4
-  const std::uint64_t stride = kernel.types().size_of("module_memory").value_or(0);
+  const Types* types = kernel.types();
+  const std::uint64_t stride = types == nullptr ? 0 : types->size_of("module_memory").value_or(0);
   if (!array || stride == 0) {
     return {{.base = kernel.offset("module", "core_layout.base"),
              .size = kernel.offset("module", "core_layout.size")},
@@ -42,71 +58,52 @@ std::vector<Modules::RegionFields> Modules::find_regions(const Kernel& kernel) {
     regions.push_back({.base = base + (i * stride), .size = size + (i * stride)});
   }
   return regions;
-}
-
-std::string Modules::name_of(const AddressSpace& space, sva::Virtual address) const {
-  auto link = space.read<sva::Virtual>(list_head_);
-  for (unsigned seen = 0; link && *link != list_head_ && seen < kMaxModules; ++seen) {
-    const sva::Virtual module = *link - link_;
-    if (const auto region = region_around(space, module, address)) {
-      const std::string name = space.read_text(module + name_, kMaxModuleName).value_or("?");
-      const auto symbol = symbol_in(space, module, *region, address);
-      return symbol ? fmt::format("{} [{}]", *symbol, name) : fmt::format("[{}]", name);
-    }
-    link = space.read<sva::Virtual>(*link);
-  }
+} catch (const sva::CannotArm&) {
   return {};
 }
 
-std::optional<sva::VirtualRange> Modules::region_around(const AddressSpace& space,
-                                                        sva::Virtual module,
-                                                        sva::Virtual address) const {
-  for (const RegionFields& fields : regions_) {
-    const sva::VirtualRange region = {
-        .first = space.read<sva::Virtual>(module + fields.base).value_or(sva::Virtual()),
-        .size = space.read<std::uint32_t>(module + fields.size).value_or(0)};
-    if (region.contains(address)) {
-      return region;
+std::vector<LoadedModule> Modules::list(const AddressSpace& space) const {
+  std::vector<LoadedModule> modules;
+  for (auto link = list_head_ ? space.read<sva::Virtual>(*list_head_) : std::nullopt;
+       link && link != list_head_ && modules.size() < kMaxModules;
+       link = space.read<sva::Virtual>(*link)) {
+    const sva::Virtual module = *link - link_;
+    modules.push_back({{.name = space.read_text(module + name_, kMaxModuleName).value_or("?"),
+                        .regions = regions_of(space, module)},
+                       module});
+  }
+  return modules;
+}
+
+std::optional<ElfSymbols> Modules::symbols_of(const AddressSpace& space,
+                                              sva::Virtual module) const {
+  if (kallsyms_) {
+    const auto table = space.read<sva::Virtual>(module + kallsyms_->offset);
+    return table ? space.read<ElfSymbols>(*table) : std::nullopt;
+  }
+  for (const std::uint64_t word : space.read<ModuleWords>(module).value_or(ModuleWords())) {
+    const auto table = space.read<ElfSymbols>(sva::Virtual(word));
+    if (table && table->is_plausible(space)) {
+      return table;
     }
   }
   return std::nullopt;
 }
 
-// While a module's init function runs, `kallsyms` points at a table that has its init symbols too.
-std::optional<std::string> Modules::symbol_in(const AddressSpace& space, sva::Virtual module,
-                                              sva::VirtualRange region,
-                                              sva::Virtual address) const {
-  const auto table = space.read<sva::Virtual>(module + kallsyms_);
-  if (!table) {
-    return std::nullopt;
+std::vector<sva::VirtualRange> Modules::regions_of(const AddressSpace& space,
+                                                   sva::Virtual module) const {
+  if (regions_.empty()) {
+    return guess_regions(space.read<ModuleWords>(module).value_or(ModuleWords()));
   }
-  const auto first = space.read<sva::Virtual>(*table + symbols_);
-  const auto count = space.read<std::uint32_t>(*table + symbol_count_);
-  const auto strings = space.read<sva::Virtual>(*table + strings_);
-  if (!first || !count || !strings) {
-    return std::nullopt;
-  }
-  std::vector<Elf64_Sym> symbols(std::min(*count, kMaxSymbols));
-  if (!space.read(*first, std::as_writable_bytes(std::span(symbols)))) {
-    return std::nullopt;
-  }
-
-  const Elf64_Sym* nearest = nullptr;
-  for (const Elf64_Sym& symbol : symbols) {
-    const sva::Virtual start(symbol.st_value);
-    if (symbol.st_name != 0 && symbol.st_shndx != SHN_UNDEF && region.contains(start) &&
-        start <= address && (nearest == nullptr || symbol.st_value > nearest->st_value)) {
-      nearest = &symbol;
+  std::vector<sva::VirtualRange> regions;
+  for (const RegionFields& fields : regions_) {
+    const auto base = space.read<sva::Virtual>(module + fields.base).value_or(sva::Virtual());
+    const auto size = space.read<std::uint32_t>(module + fields.size).value_or(0);
+    if (base != sva::Virtual() && size != 0) {
+      regions.push_back({.first = base, .size = size});
     }
   }
-  if (nearest == nullptr) {
-    return std::nullopt;
-  }
-  const auto name = space.read_text(*strings + nearest->st_name, kMaxSymbolName);
-  if (!name) {
-    return std::nullopt;
-  }
-  return symbol_with_offset(*name, address.value() - nearest->st_value);
+  return regions;
 }
 
 }  // namespace monitors::linux_guest

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "monitors/hooks.h"
-#include "monitors/linux-guest/kernel.h"
+#include "monitors/kernel.h"
 
 namespace monitors::linux_guest {
 
@@ -17,11 +17,12 @@ class PanicWatch {
 
  private:
   void on_flush(const sva::Instruction& entry);
-  void await_return();
+  void await();
 
   Hardware& hardware_;
   std::function<void()> panicked_;
   sva::Virtual return_address_;  // zero until the flush begins
+  std::optional<sva::Virtual> flush_;
   Hooks hooks_;
 };
 

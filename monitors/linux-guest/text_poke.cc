@@ -4,16 +4,28 @@ namespace monitors::linux_guest {
 namespace {
 
 constexpr std::string_view kRoutine = "__text_poke";
-constexpr unsigned kRegisterArguments = 6;
 constexpr std::uint64_t kMappingSize = 2 * sva::kPageSize;
 constexpr std::uint64_t kStackDepth = sva::kPageSize;  // more than it and its callees use
 
-unsigned argument_named(const Kernel& kernel, std::string_view name) {
-  const auto index = kernel.types().parameter_index(kRoutine, name);
-  if (!index || *index >= kRegisterArguments) {
-    throw UnsupportedKernel("the Linux kernel's __text_poke has unknown parameters");
+// From Linux 5.19 the routine takes a function before the address, the new bytes and their number.
+unsigned first_argument(const Kernel& kernel) {
+  return kernel.version() >= Version{5, 19} ? 1 : 0;
+}
+
+// Without types, it is where init_mm points at the kernel's own root.
+std::uint64_t root_offset(const Kernel& kernel, const AddressSpace& space) {
+  constexpr std::uint64_t kSearched = 512;
+  if (const auto field = kernel.field("mm_struct", "pgd")) {
+    return field->offset;
   }
-  return *index;
+  const sva::Virtual mm = kernel.symbol("init_mm");
+  const sva::Virtual root = kernel.symbol("init_top_pgt");
+  for (std::uint64_t offset = 0; offset < kSearched; offset += sizeof root) {
+    if (space.read<sva::Virtual>(mm + offset) == root) {
+      return offset;
+    }
+  }
+  throw sva::CannotArm("the Linux kernel's init_mm cannot be read");
 }
 
 }  // namespace
@@ -23,18 +35,18 @@ TextPoke::TextPoke(Hardware& hardware, const Kernel& kernel)
       kernel_(kernel),
       code_(kernel.section("_text", "_etext")),
       routine_(kernel.symbol(kRoutine)),
-      address_argument_(argument_named(kernel, "addr")),
-      size_argument_(argument_named(kernel, "len")),
+      address_argument_(first_argument(kernel)),
+      size_argument_(first_argument(kernel) + 2),
       hooks_(hardware) {}
 
 void TextPoke::learn_mapping(const AddressSpace& space) {
   const auto mapping = space.read<sva::Virtual>(kernel_.symbol("poking_addr"));
   const auto mm = space.read<sva::Virtual>(kernel_.symbol("poking_mm"));
   const auto table =
-      mm ? space.read<sva::Virtual>(*mm + kernel_.offset("mm_struct", "pgd")) : std::nullopt;
+      mm ? space.read<sva::Virtual>(*mm + root_offset(kernel_, space)) : std::nullopt;
   const auto root = table ? space.translate(*table) : std::nullopt;
   if (!mapping || !root) {
-    throw UnsupportedKernel("the Linux kernel's poking_mm cannot be read");
+    throw sva::CannotArm("the Linux kernel's poking_mm cannot be read");
   }
   mapping_ = *mapping;
   mapping_root_ = *root;

@@ -10,17 +10,18 @@
 #include <cstdint>
 
 #include "monitors/hooks.h"
-#include "monitors/linux-guest/kernel.h"
+#include "monitors/kernel.h"
 
 namespace monitors::linux_guest {
 
 class TextPoke {
  public:
-  TextPoke(Hardware& hardware, const Kernel& kernel);  // may throw UnsupportedKernel
+  TextPoke(Hardware& hardware, const Kernel& kernel);  // may throw sva::CannotArm
 
-  // During the trusted boot, and never again. May throw UnsupportedKernel.
+  // During the trusted boot, and never again. May throw sva::CannotArm.
   void learn_mapping(const AddressSpace& space);
   void follow();
+  void stop_following() { hooks_.clear(); }
   bool is_writing(const sva::MemoryAccess& write) const;
 
   void visit(sva::StateVisitor& visitor);

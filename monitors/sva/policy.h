@@ -184,6 +184,25 @@ struct KernelSection {
   Virtual address;  // where the kernel itself maps the first of them
 };
 
+struct Module {
+  std::string name;
+  std::vector<VirtualRange> regions;
+};
+
+// Each entry starts with the address of its handler.
+struct SystemCallTable {
+  Virtual first;
+  std::uint64_t count = 0;
+  std::uint64_t entry_size = 0;
+};
+
+// Thrown by Policy::arm, or by a fact that this guest cannot give. The message finishes the
+// sentence "The policy could not arm: ...".
+class CannotArm : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // Facts about the guest, the same for every operating system. Asking changes nothing in it.
 class Guest {
  public:
@@ -194,12 +213,12 @@ class Guest {
   // `field` may be a path through nested structures, such as "se.vruntime".
   virtual std::optional<std::uint64_t> field_offset(std::string_view structure,
                                                     std::string_view field) const = 0;
-  // Whole frames of the kernel's own image, without the gaps that it gives back as free memory.
+  // These three may throw CannotArm. The sections leave out the gaps that become free memory.
   virtual std::vector<KernelSection> kernel_code() const = 0;
   virtual std::vector<KernelSection> kernel_read_only_data() const = 0;
+  virtual SystemCallTable system_call_table() const = 0;
 
-  // Whether the kernel's own patching routine makes this write, to bytes of kernel_code() that it
-  // was asked to change.
+  // Whether this write to kernel_code() is one of the kernel's honest changes to itself.
   virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
 
   // Read from the guest now. Virtual addresses are those of the running CPU; the kernel's half is
@@ -208,6 +227,7 @@ class Guest {
   virtual bool read(Virtual address, std::span<std::byte> data) const = 0;
   virtual bool read(Physical address, std::span<std::byte> data) const = 0;
   virtual std::optional<Process> current_process() const = 0;
+  virtual std::vector<Module> modules() const = 0;
   // "function+0x12", "function+0x12 [module]", or empty.
   virtual std::string name_of(Virtual address) const = 0;
 
@@ -252,6 +272,9 @@ class Context {
     add_probe(filter, &probe_entry<Owner, Method>, &owner);
   }
 
+  // For a rule that this guest gives no hold for, while the policy's others work. The user is told.
+  virtual void leave_unarmed(std::string_view rule, std::string_view why) = 0;
+
   // Logs the violation with its instruction, symbol and process. Return the verdict from the
   // watcher or probe: it denies, unless the run only audits.
   [[nodiscard]] Verdict report(const Violation& violation) {
@@ -289,27 +312,29 @@ class StateVisitor {
   }
 };
 
-// Thrown by Policy::arm. The message finishes the sentence "The policy could not arm: ...".
-class CannotArm : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 class Policy {
  public:
   virtual ~Policy() = default;
 
   // Sets up watches and probes. After CannotArm, those already added are taken back.
   virtual void arm(Context& context) = 0;
-  // Lists the state that must survive a snapshot. Loading one makes a new policy, arms it, and then
-  // visits it; so whatever `arm` reads from guest memory belongs in this list too.
+  // Lists the state that must survive a snapshot. Loading one visits a policy that is armed, just
+  // now or long ago; so whatever `arm` reads from guest memory belongs in this list too.
   virtual void visit(StateVisitor& /*visitor*/) {}
+};
+
+struct Rule {
+  std::string name;
+  std::string sentence;  // what must hold, with a capital and a full stop
 };
 
 struct PolicyDefinition {
   std::string name;
   std::string summary;  // one line, for help texts
   std::function<std::unique_ptr<Policy>()> make;
+  std::vector<Rule> rules = {};
+  // Raise it when the policy would deny differently, or its state changes: recordings depend on it.
+  unsigned revision = 1;
 };
 
 }  // namespace sva

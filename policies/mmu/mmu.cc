@@ -49,20 +49,43 @@ class Mmu final : public sva::Policy {
  public:
   void arm(sva::Context& context) override {
     context_ = &context;
-    for (const sva::KernelSection& code : context.guest().kernel_code()) {
-      context.watch(code.frames, sva::Access::kWrite, [this, code](const sva::MemoryAccess& write) {
-        return context_->guest().is_kernel_patching(write) ? sva::Verdict::allow()
-                                                           : deny("code-write", code, write);
-      });
-    }
-    for (const sva::KernelSection& data : context.guest().kernel_read_only_data()) {
-      context.watch(data.frames, sva::Access::kWrite, [this, data](const sva::MemoryAccess& write) {
-        return deny("rodata-write", data, write);
-      });
+    const bool code = arm_rule("code-write", &Mmu::protect_code);
+    if (!arm_rule("rodata-write", &Mmu::protect_read_only_data) && !code) {
+      throw sva::CannotArm(last_refusal_);
     }
   }
 
  private:
+  bool arm_rule(std::string_view rule, void (Mmu::*protect)()) {
+    try {
+      (this->*protect)();
+      return true;
+    } catch (const sva::CannotArm& refusal) {
+      last_refusal_ = refusal.what();
+      context_->leave_unarmed(rule, last_refusal_);
+      return false;
+    }
+  }
+
+  void protect_code() {
+    for (const sva::KernelSection& code : context_->guest().kernel_code()) {
+      context_->watch(
+          code.frames, sva::Access::kWrite, [this, code](const sva::MemoryAccess& write) {
+            return context_->guest().is_kernel_patching(write) ? sva::Verdict::allow()
+                                                               : deny("code-write", code, write);
+          });
+    }
+  }
+
+  void protect_read_only_data() {
+    for (const sva::KernelSection& data : context_->guest().kernel_read_only_data()) {
+      context_->watch(data.frames, sva::Access::kWrite,
+                      [this, data](const sva::MemoryAccess& write) {
+                        return deny("rodata-write", data, write);
+                      });
+    }
+  }
+
   // The target is named by where the kernel keeps it, since the write may come through an alias.
   sva::Verdict deny(std::string_view rule, const sva::KernelSection& section,
                     const sva::MemoryAccess& write) const {
@@ -80,6 +103,7 @@ class Mmu final : public sva::Policy {
   }
 
   sva::Context* context_ = nullptr;
+  std::string last_refusal_;
 };
 
 }  // namespace
@@ -87,7 +111,10 @@ class Mmu final : public sva::Policy {
 sva::PolicyDefinition mmu() {
   return {.name = "mmu",
           .summary = "the kernel's code and read-only data cannot be written",
-          .make = [] { return std::make_unique<Mmu>(); }};
+          .make = [] { return std::make_unique<Mmu>(); },
+          .rules = {
+              {"code-write", "The kernel's code changes only by the kernel's own honest patching."},
+              {"rodata-write", "Nothing writes the kernel's read-only data."}}};
 }
 
 }  // namespace policies

@@ -62,6 +62,11 @@ void FakeLinux::write_tables(const FakeLinuxOptions& options) {
                                            {"__start_rodata", kReadOnly},
                                            {"__start_BTF", kBtf},
                                            {"__stop_BTF", kBtf + btf.size()},
+                                           {"linux_banner", kBanner},
+                                           {"sys_call_table", kSystemCalls},
+                                           {"init_mm", kInitMm},
+                                           {"init_task", kIdleTask},
+                                           {"kthreadd_task", kThreadStarterPointer},
                                            {"__end_rodata", kReadOnlyEnd},
                                            {"system_state", kSystemState},
                                            {"modules", kModuleList},
@@ -85,6 +90,12 @@ void FakeLinux::write_structures() {
   const auto set = [this](std::uint64_t offset, const auto& value) {
     hardware->poke(frame(offset), value);
   };
+  set(kBanner, "Linux version 6.1.7-fake (builder)");
+  set(kSystemCalls, std::array{at(kHandler), at(kHandler), at(kTextPoke)});
+  set(kInitMm + 24, at(kKernelRoot));
+  set(kIdleTask + 32, "swapper/0");
+  set(kThreadStarterPointer, at(kThreadStarter));
+  set(kThreadStarter + 12, std::array{2, 2});
   set(kPokingAddress, kPokingMapping);
   set(kPokingMm, at(kMm));
   set(kMm + 24, at(kPokingRoot));

@@ -137,11 +137,6 @@ Bytes make_btf(bool like_6_12) {
   btf__add_enum(types, "system_states", 4);
   btf__add_enum_value(types, "SYSTEM_BOOTING", 0);
   btf__add_enum_value(types, "SYSTEM_RUNNING", 3);
-  const int prototype = btf__add_func_proto(types, pointer);
-  for (const char* parameter : {"func", "addr", "src", "len"}) {
-    btf__add_func_param(types, parameter, pointer);
-  }
-  btf__add_func(types, "__text_poke", BTF_FUNC_STATIC, prototype);
 
   std::uint32_t size = 0;
   const auto* raw = static_cast<const std::byte*>(btf__raw_data(types, &size));

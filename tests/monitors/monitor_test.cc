@@ -81,10 +81,8 @@ TEST(Monitor, ArmsWhenBootEnds) {
 }
 
 TEST(Monitor, SaysWhatTheGuestLacks) {
-  for (const auto& [symbol, why] : {std::pair{"entry_SYSCALL_64", "not a Linux kernel"},
-                                    {"__start_BTF", "CONFIG_DEBUG_INFO_BTF"},
-                                    {"__text_poke", "no symbol __text_poke"},
-                                    {"poking_mm", "no symbol poking_mm"}}) {
+  for (const auto& [symbol, why] : {std::pair{"entry_SYSCALL_64", "not Linux, FreeBSD or Xen"},
+                                    {"system_state", "CONFIG_KALLSYMS_ALL"}}) {
     Guest guest({.without_symbol = symbol});
     guest.boot();
     EXPECT_THAT(guest.why_not_armed(), HasSubstr(why));
@@ -199,7 +197,7 @@ TEST(Monitor, NamesStayBoundedUnderMutatedStructures) {
 
 TEST(Monitor, ArmsOrSaysWhyNotUnderMutatedTables) {
   std::mt19937_64 random(4);
-  unsigned armed = 0;
+  unsigned named = 0;
   constexpr unsigned kRounds = 300;
   for (unsigned round = 0; round < kRounds; ++round) {
     Guest guest({.like_6_12 = round % 2 == 0});
@@ -209,12 +207,12 @@ TEST(Monitor, ArmsOrSaysWhyNotUnderMutatedTables) {
     guest.boot();
     ASSERT_EQ(guest.context != nullptr, guest.why_not_armed().empty());
     if (guest.context != nullptr) {
-      ++armed;
       guest.report("rule", kEnd, 0);
+      named += guest.sink.rows.at(0).process == "insmod" ? 1 : 0;
     }
   }
-  EXPECT_GT(armed, 0U);
-  EXPECT_LT(armed, kRounds);
+  EXPECT_GT(named, 0U);
+  EXPECT_LT(named, kRounds);
 }
 
 TEST(Monitor, ProbesDenyUnlessAuditing) {

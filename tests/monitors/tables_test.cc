@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "monitors/address_space.h"
-#include "monitors/btf_types.h"
 #include "monitors/linux-guest/kallsyms.h"
+#include "monitors/symbols/btf_types.h"
 #include "tests/monitors/fake_hardware.h"
 #include "tests/monitors/kernel_tables.h"
 
@@ -156,14 +156,13 @@ TEST(Kallsyms, MutatedTablesAreRefusedOrStillAgreeWithTheAnchor) {
 }
 
 TEST(BtfTypes, AnswersByName) {
-  const auto types = BtfTypes::parse(make_btf(true));
+  const auto types = parse_btf(make_btf(true));
   ASSERT_TRUE(types);
   EXPECT_EQ(types->size_of("module_memory"), 16U);
   EXPECT_EQ(types->field("task_struct", "comm").value().size, 16U);
   EXPECT_EQ(types->field("task_struct", "se.vruntime").value().offset, 72U);
   EXPECT_EQ(types->field("mm_struct", "pgd").value().offset, 24U);
   EXPECT_EQ(types->enumerator("system_states", "SYSTEM_RUNNING"), 3U);
-  EXPECT_EQ(types->parameter_index("__text_poke", "len"), 3U);
   for (const char* path : {"in_execve", "tgid.x", "se.", "", "missing"}) {
     EXPECT_FALSE(types->field("task_struct", path)) << path;
   }
@@ -180,7 +179,7 @@ TEST(BtfTypes, EndsOnCyclicTypes) {
   btf__add_field(cyclic.get(), "loop", 1, 0, 0);
   std::uint32_t size = 0;
   const auto* raw = static_cast<const std::byte*>(btf__raw_data(cyclic.get(), &size));
-  const auto types = BtfTypes::parse({raw, size});
+  const auto types = parse_btf({raw, size});
 
   ASSERT_TRUE(types);
   for (const char* path : {"missing", "loop", "loop.x"}) {
@@ -196,12 +195,11 @@ TEST(BtfTypes, SurvivesMutation) {
   for (unsigned round = 0; round < 20'000; ++round) {
     auto bytes = original;
     mutate(bytes, random);
-    if (const auto types = BtfTypes::parse(bytes)) {
+    if (const auto types = parse_btf(bytes)) {
       const std::array answers = {types->field("task_struct", "se.vruntime").has_value(),
                                   types->field("mm_struct", "pgd").has_value(),
                                   types->field("module", "mem").has_value(),
-                                  types->enumerator("system_states", "SYSTEM_RUNNING").has_value(),
-                                  types->parameter_index("__text_poke", "len").has_value()};
+                                  types->enumerator("system_states", "SYSTEM_RUNNING").has_value()};
       ++parsed;
       complete += std::ranges::count(answers, false) == 0 ? 1 : 0;
     }

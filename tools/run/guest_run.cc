@@ -60,6 +60,9 @@ ExitStatus say_arming(const PolicyChoice& choice, const monitors::PolicyStatus& 
   if (status.armed_at) {
     say(fmt::format("policy {} armed at instruction {}", status.name,
                     with_commas(*status.armed_at)));
+    for (const monitors::UnarmedRule& unarmed : status.unarmed_rules) {
+      say(fmt::format("warning: its rule {} could not arm: {}", unarmed.rule, unarmed.why));
+    }
     return ExitStatus::kClean;
   }
   say(fmt::format("{}: policy {} could not arm: {}", choice.named ? "error" : "warning",
@@ -92,6 +95,8 @@ ExitStatus GuestRun::run(emulator::Console& console) {
   recorder_.start_line();
   say(describe(outcome));
   say(fmt::format("{}, state digest {}", counted(machine_.position(), "instruction"), digest));
+  if (!summary.kernel.empty()) say("the guest was " + summary.kernel);
+  for (const std::string& warning : summary.warnings) say("warning: " + warning);
   ExitStatus status = status_of_guest(outcome, summary);
   for (std::size_t i = 0; i < summary.policies.size(); ++i) {
     status = std::max(status, say_arming(settings_.policies.at(i), summary.policies[i]));

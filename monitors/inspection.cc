@@ -1,0 +1,102 @@
+#include "monitors/inspection.h"
+
+#include <algorithm>
+
+namespace monitors {
+
+Inspection::Inspection(const Hardware& hardware, const GuestOs* os, const SymbolFiles& files)
+    : hardware_(hardware), os_(os) {
+  const auto file = std::ranges::find(files, false, &SymbolFile::is_module);
+  if (os == nullptr && file != files.end()) {
+    stand_in_ = &*file;
+  }
+}
+
+sva::VirtualRange Inspection::kernel_image() const {
+  return os_ == nullptr ? sva::VirtualRange() : os_->image();
+}
+
+AddressSpace Inspection::address_space(cpu::CpuIndex cpu) const {
+  return os_ == nullptr ? AddressSpace(hardware_, hardware_.registers(cpu))
+                        : os_->address_space(cpu);
+}
+
+std::optional<sva::Process> Inspection::process_on(cpu::CpuIndex cpu) const {
+  return os_ == nullptr ? std::nullopt : os_->process_on(cpu);
+}
+
+std::vector<Symbol> Inspection::kernel_symbols() const {
+  if (os_ == nullptr) {
+    return stand_in_ == nullptr ? std::vector<Symbol>() : stand_in_->symbols().all();
+  }
+  return kernel()->symbols().all();
+}
+
+std::vector<LoadedModule> Inspection::modules() const {
+  return os_ == nullptr ? std::vector<LoadedModule>() : os_->loaded_modules();
+}
+
+std::vector<Symbol> Inspection::symbols_of(const LoadedModule& module) const {
+  const auto table = os_ == nullptr ? std::nullopt : os_->symbols_of(module);
+  return table ? table->read_all(os_->address_space()) : std::vector<Symbol>();
+}
+
+std::string Inspection::name_of(sva::Virtual address) const {
+  if (os_ == nullptr) {
+    return stand_in_ == nullptr ? "" : stand_in_->symbols().name_of(address);
+  }
+  return os_->name_of(address);
+}
+
+std::optional<Symbol> Inspection::lookup(std::string_view name) const {
+  if (os_ == nullptr) {
+    return stand_in_ == nullptr ? std::nullopt : stand_in_->symbols().lookup(name);
+  }
+  if (auto symbol = kernel()->symbols().lookup(name)) {
+    return symbol;
+  }
+  for (const LoadedModule& module : modules()) {
+    const std::vector<Symbol> symbols = symbols_of(module);
+    if (const auto found = std::ranges::find(symbols, name, &Symbol::name);
+        found != symbols.end()) {
+      return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+// The loader places each of a module's sections by itself, so a symbol leads to the file's address.
+std::optional<SourceLine> Inspection::source_of(sva::Virtual address) const {
+  if (os_ == nullptr) {
+    return stand_in_ == nullptr ? std::nullopt : stand_in_->source_of(address);
+  }
+  if (os_->image().contains(address)) {
+    return kernel()->source_of(address);
+  }
+  const auto place = os_->place_in_module(address);
+  const SymbolFile* file =
+      place && place->symbol ? kernel()->file_of_module(place->module) : nullptr;
+  const auto start = file == nullptr ? std::nullopt : file->symbols().find(place->symbol->name);
+  return start ? file->source_of(*start + (address - place->symbol->address)) : std::nullopt;
+}
+
+std::string Inspection::frame_type(sva::Physical address) const {
+  const auto is_in = [&](auto sections) {
+    try {
+      return std::ranges::any_of((os_->*sections)(), [&](const sva::KernelSection& section) {
+        return section.frames.contains(address);
+      });
+    } catch (const sva::CannotArm&) {
+      return false;
+    }
+  };
+  if (os_ == nullptr) {
+    return "unknown";
+  }
+  if (is_in(&GuestOs::kernel_code)) {
+    return "kernel code";
+  }
+  return is_in(&GuestOs::kernel_read_only_data) ? "kernel read-only data" : "data";
+}
+
+}  // namespace monitors

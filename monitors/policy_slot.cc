@@ -1,0 +1,88 @@
+#include "monitors/policy_slot.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "emulator/bytes.h"
+#include "emulator/input_error.h"
+
+namespace monitors {
+namespace {
+
+struct Saver final : sva::StateVisitor {
+  bool loading() const override { return false; }
+  void bytes(std::string_view /*name*/, std::span<std::byte> data) override {
+    emulator::append(saved, data);
+  }
+  emulator::Bytes saved;
+};
+
+struct Loader final : sva::StateVisitor {
+  bool loading() const override { return true; }
+  void bytes(std::string_view /*name*/, std::span<std::byte> data) override {
+    if (data.size() > rest.size()) {
+      throw emulator::InputError("the saved state of a policy is too short");
+    }
+    std::ranges::copy(rest.first(data.size()), data.begin());
+    rest = rest.subspan(data.size());
+  }
+  emulator::ByteView rest;
+};
+
+}  // namespace
+
+std::string PolicySlot::key() const {
+  return fmt::format("{} {}", definition_.name, definition_.revision);
+}
+
+PolicyStatus PolicySlot::status() const {
+  if (!armed_) {
+    return {.name = name(), .armed_at = std::nullopt, .why_not_armed = refusal_};
+  }
+  return {.name = name(),
+          .armed_at = armed_at_,
+          .why_not_armed = {},
+          .unarmed_rules = armed_->unarmed_rules()};
+}
+
+void PolicySlot::arm(Hardware& hardware, const GuestOs& os, ArmedPolicy::Recorder recorder) {
+  disarm();
+  try {
+    armed_ = std::make_unique<ArmedPolicy>(definition_.make(), hardware, os, std::move(recorder));
+    armed_at_ = hardware.position();
+  } catch (const sva::CannotArm& refusal) {
+    refusal_ = refusal.what();
+  }
+}
+
+void PolicySlot::disarm() {
+  armed_.reset();
+  refusal_.clear();
+}
+
+void PolicySlot::announce(Sink& sink) {
+  if (armed_ && !std::exchange(announced_, true)) {
+    sink.armed(name(), armed_at_);
+  }
+}
+
+std::vector<std::byte> PolicySlot::save() {
+  Saver saver;
+  visit(saver);
+  return std::move(saver.saved);
+}
+
+void PolicySlot::load(std::span<const std::byte> saved) {
+  Loader loader;
+  loader.rest = saved;
+  visit(loader);
+}
+
+void PolicySlot::visit(sva::StateVisitor& visitor) {
+  visitor.field("armed at", armed_at_);
+  armed_->visit(visitor);
+}
+
+}  // namespace monitors

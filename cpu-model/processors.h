@@ -132,7 +132,7 @@ class Processors {
   void add_probe_bitcode(std::span<const std::byte> bitcode);
 
   // Between calls to `run` only. Covers position, turn, registers, local APICs and TLBs. Loading
-  // forgets all decoded code and direct grants, so RAM may be replaced along with it.
+  // forgets direct grants but keeps decoded code: call `memory_changed` for RAM that is replaced.
   void visit(StateVisitor& visitor);
 
   EngineStatistics statistics() const;

@@ -152,13 +152,14 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   void open_network();
   void prepare_boot(const MachineOptions& options);
   void add_sections(const MachineOptions& options);
+  void forget_last_run();
   void send_serial(char byte);
   void send_output(std::string_view output);
   void end(Outcome outcome);
 
   std::optional<Outcome> run(cpu::Steps pause_at, const RunOptions& options);
-  std::optional<Outcome> run_loop(cpu::Steps pause_at, InputFeed& feed, HostWatch& host);
-  void run_slice(cpu::Steps pause_at, InputFeed& feed);
+  std::optional<Outcome> run_loop(InputFeed& feed, HostWatch& host);
+  void run_slice(InputFeed& feed);
   void call_periodics();
 
   bool built_ = false;  // the processors may use the clock while they are constructed
@@ -181,6 +182,7 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   bool replaying_ = false;
 
   Console* console_ = nullptr;  // of the run in progress
+  cpu::Steps pause_at_ = 0;
   // Lists, so that a callback may add another.
   std::list<std::function<void(std::string_view)>> output_observers_;
   std::list<Periodic> periodics_;
@@ -223,6 +225,9 @@ void Machine::Parts::prepare_boot(const MachineOptions& options) {
   const auto cards = card_count_;
   if (options.guest.empty()) {
     board_.pci().configure();
+    if (options.resuming) {
+      return;
+    }
     processors_.start_at(load_kernel(
         {options.kernel, options.initrd, options.command_line, cpus, cards, options.modules},
         gate_));
@@ -245,8 +250,7 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   add_identity("CPU model", options.processors.model);
   add_identity("firmware", firmware_ ? firmware_->identity() : "");
   add_identity("network", network_card_ ? "user" : "");
-  add_identity("set of disks", storage_.identity());
-  sections_.add_component("ram", ram_);
+  sections_.add_pages("ram", ram_);
   sections_.add_component("processors", processors_);
   sections_.add_component("clock", clock_);
   sections_.add_component("random", random_);
@@ -261,8 +265,20 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   if (firmware_) {
     firmware_->add_sections(sections_);
   }
-  sections_.add("ending", Sections::Role::kExtra,
-                [this](cpu::StateVisitor& visitor) { visit_ending(visitor, ending_); });
+  sections_.add("ending", Sections::Role::kExtra, [this](cpu::StateVisitor& visitor) {
+    visit_ending(visitor, ending_);
+    if (visitor.loading()) {
+      forget_last_run();
+    }
+  });
+}
+
+void Machine::Parts::forget_last_run() {
+  stop_request_.reset();
+  outcome_.reset();
+  for (Periodic& periodic : periodics_) {
+    periodic.schedule_after(position());
+  }
 }
 
 void Machine::Parts::send_serial(char byte) {
@@ -304,9 +320,10 @@ std::optional<Outcome> Machine::Parts::run(cpu::Steps pause_at, const RunOptions
   }
   HostWatch host(options.console, options.timeout, options.heartbeat);
   console_ = options.console;
+  pause_at_ = pause_at;
   outcome_.reset();
   try {
-    outcome_ = run_loop(pause_at, *feed, host);
+    outcome_ = run_loop(*feed, host);
     if (outcome_) {
       consoles_.finish();
     }
@@ -318,13 +335,12 @@ std::optional<Outcome> Machine::Parts::run(cpu::Steps pause_at, const RunOptions
   return outcome_;
 }
 
-std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& feed,
-                                                HostWatch& host) {
+std::optional<Outcome> Machine::Parts::run_loop(InputFeed& feed, HostWatch& host) {
   while (!ending_) {
     clock_.fire_due_timers();
     consoles_.catch_up();
     call_periodics();
-    if (!stop_request_ && position() >= pause_at) {
+    if (!stop_request_ && position() >= pause_at_) {
       return std::nullopt;
     }
     const bool may_run = feed.deliver();
@@ -333,7 +349,7 @@ std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& 
     } else if (const auto host_reason = host.check()) {
       feed.stop(*host_reason);
     } else if (may_run && !feed.stopped() && !stop_request_) {
-      run_slice(pause_at, feed);
+      run_slice(feed);
     }
     if (feed.stopped()) {
       return feed.stopped();
@@ -342,10 +358,10 @@ std::optional<Outcome> Machine::Parts::run_loop(cpu::Steps pause_at, InputFeed& 
   return ending_;
 }
 
-void Machine::Parts::run_slice(cpu::Steps pause_at, InputFeed& feed) {
+void Machine::Parts::run_slice(InputFeed& feed) {
   const cpu::Steps start = position();
   cpu::Steps limit = std::min(
-      {start + kLongestSlice, pause_at, feed.limit(), clock_.position_at(feed.next_deadline())});
+      {start + kLongestSlice, pause_at_, feed.limit(), clock_.position_at(feed.next_deadline())});
   for (const Periodic& periodic : periodics_) {
     limit = std::min(limit, periodic.next);
   }
@@ -385,7 +401,11 @@ void Machine::open_network() {
 }
 
 Outcome Machine::run(const RunOptions& options) {
-  return parts_->run(kNoLimit, options).value();
+  for (;;) {
+    if (auto outcome = parts_->run(kNoLimit, options)) {
+      return std::move(*outcome);
+    }
+  }
 }
 
 std::optional<Outcome> Machine::run_until(cpu::Steps position, const RunOptions& options) {
@@ -397,6 +417,15 @@ void Machine::request_stop(std::string reason) {
     parts_->stop_request_ = std::move(reason);
   }
   parts_->lower_limit(position());
+}
+
+void Machine::pause() {
+  parts_->pause_at_ = 0;
+  parts_->lower_limit(position());
+}
+
+bool Machine::has_ended() const {
+  return parts_->ending_.has_value();
 }
 
 const std::optional<Outcome>& Machine::outcome() const {
@@ -445,11 +474,6 @@ std::vector<std::byte> Machine::save() {
 
 void Machine::load(std::span<const std::byte> saved) {
   parts_->sections_.load(saved);
-  parts_->stop_request_.reset();
-  parts_->outcome_.reset();
-  for (Parts::Periodic& periodic : parts_->periodics_) {
-    periodic.schedule_after(position());
-  }
 }
 
 std::string Machine::state_digest() {

@@ -58,6 +58,7 @@ struct MachineOptions {
   cpu::ProcessorOptions processors = {};
   Seed seed = {};
   std::chrono::sys_seconds start_time = kSeededStartTime;  // of the real-time clock
+  bool resuming = false;  // a saved state will be loaded, so no kernel is
 
   // A number fixes both `seed` and `start_time`. Without one, both come from the host.
   void set_seed(std::optional<std::uint64_t> number);
@@ -97,6 +98,11 @@ class Machine {
   // Ends the run once the step in progress completes. Safe from probes, watchers and observers.
   // The first reason stands.
   void request_stop(std::string reason);
+  // Makes `run_until` give nothing once the step in progress completes. As safe, and never
+  // recorded.
+  void pause();
+  // For good, by the guest's own doing.
+  bool has_ended() const;
   // Of the last run, if it has ended.
   const std::optional<Outcome>& outcome() const;
 

@@ -1,13 +1,30 @@
 #include "tools/output.h"
 
+#include <unistd.h>
 #include <cerrno>
 #include <cstdio>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "tools/text.h"
 
 namespace tools {
+namespace {
+
+bool in_mid_line = false;  // one for the process, like the terminal
+
+}  // namespace
+
+void note_console_output(std::string_view output) {
+  if (!output.empty()) in_mid_line = output.back() != '\n';
+}
+
+void start_line() {
+  if (std::exchange(in_mid_line, false) && isatty(STDERR_FILENO) != 0) {
+    static_cast<void>(std::fputc('\n', stderr));
+  }
+}
 
 void say(std::string_view message) {
   // A closed stderr is no reason to end a run.

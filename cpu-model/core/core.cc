@@ -153,7 +153,6 @@ void Core::revoke_direct_access(Physical first, std::uint64_t size, bool writes_
 }
 
 void Core::visit(StateVisitor& visitor) {
-  if (visitor.loading()) code_.clear();
   visitor.field("turn", turn_);
   turn_ %= cpus_.size();
   visitor.field("turn-ends-at", turn_ends_at_);

@@ -32,14 +32,23 @@ Storage::Storage(Board& board, cpu::Clock& clock, const std::filesystem::path& b
 std::string Storage::identity() const {
   std::string text = fmt::format("{} {}", boot_channel_, cards_.size());
   for (const auto& disk : disks_) {
-    text += fmt::format(" {}", disk->size());
+    text += fmt::format(" {}", disk->identity());
   }
   return text;
 }
 
 void Storage::add_sections(Sections& sections) {
+  // Asked for only when it is needed, because it may read whole images.
+  sections.add("set of disks", Sections::Role::kIdentity, [this](cpu::StateVisitor& visitor) {
+    std::string text = identity();
+    visitor.bytes("value", std::as_writable_bytes(std::span(text)));
+  });
   for (std::size_t i = 0; i < disks_.size(); ++i) {
-    sections.add_component(fmt::format("disk-{}", i), *disks_[i]);
+    if (PagedState* pages = disks_[i]->pages()) {
+      sections.add_pages(fmt::format("disk-{}", i), *pages);
+    } else {
+      sections.add_component(fmt::format("disk-{}", i), *disks_[i]);
+    }
   }
   if (ide_) {
     sections.add_component("ide", *ide_);

@@ -8,11 +8,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "cpu-model/state_visitor.h"
 #include "emulator/bytes.h"
 
 namespace emulator {
+
+class PagedState;
 
 class Disk {
  public:
@@ -40,6 +43,11 @@ class Disk {
 
   // Lists what the guest has written. Throws InputError if the state does not fit this disk.
   virtual void visit(cpu::StateVisitor& visitor) = 0;
+  // The same state, if it is kept in pages.
+  virtual PagedState* pages() { return nullptr; }
+  // Equal for disks that held the same when they were opened. The first call may read a whole
+  // image, and throw InputError; with write-through it must come before the first write.
+  virtual std::string identity() { return std::to_string(size()); }
 
   bool contains(std::uint64_t offset, std::uint64_t length) const {
     return offset <= size() && length <= size() - offset;

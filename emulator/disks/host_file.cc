@@ -67,6 +67,22 @@ HostFile::~HostFile() {
   }
 }
 
+struct stat HostFile::status() const {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) {
+    refuse_for_errno("read");
+  }
+  return status;
+}
+
+std::uint64_t HostFile::next_data(std::uint64_t offset) const {
+  const off_t found = lseek(descriptor_, static_cast<off_t>(offset), SEEK_DATA);
+  if (found < 0 && errno != ENXIO) {
+    refuse_for_errno("read");
+  }
+  return found < 0 ? size_ : found;
+}
+
 void HostFile::read(std::uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(pread(descriptor_, into.data(), into.size(), offset));
@@ -128,6 +144,15 @@ void HostFile::refuse(std::string_view complaint) const {
 
 void HostFile::refuse_for_errno(std::string_view participle) const {
   refuse(fmt::format("cannot be {}: {}", participle, std::generic_category().message(errno)));
+}
+
+std::filesystem::path user_cache_folder() {
+  // The XDG specification says to ignore a relative path.
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/') {
+    return std::filesystem::path(cache) / "sva-emu";
+  }
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home != '\0' ? std::filesystem::path(home) / ".cache/sva-emu" : "";
 }
 
 std::string escaped(std::string_view text) {

@@ -1,6 +1,7 @@
 // An open regular file on the host. Every failure throws InputError, which names the file.
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -39,6 +40,10 @@ class HostFile {
     return offset <= size_ && length <= size_ - offset;
   }
 
+  struct stat status() const;
+  // The first offset from here on that is not in a hole, or else `size`.
+  std::uint64_t next_data(std::uint64_t offset) const;
+
   void read(std::uint64_t offset, std::span<std::byte> into) const;
   // Fewer than `length` bytes if the file ends first.
   Bytes read_up_to(std::uint64_t offset, std::uint64_t length) const;
@@ -63,6 +68,9 @@ class HostFile {
   std::uint64_t size_ = 0;
   Identity identity_;
 };
+
+// $XDG_CACHE_HOME/sva-emu, which may not exist yet. Empty if the user has no home.
+std::filesystem::path user_cache_folder();
 
 // For text that comes from an image: all but printable ASCII is written as \xNN.
 std::string escaped(std::string_view text);

@@ -5,8 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <utility>
 
+#include "emulator/disks/digest.h"
 #include "emulator/disks/host_file.h"
 
 namespace emulator {
@@ -19,6 +21,8 @@ class Image {
   virtual ~Image() = default;
 
   virtual std::uint64_t size() const = 0;
+  // Of every file that it is read from. Throws InputError.
+  virtual std::string digest() = 0;
 
   // Whatever lies beyond the end reads as zeros. Throws InputError.
   void read(std::uint64_t offset, std::span<std::byte> into) {
@@ -36,6 +40,7 @@ class RawImage final : public Image {
   explicit RawImage(HostFile file) : file_(std::move(file)) {}
 
   std::uint64_t size() const override { return file_.size(); }
+  std::string digest() override { return digest_of(file_); }
   HostFile& file() { return file_; }
 
  private:

@@ -9,6 +9,7 @@
 #include "emulator/disks/host_file.h"
 #include "emulator/disks/image_chain.h"
 #include "emulator/disks/overlay_disk.h"
+#include "emulator/disks/undone_image.h"
 #include "emulator/disks/volume.h"
 #include "emulator/disks/write_through_disk.h"
 #include "emulator/input_error.h"
@@ -51,7 +52,17 @@ std::unique_ptr<Disk> open_write_through(RawImage image, const DiskOptions& opti
 
 std::unique_ptr<Disk> open_disk(const std::filesystem::path& path, const DiskOptions& options) {
   const std::string title = "the disk image " + path.string();
-  if (options.write_through) {
+  if (options.replaced_blocks) {
+    HostFile file(title, path, O_RDONLY);
+    if (!file.try_lock(HostFile::Lock::kShared)) {
+      file.refuse("is in use by a run that writes to it");
+    }
+    auto image = std::make_unique<UndoneImage>(std::move(file));
+    options.replaced_blocks(path, [&](auto offset, auto old) { image->put_back(offset, old); });
+    if (image->is_changed()) {
+      return std::make_unique<OverlayDisk>(std::move(image), options);
+    }
+  } else if (options.write_through) {
     return open_write_through(RawImage(HostFile(title, path, O_RDWR)), options);
   }
   auto image = open_image_chain(HostFile(title, path, O_RDONLY), options);

@@ -17,6 +17,8 @@ struct UnpackProgress {
   int percent = 0;
 };
 
+using TakeBlocks = std::function<void(std::uint64_t offset, ByteView blocks)>;
+
 struct DiskOptions {
   // Writes change the image itself, which must be a plain raw one. Otherwise they go to an overlay
   // that ends with the Disk.
@@ -30,6 +32,12 @@ struct DiskOptions {
   // Called at most once, with a sentence like an InputError's, when a read, write or flush first
   // fails because of the image or the host.
   std::function<void(const std::string&)> on_failure = {};
+  // With write-through: is given what an image held, before a block of it first changes.
+  std::function<void(const std::filesystem::path& image, std::uint64_t offset, ByteView blocks)>
+      before_replacing = {};
+  // For replays: hands those blocks back, the latest first. If this is set no image is written,
+  // but the guest cannot tell.
+  std::function<void(const std::filesystem::path& image, const TakeBlocks&)> replaced_blocks = {};
 };
 
 // Throws InputError, which names the file and the cause.

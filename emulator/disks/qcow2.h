@@ -21,6 +21,7 @@ class Qcow2Image final : public Image {
   Qcow2Image(HostFile file, Qcow2Header header, std::unique_ptr<Image> backing);
 
   std::uint64_t size() const override { return header_.disk_size; }
+  std::string digest() override { return digest_of(file_) + (backing_ ? backing_->digest() : ""); }
 
  private:
   struct Cluster {

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,8 +14,9 @@
 #include <string>
 #include <system_error>
 
-#include "cpu-model/check.h"
+#include "emulator/disks/digest.h"
 #include "emulator/disks/image.h"
+#include "emulator/sha256.h"
 
 namespace emulator {
 namespace {
@@ -25,29 +24,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kChunkSize = std::size_t{1} << 18;
-
-class Sha256 {
- public:
-  Sha256() {
-    cpu::check(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1,
-               "libcrypto has SHA-256");
-  }
-
-  void add(ByteView data) { EVP_DigestUpdate(context_.get(), data.data(), data.size()); }
-
-  std::string finish() {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-    EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
-    std::string hex;
-    for (const unsigned char byte : digest) {
-      hex += fmt::format("{:02x}", byte);
-    }
-    return hex;
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-};
 
 std::string hash_of(const HostFile& file) {
   Sha256 hash;
@@ -153,14 +129,11 @@ std::string unpack(const HostFile& source, Decoder::Codec codec, HostFile& targe
 }
 
 fs::path default_cache_folder(const HostFile& source) {
-  // The XDG specification says to ignore a relative path.
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/') {
-    return fs::path(cache) / "sva-emu";
+  fs::path folder = user_cache_folder();
+  if (folder.empty()) {
+    source.refuse("cannot be unpacked, because neither XDG_CACHE_HOME nor HOME is set");
   }
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {
-    return fs::path(home) / ".cache/sva-emu";
-  }
-  source.refuse("cannot be unpacked, because neither XDG_CACHE_HOME nor HOME is set");
+  return folder;
 }
 
 [[noreturn]] void refuse_folder(const HostFile& source, const fs::path& folder,
@@ -191,7 +164,7 @@ HostFile open_unpacked(const HostFile& source, Decoder::Codec codec, const DiskO
       (options.cache_folder.empty() ? default_cache_folder(source) : options.cache_folder) /
       "unpacked";
   make_private_folder(source, folder);
-  const std::string hash = hash_of(source);
+  const std::string hash = remembered(source, "sha256", [&] { return hash_of(source); });
   const fs::path copy = folder / hash;
   std::error_code error;
   if (fs::exists(copy, error)) {

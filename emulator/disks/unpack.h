@@ -9,7 +9,7 @@
 namespace emulator {
 
 // Opens the unpacked copy of `source`, under the same title, and makes it first if there is none.
-// It reads all of `source` either way, and waits while another run unpacks. Throws InputError.
+// It waits while another run unpacks. Throws InputError.
 HostFile open_unpacked(const HostFile& source, Decoder::Codec codec, const DiskOptions& options);
 
 }  // namespace emulator

@@ -15,16 +15,19 @@ class WriteThroughDisk final : public FileDisk {
   // The file is open for writing and holds whole sectors.
   WriteThroughDisk(RawImage image, const DiskOptions& options);
 
-  // Lists a hash of the writes, for digests. Loading is refused, because writes cannot be undone.
-  void visit(cpu::StateVisitor& visitor) override;
+  // Refused, because an image is never taken back to a saved state.
+  void set_page(std::uint64_t number, ByteView contents) override;
 
  private:
+  Image& image() override { return image_; }
   void read_or_throw(std::uint64_t offset, std::span<std::byte> into) override;
   void write_or_throw(std::uint64_t offset, ByteView data) override;
   void flush_or_throw() override;
 
+  void tell_what_is_replaced(std::uint64_t offset, std::uint64_t length);
+
   RawImage image_;
-  std::uint64_t hash_of_writes_ = 0;
+  decltype(DiskOptions::before_replacing) before_replacing_;
 };
 
 }  // namespace emulator

@@ -216,8 +216,8 @@ bool ReplayFeed::idle() {
 
 void ReplayFeed::diverged(const JournalEntry& entry, const char* why) const {
   throw ReplayDiverged(fmt::format(
-      "the replay diverged at step {} ({} ns): the next input is for step {} ({} ns), and {}",
-      clock().position(), clock().now().count(), entry.position, entry.time.count(), why));
+      "at step {} ({} ns) the next input is for step {} ({} ns), and {}", clock().position(),
+      clock().now().count(), entry.position, entry.time.count(), why));
 }
 
 }  // namespace emulator

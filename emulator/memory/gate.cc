@@ -45,7 +45,9 @@ Watch MemoryGate::WatcherState::watch_on(std::size_t frame) const {
 }
 
 MemoryGate::MemoryGate(Ram& ram, MemoryCaches& caches)
-    : ram_(ram), caches_(caches), any_watch_(ram.size() >> cpu::kPageShift) {}
+    : ram_(ram), caches_(caches), any_watch_(ram.size() >> cpu::kPageShift) {
+  ram.set_caches(caches);
+}
 
 void MemoryGate::map(PhysicalRange range, MemoryDevice& device) {
   cpu::check(range.first.page_offset() == 0 && range.end().page_offset() == 0 &&
@@ -231,12 +233,6 @@ bool MemoryGate::poke(cpu::Physical address, std::span<const std::byte> data) {
   }
   for_each_page(address, data, [&](auto at, auto piece) { store(at, piece); });
   return true;
-}
-
-std::vector<cpu::Physical> MemoryGate::take_dirty_frames() {
-  // A standing grant would let the next write go unmarked.
-  caches_.revoke_direct_access(cpu::Physical(0), ram_.ranges().back().end().value());
-  return ram_.take_dirty_frames();
 }
 
 }  // namespace emulator

@@ -46,14 +46,6 @@ class MemoryDevice {
   virtual void write_memory(std::uint64_t offset, std::span<const std::byte> data) = 0;
 };
 
-// Whoever keeps decoded code and direct grants: see the same calls on cpu::Processors.
-class MemoryCaches {
- public:
-  virtual ~MemoryCaches() = default;
-  virtual void memory_changed(cpu::Physical address, std::size_t size) = 0;
-  virtual void revoke_direct_access(cpu::Physical first, std::uint64_t size) = 0;
-};
-
 class MemoryGate {
  public:
   MemoryGate(Ram& ram, MemoryCaches& caches);
@@ -93,9 +85,6 @@ class MemoryGate {
   }
   // The emulator's own write, for loaders and actors: as `peek`, but it changes the guest.
   bool poke(cpu::Physical address, std::span<const std::byte> data);
-
-  // The frames that may have changed since the last call. Which they are depends on the engine.
-  std::vector<cpu::Physical> take_dirty_frames();
 
  private:
   struct Mapping {

@@ -14,14 +14,7 @@
 namespace emulator {
 namespace {
 
-constexpr std::uint8_t kEverWritten = 1;
-constexpr std::uint8_t kDirty = 2;
-constexpr std::uint64_t kEndOfFrames = ~std::uint64_t{0};
-
-bool is_all_zeros(const std::byte* page) {
-  static constexpr std::array<std::byte, cpu::kPageSize> kZeros = {};
-  return std::memcmp(page, kZeros.data(), kZeros.size()) == 0;
-}
+constexpr std::array<std::byte, cpu::kPageSize> kZeros = {};
 
 cpu::Physical frame_address(std::size_t index) {
   const std::uint64_t offset = index << cpu::kPageShift;
@@ -31,7 +24,7 @@ cpu::Physical frame_address(std::size_t index) {
 
 }  // namespace
 
-Ram::Ram(std::uint64_t size) : size_(size), frame_flags_(size >> cpu::kPageShift) {
+Ram::Ram(std::uint64_t size) : size_(size), written_in_(size >> cpu::kPageShift) {
   cpu::check(size > 0 && size % cpu::kPageSize == 0, "RAM is a whole number of pages");
   void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -61,57 +54,47 @@ bool Ram::contains(cpu::Physical address, std::uint64_t size) const {
 }
 
 std::byte* Ram::for_writing(cpu::Physical address) {
-  frame_flags_[frame_index(address)] = kEverWritten | kDirty;
+  written_in_[frame_index(address)] = epoch();
   return host_ + offset(address);
 }
 
-std::vector<cpu::Physical> Ram::take_dirty_frames() {
-  std::vector<cpu::Physical> dirty;
-  for (std::size_t index = 0; index < frame_flags_.size(); ++index) {
-    if ((frame_flags_[index] & kDirty) != 0) {
-      frame_flags_[index] &= ~kDirty;
-      dirty.push_back(frame_address(index));
-    }
-  }
-  return dirty;
+ByteView Ram::page(std::uint64_t number) {
+  const ByteView contents(host_ + (number << cpu::kPageShift), cpu::kPageSize);
+  const bool blank =
+      written_in_[number] == 0 || std::memcmp(contents.data(), kZeros.data(), kZeros.size()) == 0;
+  return blank ? ByteView() : contents;
 }
 
-void Ram::visit(cpu::StateVisitor& visitor) {
-  if (visitor.loading()) {
-    load(visitor);
-  } else {
-    save(visitor);
+// Code is dropped only between the first and the last byte that differ.
+void Ram::set_page(std::uint64_t number, ByteView contents) {
+  const ByteView fresh = contents.empty() ? kZeros : contents;
+  const cpu::Physical address = frame_address(number);
+  const ByteView old =
+      written_in_[number] == 0 ? kZeros : ByteView(for_reading(address), fresh.size());
+  if (std::memcmp(old.data(), fresh.data(), fresh.size()) == 0) {
+    return;
+  }
+  const std::size_t first = std::ranges::mismatch(old, fresh).in1 - old.begin();
+  const std::size_t end =
+      old.rend() - std::mismatch(old.rbegin(), old.rend(), fresh.rbegin()).first;
+  std::memcpy(for_writing(address), fresh.data(), fresh.size());
+  if (caches_ != nullptr) {
+    caches_->memory_changed(address + first, end - first);
   }
 }
 
-void Ram::save(cpu::StateVisitor& visitor) {
-  for (std::uint64_t index = 0; index < frame_flags_.size(); ++index) {
-    std::byte* page = host_ + (index << cpu::kPageShift);
-    if ((frame_flags_[index] & kEverWritten) != 0 && !is_all_zeros(page)) {
-      visitor.field("frame", index);
-      visitor.bytes("contents", {page, cpu::kPageSize});
+std::vector<std::uint64_t> Ram::close_epoch(Epoch mark) {
+  if (caches_ != nullptr) {
+    // A standing grant would let the next write go unmarked.
+    caches_->revoke_direct_access(cpu::Physical(0), ranges().back().end().value());
+  }
+  std::vector<std::uint64_t> changed;
+  for (std::uint64_t number = 0; number < written_in_.size(); ++number) {
+    if (written_in_[number] > mark) {
+      changed.push_back(number);
     }
   }
-  std::uint64_t end = kEndOfFrames;
-  visitor.field("frame", end);
-}
-
-void Ram::load(cpu::StateVisitor& visitor) {
-  cpu::check(madvise(host_, size_, MADV_DONTNEED) == 0, "RAM can be given back to the host");
-  for (std::uint8_t& flags : frame_flags_) {
-    flags = flags == 0 ? 0 : kDirty;
-  }
-  for (;;) {
-    std::uint64_t index = 0;
-    visitor.field("frame", index);
-    if (index == kEndOfFrames) {
-      return;
-    }
-    if (index >= frame_flags_.size()) {
-      throw InputError("the saved state holds memory that this machine does not have");
-    }
-    visitor.bytes("contents", {for_writing(frame_address(index)), cpu::kPageSize});
-  }
+  return changed;
 }
 
 }  // namespace emulator

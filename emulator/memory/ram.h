@@ -8,6 +8,7 @@
 
 #include "cpu-model/address.h"
 #include "cpu-model/state_visitor.h"
+#include "emulator/state/paged_state.h"
 
 namespace emulator {
 
@@ -18,14 +19,23 @@ struct PhysicalRange {
   cpu::Physical end() const { return first + size; }
 };
 
-class Ram {
+// Whoever keeps decoded code and direct grants: see the same calls on cpu::Processors.
+class MemoryCaches {
+ public:
+  virtual ~MemoryCaches() = default;
+  virtual void memory_changed(cpu::Physical address, std::size_t size) = 0;
+  virtual void revoke_direct_access(cpu::Physical first, std::uint64_t size) = 0;
+};
+
+// Its pages are numbered by `frame_index`, and one that is all zeros is blank.
+class Ram final : public PagedState {
  public:
   static constexpr std::uint64_t kHoleStart = std::uint64_t{3} << 30;
   static constexpr std::uint64_t kHoleEnd = std::uint64_t{4} << 30;
 
   // `size` is a whole number of pages. Throws InputError if the host refuses.
   explicit Ram(std::uint64_t size);
-  ~Ram();
+  ~Ram() override;
   Ram(const Ram&) = delete;
   Ram& operator=(const Ram&) = delete;
 
@@ -37,29 +47,29 @@ class Ram {
 
   // These take only addresses in RAM.
   const std::byte* for_reading(cpu::Physical address) const { return host_ + offset(address); }
-  // Marks the frame dirty, so the pointer is good to the end of that frame only.
+  // Marks the frame as changed, so the pointer is good to the end of that frame only.
   std::byte* for_writing(cpu::Physical address);
   // Numbers the frames from 0 without a gap, for tables with a row for each.
   std::size_t frame_index(cpu::Physical address) const {
     return offset(address) >> cpu::kPageShift;
   }
 
-  // The frames that may have changed since the last call.
-  std::vector<cpu::Physical> take_dirty_frames();
-
-  // Lists the frames that are not all zeros, and reads only those that were ever written.
-  void visit(cpu::StateVisitor& visitor);
+  void set_caches(MemoryCaches& caches) { caches_ = &caches; }
+  std::uint64_t page_count() const override { return written_in_.size(); }
+  ByteView page(std::uint64_t number) override;
+  void set_page(std::uint64_t number, ByteView contents) override;
+  void visit(cpu::StateVisitor& visitor) { visit_pages(visitor); }
 
  private:
   static std::uint64_t offset(cpu::Physical address) {
     return address.value() < kHoleEnd ? address.value() : address.value() - (kHoleEnd - kHoleStart);
   }
-  void save(cpu::StateVisitor& visitor);
-  void load(cpu::StateVisitor& visitor);
+  std::vector<std::uint64_t> close_epoch(Epoch mark) override;
 
   std::uint64_t size_;
   std::byte* host_ = nullptr;
-  std::vector<std::uint8_t> frame_flags_;
+  std::vector<Epoch> written_in_;  // by frame; 0 for never
+  MemoryCaches* caches_ = nullptr;
 };
 
 }  // namespace emulator

@@ -93,25 +93,46 @@ std::map<std::string_view, ByteView> split_into_sections(ByteView saved) {
   return sections;
 }
 
-Bytes fields_of(const Sections::Visit& visit) {
+bool is_listed(const Sections::Section& section, Sections::Pages pages) {
+  return section.pages == nullptr || pages == Sections::Pages::kIncluded;
+}
+
+}  // namespace
+
+Bytes Sections::Section::save() const {
   Bytes fields;
   Saver saver(fields);
   visit(saver);
   return fields;
 }
 
-}  // namespace
+void Sections::Section::load(ByteView fields) const {
+  Loader loader(fields);
+  visit(loader);
+  if (!loader.finished()) {
+    throw InputError(fmt::format("the saved state's section for the {} is too long", name));
+  }
+}
 
 void Sections::add(std::string name, Role role, Visit visit) {
   cpu::check(std::ranges::count(sections_, name, &Section::name) == 0, "section names are unique");
   sections_.push_back({std::move(name), role, std::move(visit)});
 }
 
-std::vector<std::byte> Sections::save() const {
+void Sections::add_pages(std::string name, PagedState& pages) {
+  add(std::move(name), Role::kMachine,
+      [&pages](cpu::StateVisitor& visitor) { pages.visit_pages(visitor); });
+  sections_.back().pages = &pages;
+}
+
+std::vector<std::byte> Sections::save(Pages pages) const {
   Bytes out;
   Saver saver(out);
   append(out, text_bytes(kMagic));
   for (const Section& section : sections_) {
+    if (!is_listed(section, pages)) {
+      continue;
+    }
     append(out, bytes_of(std::uint64_t{section.name.size()}));
     append(out, text_bytes(section.name));
     append(out, bytes_of(std::uint64_t{0}));
@@ -124,34 +145,51 @@ std::vector<std::byte> Sections::save() const {
   return out;
 }
 
-void Sections::load(std::span<const std::byte> saved) const {
+void Sections::require_fit(std::span<const std::byte> saved, Pages pages) const {
   const auto found = split_into_sections(saved);
-  for (const auto& [name, role, visit] : sections_) {
-    if (role != Role::kExtra && !found.contains(name)) {
+  for (const Section& section : sections_) {
+    const std::string& name = section.name;
+    if (section.role != Role::kExtra && is_listed(section, pages) && !found.contains(name)) {
       throw InputError(fmt::format("the saved state has no section for the {}", name));
     }
-    if (role == Role::kIdentity && !std::ranges::equal(found.at(name), fields_of(visit))) {
+    if (section.role == Role::kIdentity && !std::ranges::equal(found.at(name), section.save())) {
       throw InputError(fmt::format("the saved state is from a machine with another {}", name));
-    }
-  }
-  for (const auto& [name, role, visit] : sections_) {
-    if (role == Role::kIdentity || !found.contains(name)) {
-      continue;
-    }
-    Loader loader(found.at(name));
-    visit(loader);
-    if (!loader.finished()) {
-      throw InputError(fmt::format("the saved state's section for the {} is too long", name));
     }
   }
 }
 
-std::string Sections::digest() const {
-  Digester digester;
+void Sections::load(std::span<const std::byte> saved, Pages pages) const {
+  require_fit(saved, pages);
+  const auto found = split_into_sections(saved);
   for (const Section& section : sections_) {
-    if (section.role == Role::kMachine) {
+    if (section.role != Role::kIdentity && found.contains(section.name)) {
+      section.load(found.at(section.name));
+    }
+  }
+}
+
+Sections::Digests Sections::digests() const {
+  Digests digests;
+  for (const Section& section : sections_) {
+    if (section.role != Role::kMachine) {
+      continue;
+    }
+    Digester digester;
+    if (section.pages != nullptr) {
+      std::uint64_t pages = section.pages->digest();
+      digester.field("pages", pages);
+    } else {
       section.visit(digester);
     }
+    digests[section.name] = digester.hex();
+  }
+  return digests;
+}
+
+std::string Sections::digest() const {
+  Digester digester;
+  for (auto& [name, digest] : digests()) {
+    digester.bytes(name, std::as_writable_bytes(std::span(digest)));
   }
   return digester.hex();
 }

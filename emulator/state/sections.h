@@ -6,22 +6,36 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "cpu-model/state_visitor.h"
+#include "emulator/state/paged_state.h"
 
 namespace emulator {
 
 class Sections {
  public:
   using Visit = std::function<void(cpu::StateVisitor&)>;
+  using Digests = std::map<std::string, std::string>;  // by section
 
   enum class Role : unsigned char {
     kIdentity,  // must be equal in whatever is loaded
     kMachine,   // must be present in whatever is loaded, and counts in the digest
     kExtra,
+  };
+  enum class Pages : bool { kLeftOut, kIncluded };
+
+  struct Section {
+    std::string name;
+    Role role;
+    Visit visit;
+    PagedState* pages = nullptr;  // if they are all that it holds
+
+    Bytes save() const;
+    void load(ByteView fields) const;
   };
 
   void add(std::string name, Role role, Visit visit);
@@ -30,19 +44,21 @@ class Sections {
     add(name, Role::kMachine,
         [&component](cpu::StateVisitor& visitor) { component.visit(visitor); });
   }
+  void add_pages(std::string name, PagedState& pages);
+  // In the order in which they must be loaded.
+  const std::vector<Section>& all() const { return sections_; }
 
-  std::vector<std::byte> save() const;
+  std::vector<std::byte> save(Pages pages = Pages::kIncluded) const;
   // Throws InputError. A buffer that is damaged, or from another kind of machine, changes nothing.
-  void load(std::span<const std::byte> saved) const;
+  void load(std::span<const std::byte> saved, Pages pages = Pages::kIncluded) const;
+  // Throws as `load` would for such a buffer.
+  void require_fit(std::span<const std::byte> saved, Pages pages) const;
+
+  // Both take time in proportion to the pages that changed since the last call.
+  Digests digests() const;
   std::string digest() const;
 
  private:
-  struct Section {
-    std::string name;
-    Role role;
-    Visit visit;
-  };
-
   std::vector<Section> sections_;
 };
 

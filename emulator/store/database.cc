@@ -122,6 +122,17 @@ std::int64_t Database::insert(std::string_view sql, std::initializer_list<Parame
   return sqlite3_last_insert_rowid(connection_.get());
 }
 
+void Database::transaction(const std::function<void()>& writes) {
+  run_script("BEGIN IMMEDIATE");
+  try {
+    writes();
+    run_script("COMMIT");
+  } catch (...) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
 void Database::start_write_ahead_log() {
   sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
   // SQLite does not wait for this lock when two connections want it at once. The SELECT opens the

@@ -54,6 +54,8 @@ class Database {
   std::int64_t integer(std::string_view sql);
   // Gives the new row's id.
   std::int64_t insert(std::string_view sql, std::initializer_list<Parameter> parameters);
+  // All of `writes` or none, holding the lock for writers.
+  void transaction(const std::function<void()>& writes);
 
   // With a write-ahead log, readers and writers never wait for each other.
   void start_write_ahead_log();

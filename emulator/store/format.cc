@@ -35,7 +35,9 @@ CREATE TABLE runs (
   exit_reason TEXT,
   machine_revision INTEGER NOT NULL,
   full_seed TEXT NOT NULL,
-  guest_start_time INTEGER NOT NULL
+  guest_start_time INTEGER NOT NULL,
+  reached INTEGER NOT NULL DEFAULT 0,
+  replay_of INTEGER REFERENCES runs
 );
 CREATE TABLE armed (
   run_id INTEGER NOT NULL REFERENCES runs,
@@ -80,6 +82,51 @@ CREATE TABLE inputs (
   data BLOB NOT NULL
 );
 CREATE INDEX inputs_by_run ON inputs (run_id);
+CREATE TABLE unarmed (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  policy TEXT NOT NULL,
+  rule TEXT,
+  reason TEXT NOT NULL
+);
+CREATE TABLE settings (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  name TEXT NOT NULL,
+  value BLOB NOT NULL,
+  PRIMARY KEY (run_id, name)
+) WITHOUT ROWID;
+CREATE TABLE files (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  name TEXT NOT NULL,
+  path BLOB NOT NULL,
+  digest TEXT NOT NULL,
+  kept INTEGER NOT NULL,
+  PRIMARY KEY (run_id, name)
+) WITHOUT ROWID;
+CREATE TABLE contents (
+  digest TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  piece TEXT NOT NULL REFERENCES pieces,
+  PRIMARY KEY (digest, number)
+) WITHOUT ROWID;
+CREATE TABLE pieces (
+  digest TEXT PRIMARY KEY,
+  data BLOB NOT NULL
+);
+CREATE TABLE digests (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  at_end INTEGER NOT NULL,
+  component TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  PRIMARY KEY (run_id, instruction, at_end, component)
+) WITHOUT ROWID;
+CREATE TABLE replaced_blocks (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  image BLOB NOT NULL,
+  position INTEGER NOT NULL,
+  data BLOB NOT NULL
+);
 )sql"};
 
 struct Identity {

@@ -9,6 +9,9 @@
 
 namespace emulator::store {
 
+// In one row of replaced_blocks, before compression.
+inline constexpr std::size_t kMostReplacedBytes = std::size_t{1} << 20;
+
 // SQL scripts: entry N takes a log from version N to N + 1, where version 0 is an empty file.
 using Migrations = std::span<const char* const>;
 Migrations released_migrations();

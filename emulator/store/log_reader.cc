@@ -1,8 +1,12 @@
 #include "emulator/store/log_reader.h"
 
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <cstdlib>
 
+#include "emulator/compression.h"
+#include "emulator/store/contents.h"
 #include "emulator/store/database.h"
 #include "emulator/store/format.h"
 
@@ -34,7 +38,9 @@ LoggedRun run_in(const Row& row) {
                              .full_seed = row.text(5),
                              .guest_start_time = number<std::int64_t>(row, 6),
                              .machine_revision = number<std::uint32_t>(row, 7)},
-                   .end = std::nullopt};
+                   .end = std::nullopt,
+                   .reached = number<cpu::Steps>(row, 11)};
+  if (row.integer(12)) run.start.replay_of = number<RunId>(row, 12);
   if (row.integer(8)) {
     run.end = {.instructions = number<cpu::Steps>(row, 8),
                .state_digest = row.text(9),
@@ -71,7 +77,7 @@ std::vector<LoggedRun> LogReader::runs() const {
   std::vector<LoggedRun> runs;
   database_->run(
       "SELECT id, started, command, policies, seed, full_seed, guest_start_time, machine_revision,"
-      " instructions, state_digest, exit_reason FROM runs ORDER BY id",
+      " instructions, state_digest, exit_reason, reached, replay_of FROM runs ORDER BY id",
       {}, [&](const Row& row) { runs.push_back(run_in(row)); });
   return runs;
 }
@@ -99,6 +105,71 @@ std::vector<JournalEntry> LogReader::inputs(RunId run) const {
                                       .bytes = std::string(row.bytes(3))});
                  });
   return entries;
+}
+
+std::map<std::string, cpu::Steps> LogReader::armed(RunId run) const {
+  std::map<std::string, cpu::Steps> positions;
+  database_->run("SELECT policy, instruction FROM armed WHERE run_id = ?",
+                 {static_cast<std::int64_t>(run)},
+                 [&](const Row& row) { positions[row.text(0)] = number<cpu::Steps>(row, 1); });
+  return positions;
+}
+
+std::vector<Unarmed> LogReader::unarmed(RunId run) const {
+  std::vector<Unarmed> all;
+  database_->run("SELECT policy, rule, reason FROM unarmed WHERE run_id = ? ORDER BY rowid",
+                 {static_cast<std::int64_t>(run)},
+                 [&](const Row& row) { all.push_back({row.text(0), row.text(1), row.text(2)}); });
+  return all;
+}
+
+Recipe LogReader::recipe(RunId run) const {
+  Recipe recipe;
+  database_->run("SELECT name, value FROM settings WHERE run_id = ?",
+                 {static_cast<std::int64_t>(run)},
+                 [&](const Row& row) { recipe.settings[row.text(0)] = row.bytes(1); });
+  database_->run("SELECT name, path, digest, kept FROM files WHERE run_id = ?",
+                 {static_cast<std::int64_t>(run)}, [&](const Row& row) {
+                   RecipeFile& file = recipe.files[row.text(0)];
+                   file.path = row.bytes(1);
+                   if (number<bool>(row, 3)) {
+                     file.contents =
+                         std::make_shared<Bytes>(read_contents(*database_, row.text(2)));
+                   } else {
+                     file.digest = row.text(2);
+                   }
+                 });
+  return recipe;
+}
+
+std::vector<StateDigests> LogReader::digests(RunId run) const {
+  std::vector<StateDigests> all;
+  database_->run(
+      "SELECT instruction, at_end, component, digest FROM digests WHERE run_id = ?"
+      " ORDER BY instruction, at_end",
+      {static_cast<std::int64_t>(run)}, [&](const Row& row) {
+        const auto instruction = number<cpu::Steps>(row, 0);
+        const auto at_end = number<bool>(row, 1);
+        if (all.empty() || all.back().instruction != instruction || all.back().at_end != at_end) {
+          all.push_back({.instruction = instruction, .at_end = at_end});
+        }
+        all.back().by_component[row.text(2)] = row.text(3);
+      });
+  return all;
+}
+
+void LogReader::replaced_blocks(RunId since, const std::filesystem::path& image,
+                                const std::function<void(std::uint64_t, ByteView)>& take) const {
+  database_->run(
+      "SELECT position, data FROM replaced_blocks WHERE run_id >= ? AND image = ? ORDER BY id DESC",
+      {static_cast<std::int64_t>(since), text_bytes(image.native())}, [&](const Row& row) {
+        const auto blocks = decompress(text_bytes(row.bytes(1)), kMostReplacedBytes);
+        if (!blocks) {
+          throw BadLog(fmt::format("the log {} is damaged: it has lost blocks of {}",
+                                   database_->file().string(), image.string()));
+        }
+        take(number<std::uint64_t>(row, 0), *blocks);
+      });
 }
 
 }  // namespace emulator::store

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +21,7 @@ struct LoggedRun {
   std::string started;
   RunStart start;
   std::optional<RunEnd> end;  // none while it runs, or if it was killed
+  cpu::Steps reached = 0;     // at least, if it has no end
 };
 
 struct LoggedViolation {
@@ -44,6 +47,16 @@ class LogReader {
   std::vector<LoggedRun> runs() const;
   std::vector<LoggedViolation> violations(const ViolationFilter& filter = {}) const;
   std::vector<JournalEntry> inputs(RunId run) const;
+  std::vector<Unarmed> unarmed(RunId run) const;
+  // Where each policy armed.
+  std::map<std::string, cpu::Steps> armed(RunId run) const;
+
+  Recipe recipe(RunId run) const;
+  // In the order in which they were taken.
+  std::vector<StateDigests> digests(RunId run) const;
+  // What this run and all later ones replaced in the image, the latest first.
+  void replaced_blocks(RunId since, const std::filesystem::path& image,
+                       const std::function<void(std::uint64_t offset, ByteView)>& take) const;
 
  private:
   std::unique_ptr<Database> database_;

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -10,6 +12,7 @@
 
 #include "cpu-model/address.h"
 #include "cpu-model/clock.h"
+#include "emulator/bytes.h"
 
 namespace emulator::store {
 
@@ -29,6 +32,28 @@ struct RunStart {
   std::string full_seed;              // in hex
   std::int64_t guest_start_time = 0;  // seconds since 1970
   std::uint32_t machine_revision = 0;
+  std::optional<RunId> replay_of = std::nullopt;  // if it only holds what observers found there
+};
+
+struct RecipeFile {
+  std::string path = {};  // where it was
+  // Either the contents, which the log then keeps, or a digest by which to know the file again.
+  std::shared_ptr<const Bytes> contents = nullptr;
+  std::string digest = {};
+};
+
+// All that a run is made from, but for its inputs. Empty for a run that was not recorded.
+struct Recipe {
+  std::map<std::string, std::string> settings = {};  // values are any bytes
+  std::map<std::string, RecipeFile> files = {};
+};
+
+struct StateDigests {
+  cpu::Steps instruction = 0;
+  bool at_end = false;  // rather than on first getting there
+  std::map<std::string, std::string> by_component = {};
+
+  bool operator==(const StateDigests&) const = default;
 };
 
 struct RunEnd {
@@ -54,6 +79,14 @@ struct Violation {
   std::string detail = {};
 
   bool operator==(const Violation&) const = default;
+};
+
+struct Unarmed {
+  std::string policy = {};
+  std::string rule = {};  // empty for the whole policy
+  std::string reason = {};
+
+  bool operator==(const Unarmed&) const = default;
 };
 
 struct Measurement {

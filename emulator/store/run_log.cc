@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
+#include "emulator/compression.h"
+#include "emulator/store/contents.h"
 #include "emulator/store/database.h"
 #include "emulator/store/format.h"
 
@@ -37,13 +40,32 @@ Parameter or_null(std::optional<cpu::Address<Space>> address) {
 
 }  // namespace
 
-RunLog::RunLog(const std::filesystem::path& file, const RunStart& start)
-    : database_(open_to_write(file)),
-      id_{database_->insert(
-          "INSERT INTO runs (started, command, policies, seed, machine_revision, full_seed,"
-          " guest_start_time) VALUES (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'), ?, ?, ?, ?, ?, ?)",
-          {start.command, start.policies, start.seed, integer(start.machine_revision),
-           start.full_seed, start.guest_start_time})} {}
+RunLog::RunLog(const std::filesystem::path& file, const RunStart& start, const Recipe& recipe)
+    : database_(open_to_write(file)) {
+  database_->transaction([&] {
+    id_ = RunId{database_->insert(
+        "INSERT INTO runs (started, command, policies, seed, machine_revision, full_seed,"
+        " guest_start_time, replay_of)"
+        " VALUES (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'), ?, ?, ?, ?, ?, ?, ?)",
+        {start.command, start.policies, start.seed, integer(start.machine_revision),
+         start.full_seed, start.guest_start_time,
+         start.replay_of ? integer(*start.replay_of) : nullptr})};
+    add_recipe(recipe);
+  });
+}
+
+void RunLog::add_recipe(const Recipe& recipe) {
+  for (const auto& [name, value] : recipe.settings) {
+    database_->run("INSERT INTO settings (run_id, name, value) VALUES (?, ?, ?)",
+                   {integer(id_), name, text_bytes(value)});
+  }
+  for (const auto& [name, file] : recipe.files) {
+    database_->run("INSERT INTO files (run_id, name, path, digest, kept) VALUES (?, ?, ?, ?, ?)",
+                   {integer(id_), name, text_bytes(file.path),
+                    file.contents ? keep_contents(*database_, *file.contents) : file.digest,
+                    integer(file.contents != nullptr)});
+  }
+}
 
 RunLog::~RunLog() {
   database_->end_write_ahead_log();
@@ -52,6 +74,11 @@ RunLog::~RunLog() {
 void RunLog::add_armed(std::string_view policy, cpu::Steps instruction) {
   database_->insert("INSERT INTO armed (run_id, policy, instruction) VALUES (?, ?, ?)",
                     {integer(id_), std::string(policy), integer(instruction)});
+}
+
+void RunLog::add_unarmed(const Unarmed& unarmed) {
+  database_->insert("INSERT INTO unarmed (run_id, policy, rule, reason) VALUES (?, ?, ?, ?)",
+                    {integer(id_), unarmed.policy, or_null(unarmed.rule), unarmed.reason});
 }
 
 ViolationId RunLog::add_violation(const Violation& violation) {
@@ -84,6 +111,32 @@ void RunLog::append(const JournalEntry& entry) {
       "INSERT INTO inputs (run_id, instruction, time, kind, data) VALUES (?, ?, ?, ?, ?)",
       {integer(id_), integer(entry.position), integer(entry.time.count()), integer(entry.kind),
        std::as_bytes(std::span(entry.bytes))});
+}
+
+void RunLog::add_digests(const StateDigests& digests) {
+  database_->transaction([&] {
+    for (const auto& [component, digest] : digests.by_component) {
+      database_->run(
+          "INSERT INTO digests (run_id, instruction, at_end, component, digest)"
+          " VALUES (?, ?, ?, ?, ?)",
+          {integer(id_), integer(digests.instruction), integer(digests.at_end), component, digest});
+    }
+  });
+}
+
+void RunLog::add_replaced_blocks(const std::filesystem::path& image, std::uint64_t offset,
+                                 ByteView blocks) {
+  for (std::size_t at = 0; at < blocks.size(); at += kMostReplacedBytes) {
+    const Bytes frame =
+        compress(blocks.subspan(at, std::min(kMostReplacedBytes, blocks.size() - at)));
+    database_->insert(
+        "INSERT INTO replaced_blocks (run_id, image, position, data) VALUES (?, ?, ?, ?)",
+        {integer(id_), text_bytes(image.native()), integer(offset + at), frame});
+  }
+}
+
+void RunLog::set_reached(cpu::Steps instruction) {
+  database_->run("UPDATE runs SET reached = ? WHERE id = ?", {integer(instruction), integer(id_)});
 }
 
 void RunLog::finish(const RunEnd& end) {

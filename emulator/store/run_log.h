@@ -20,21 +20,30 @@ class Database;
 class RunLog final : public JournalSink {
  public:
   // Creates the log if there is none, and brings an older one up to date. May throw BadLog.
-  RunLog(const std::filesystem::path& file, const RunStart& start);
+  RunLog(const std::filesystem::path& file, const RunStart& start, const Recipe& recipe = {});
   ~RunLog() override;
 
   RunId id() const { return id_; }
 
   void add_armed(std::string_view policy, cpu::Steps instruction);
+  void add_unarmed(const Unarmed& unarmed);
   ViolationId add_violation(const Violation& violation);
   void set_count(ViolationId violation, std::uint64_t count);
   void add_measurement(const Measurement& measurement);
   void append(const JournalEntry& entry) override;
+  void add_digests(const StateDigests& digests);
+  // What an image held before the run wrote through to it.
+  void add_replaced_blocks(const std::filesystem::path& image, std::uint64_t offset,
+                           ByteView blocks);
+  // How far a replay may go if the run is killed.
+  void set_reached(cpu::Steps instruction);
 
   // A run that never gets here keeps NULL in these columns.
   void finish(const RunEnd& end);
 
  private:
+  void add_recipe(const Recipe& recipe);
+
   std::unique_ptr<Database> database_;
   RunId id_ = {};
 };

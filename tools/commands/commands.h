@@ -19,6 +19,7 @@ ExitStatus run_command(const Invocation& invocation);  // when no command is nam
 ExitStatus demo_command(const Invocation& invocation);
 ExitStatus test_command(const Invocation& invocation);
 ExitStatus log_command(const Invocation& invocation);
+ExitStatus replay_command(const Invocation& invocation);
 ExitStatus bench_command(const Invocation& invocation);
 
 struct Command {
@@ -31,6 +32,7 @@ inline constexpr std::array kCommands = {
     Command{"demo", "Show an attack with and without protection", demo_command},
     Command{"test", "Run test cases", test_command},
     Command{"log", "List the violations in a log", log_command},
+    Command{"replay", "Repeat a recorded run, with more policies if you like", replay_command},
     Command{"bench", "Measure the JIT against the interpreter", bench_command},
 };
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "emulator/input/host_console.h"
+#include "emulator/input_error.h"
 #include "policies/registry.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/machine_options.h"
@@ -50,6 +51,45 @@ void add_run_options(OptionParser& parser, RunSettings& settings) {
   parser.flag("--stats", "Print speed and JIT figures at the end", settings.statistics);
 }
 
+void add_snapshot_options(OptionParser& parser, RunSettings& settings, SaveRequest& save) {
+  parser.path_option("--save", "Write a snapshot where the run is stopped", save.file);
+  parser.option("--save-on", "TEXT", "Stop and save once the console has printed this",
+                [&](const std::string& text) {
+                  if (text.empty()) throw emulator::InputError("the text is empty");
+                  save.on_text = text;
+                });
+  parser.flag("--incremental", "Save only what differs from the snapshot of --restore",
+              save.incremental);
+  parser.path_option("--restore", "Begin with a snapshot instead of booting", settings.restore);
+  parser.repeated_path_option("--image", "Where an image of that snapshot is now; may be repeated",
+                              settings.images);
+}
+
+void check_snapshot_options(const OptionParser& parser) {
+  for (const auto& [name, needed] :
+       {std::pair{"--save-on", "--save"}, {"--incremental", "--save"}, {"--image", "--restore"}}) {
+    if (parser.given(name) && !parser.given(needed)) {
+      throw emulator::InputError(fmt::format("{} needs {} FILE", name, needed));
+    }
+  }
+  for (const char* name :
+       {"--guest", "--kernel", "--initrd", "--append", "--module", "--disk", "--write-through",
+        "--memory", "--cpus", "--cpu", "--console", "--seed"}) {
+    if (parser.given("--restore") && parser.given(name)) {
+      throw emulator::InputError(fmt::format(
+          "--restore cannot be combined with {}, because the snapshot holds the machine", name));
+    }
+  }
+}
+
+// Policies that are named replace the snapshot's, and then deny unless --audit is given too.
+RunSettings with_snapshot(const RunSettings& asked, bool names_policies) {
+  RunSettings settings = resumed(asked);
+  if (names_policies) settings.policies = asked.policies;
+  settings.audit = asked.audit || (settings.audit && !names_policies);
+  return settings;
+}
+
 }  // namespace
 
 ExitStatus run_command(const Invocation& invocation) {
@@ -63,6 +103,10 @@ ExitStatus run_command(const Invocation& invocation) {
                                      names_of(default_policies())),
                          policy_lists);
   add_run_options(parser, settings);
+  bool no_record = false;
+  parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
+  SaveRequest save;
+  add_snapshot_options(parser, settings, save);
   parser.flag("--version", "Print the version", version);
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
   if (version) {
@@ -70,7 +114,14 @@ ExitStatus run_command(const Invocation& invocation) {
     return ExitStatus::kClean;
   }
   settings.policies = policy_lists.empty() ? default_policies() : parse_policies(policy_lists);
-  check_machine_options(parser);
+  settings.record = !no_record;
+  check_snapshot_options(parser);
+  if (!save.file.empty()) settings.save = save;
+  if (settings.restore.empty()) {
+    check_machine_options(parser);
+  } else {
+    settings = with_snapshot(settings, !policy_lists.empty());
+  }
 
   GuestRun guest(settings);
   emulator::HostConsoleOptions console_options;

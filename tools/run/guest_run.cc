@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
-#include <string>
+#include <memory>
 #include <utility>
 
-#include "policies/registry.h"
+#include "tools/files.h"
 #include "tools/output.h"
+#include "tools/run/recipe.h"
+#include "tools/run/summary.h"
 #include "tools/text.h"
 
 namespace tools {
@@ -18,128 +19,150 @@ namespace {
 using emulator::Outcome;
 using monitors::StopCause;
 
-RunSettings seeded(RunSettings settings) {
-  settings.machine.set_seed(settings.seed);
-  return settings;
-}
+// Each digest hashes the pages that were written since the last.
+constexpr cpu::Steps kDigestInterval = 250'000'000;
+constexpr std::chrono::milliseconds kProgressInterval{250};
+constexpr const char* kSaveTextSeen = "the guest printed the text to save on";
 
-emulator::store::RunStart start_of(const RunSettings& settings) {
-  const std::string full_seed = settings.machine.seed.hex();
-  return {.command = settings.command,
-          .policies = names_of(settings.policies),
-          .seed = settings.seed ? std::to_string(*settings.seed) : full_seed,
-          .full_seed = full_seed,
-          .guest_start_time = settings.machine.start_time.time_since_epoch().count(),
-          .machine_revision = emulator::kMachineRevision};
-}
-
-monitors::MonitorOptions monitor_options(const RunSettings& settings) {
-  monitors::MonitorOptions options = {.probe_bitcode = policies::probe_bitcode(),
-                                      .symbol_files = settings.symbols,
-                                      .audit = settings.audit,
-                                      .stop_on_violation = settings.stop_on_violation};
-  for (const PolicyChoice& choice : settings.policies) {
-    if (auto policy = policies::find(choice.name)) options.policies.push_back(std::move(*policy));
-  }
-  return options;
+bool is_at_save_text(const Outcome& outcome) {
+  return outcome == Outcome{Outcome::Kind::kStopRequested, kSaveTextSeen};
 }
 
 std::string exit_reason(const Outcome& outcome, StopCause cause) {
   if (cause == StopCause::kViolation) return "violation";
   if (cause == StopCause::kKernelPanic) return "panic";
-  return std::string(name(outcome.kind));
+  return is_at_save_text(outcome) ? "saved" : std::string(name(outcome.kind));
 }
 
 ExitStatus status_of_guest(const Outcome& outcome, const monitors::Summary& summary) {
   if (summary.stop_cause == StopCause::kViolation) return ExitStatus::kFindings;
-  if (outcome.kind != Outcome::Kind::kPoweredOff) return ExitStatus::kUnfinished;
-  return summary.violations == 0 ? ExitStatus::kClean : ExitStatus::kFindings;
-}
-
-ExitStatus say_arming(const PolicyChoice& choice, const monitors::PolicyStatus& status) {
-  if (status.armed_at) {
-    say(fmt::format("policy {} armed at instruction {}", status.name,
-                    with_commas(*status.armed_at)));
-    for (const monitors::UnarmedRule& unarmed : status.unarmed_rules) {
-      say(fmt::format("warning: its rule {} could not arm: {}", unarmed.rule, unarmed.why));
-    }
-    return ExitStatus::kClean;
+  if (outcome.kind != Outcome::Kind::kPoweredOff && !is_at_save_text(outcome)) {
+    return ExitStatus::kUnfinished;
   }
-  say(fmt::format("{}: policy {} could not arm: {}", choice.named ? "error" : "warning",
-                  status.name, status.why_not_armed));
-  return choice.named ? ExitStatus::kEmulatorFailed : ExitStatus::kClean;
+  return summary.violations == 0 ? ExitStatus::kClean : ExitStatus::kFindings;
 }
 
 }  // namespace
 
 GuestRun::GuestRun(RunSettings settings)
-    : settings_(seeded(std::move(settings))),
+    : settings_(prepared(std::move(settings))),
       machine_(settings_.machine),
-      log_(settings_.log, start_of(settings_)),
+      snapshots_(machine_, settings_),
+      log_(settings_.log, start_of(settings_), recipe()),
       recorder_(log_),
       monitor_(machine_, monitor_options(settings_), recorder_) {
-  machine_.observe_output([this](std::string_view text) { recorder_.note_console_output(text); });
+  snapshots_.attach(monitor_);
+  machine_.observe_output(note_console_output);
+  if (settings_.save && !settings_.save->on_text.empty()) watch_for_save_text();
 }
 
-ExitStatus GuestRun::run(emulator::Console& console) {
+RunSettings GuestRun::prepared(RunSettings settings) {
+  emulator::MachineOptions& machine = settings.machine;
+  machine.resuming = !settings.restore.empty();
+  if (!machine.resuming) machine.set_seed(settings.seed);
+  if (settings.save) require_savable(settings, *settings.save);
+  // Hardware cannot be added to a saved guest, which may well be given a share later.
+  if (settings.save && !machine.resuming && !machine.share) {
+    machine.share = emulator::make_share_image(ScratchFolder().path());
+  }
+  if (!settings.record) return settings;
+  copy_pipes(settings);
+  machine.disk_options.before_replacing = [this](const std::filesystem::path& image,
+                                                 std::uint64_t offset, emulator::ByteView blocks) {
+    log_.add_replaced_blocks(std::filesystem::weakly_canonical(std::filesystem::absolute(image)),
+                             offset, blocks);
+  };
+  return settings;
+}
+
+// The last that can fail before the log is opened.
+emulator::store::Recipe GuestRun::recipe() {
+  machine_.open_network();
+  return settings_.record ? recipe_of(settings_) : Recipe();
+}
+
+void GuestRun::watch_for_save_text() {
+  machine_.observe_output([this, &wanted = settings_.save->on_text,
+                           recent = std::string()](std::string_view text) mutable {
+    recent += text;
+    if (recent.find(wanted) != std::string::npos) machine_.request_stop(kSaveTextSeen);
+    recent.erase(0, recent.size() - std::min(recent.size(), wanted.size() - 1));
+  });
+}
+
+ExitStatus GuestRun::run(emulator::Console& console, const Driver& driver) {
   const auto began = std::chrono::steady_clock::now();
-  const Outcome outcome = run_machine(console);
+  const cpu::Steps start = machine_.position();
+  const Outcome outcome = run_machine(console, driver);
   const Seconds elapsed = std::chrono::steady_clock::now() - began;
 
   const monitors::Summary summary = monitor_.finish();
   const std::string digest = machine_.state_digest();
+  if (settings_.record) record_digests(/*at_end=*/true);
   log_.finish({.instructions = machine_.position(),
                .state_digest = digest,
                .exit_reason = exit_reason(outcome, summary.stop_cause)});
 
-  recorder_.start_line();
+  start_line();
   say(describe(outcome));
   say(fmt::format("{}, state digest {}", counted(machine_.position(), "instruction"), digest));
-  if (!summary.kernel.empty()) say("the guest was " + summary.kernel);
-  for (const std::string& warning : summary.warnings) say("warning: " + warning);
-  ExitStatus status = status_of_guest(outcome, summary);
-  for (std::size_t i = 0; i < summary.policies.size(); ++i) {
-    status = std::max(status, say_arming(settings_.policies.at(i), summary.policies[i]));
-  }
+  ExitStatus status =
+      std::max(status_of_guest(outcome, summary), report_arming(settings_.policies, summary, log_));
   say(fmt::format("{}, logged as run {} in {}", counted(summary.violations, "violation"),
                   static_cast<std::int64_t>(id()), settings_.log.string()));
-  if (settings_.statistics) say_statistics(elapsed);
+  if (settings_.statistics) {
+    say_statistics(machine_, settings_.machine.processors.engine.engine,
+                   machine_.position() - start, elapsed);
+  }
+  if (settings_.save) status = std::max(status, save(outcome, summary.stop_cause));
   return status;
 }
 
-Outcome GuestRun::run_machine(emulator::Console& console) {
+void GuestRun::record_digests(bool at_end) {
+  log_.add_digests({machine_.position(), at_end, machine_.sections().digests()});
+}
+
+void GuestRun::record_progress() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_progress_ || machine_.position() == recorded_progress_) return;
+  next_progress_ = now + kProgressInterval;
+  log_.set_reached(recorded_progress_ = machine_.position());
+}
+
+Outcome GuestRun::run_machine(emulator::Console& console, const Driver& driver) {
+  emulator::RunOptions options = {.console = &console, .timeout = settings_.timeout};
+  if (settings_.record) {
+    options.record = &log_;
+    options.heartbeat = [this] { record_progress(); };
+    record_digests(/*at_end=*/false);
+    machine_.every(kDigestInterval, [this] { record_digests(/*at_end=*/false); });
+  }
   try {
-    return machine_.run({.console = &console, .record = &log_, .timeout = settings_.timeout});
+    return driver ? driver(machine_, options) : machine_.run(options);
   } catch (const emulator::store::LogFailure&) {
-    recorder_.start_line();
+    start_line();
     throw;
   } catch (const std::exception&) {
     // The machine stands in the middle of a step, so it has no digest.
-    recorder_.start_line();
+    start_line();
     monitor_.finish();
     log_.finish({.instructions = machine_.position(), .state_digest = "", .exit_reason = "error"});
     throw;
   }
 }
 
-void GuestRun::say_statistics(Seconds elapsed) {
-  const auto steps = static_cast<double>(machine_.position());
-  const cpu::Engine engine = settings_.machine.processors.engine.engine;
-  say(fmt::format("{}: {:.2f} s of host time, {:.2f} s of guest time, {:.0f} M instructions/s",
-                  name_of(engine), elapsed.count(), Seconds(machine_.now()).count(),
-                  steps / elapsed.count() / 1e6));
-  if (engine == cpu::Engine::kInterpreter) return;
-
-  const cpu::EngineStatistics jit = machine_.processors().statistics();
-  say(fmt::format("{:.1f}% of instructions ran compiled, with {}",
-                  100 * static_cast<double>(jit.compiled_steps) / std::max(steps, 1.0),
-                  counted(jit.side_exits, "side exit")));
-  say(fmt::format("{} compiled in {:.2f} s, {} invalidated, {} refused",
-                  counted(jit.regions_compiled, "region"), jit.compile_seconds,
-                  with_commas(jit.regions_invalidated), with_commas(jit.regions_refused)));
-  say(fmt::format("{} inlined, {} compiled as calls",
-                  counted(jit.instructions_inlined, "instruction"),
-                  with_commas(jit.instructions_called)));
+ExitStatus GuestRun::save(const Outcome& outcome, StopCause cause) {
+  const SaveRequest& request = *settings_.save;
+  const bool can_go_on = cause != StopCause::kKernelPanic && !machine_.has_ended();
+  if (!request.on_text.empty() ? !is_at_save_text(outcome) : !can_go_on) {
+    say(fmt::format("error: {} was not saved, because {}", request.file.string(),
+                    request.on_text.empty() ? "the guest has ended; --save-on stops it earlier"
+                                            : "the guest never printed '" + request.on_text + "'"));
+    return ExitStatus::kUnfinished;
+  }
+  snapshots_.save(request);
+  say(fmt::format("saved; carry on with: sva-emu --restore {}", for_shell(request.file.string())));
+  return ExitStatus::kClean;
 }
 
 }  // namespace tools

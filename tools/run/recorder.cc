@@ -1,10 +1,5 @@
 #include "tools/run/recorder.h"
 
-#include <unistd.h>
-
-#include <cstdio>
-#include <utility>
-
 #include "tools/output.h"
 #include "tools/violation_listing.h"
 
@@ -31,6 +26,7 @@ Recorder::RowId Recorder::violation(const monitors::Violation& violation) {
                                 .physical = violation.physical,
                                 .detail = violation.detail};
   const store::ViolationId id = log_.add_violation(row);
+  if (before_saying_) before_saying_();
   start_line();
   say(as_line({.id = id, .run = log_.id(), .violation = row}));
   return static_cast<RowId>(id);
@@ -40,14 +36,8 @@ void Recorder::recount(RowId row, std::uint64_t count) {
   log_.set_count(store::ViolationId{row}, count);
 }
 
-void Recorder::note_console_output(std::string_view output) {
-  if (!output.empty()) in_mid_line_ = output.back() != '\n';
-}
-
-void Recorder::start_line() {
-  if (std::exchange(in_mid_line_, false) && isatty(STDERR_FILENO) != 0) {
-    static_cast<void>(std::fputc('\n', stderr));
-  }
+void Recorder::occurred(std::string_view policy, std::string_view rule) {
+  for (const ViolationCallback& callback : callbacks_) callback(policy, rule);
 }
 
 }  // namespace tools

@@ -3,10 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <string_view>
+#include <utility>
 
 #include "emulator/store/run_log.h"
 #include "monitors/violation.h"
+#include "tools/run/settings.h"
 
 namespace tools {
 
@@ -17,14 +21,15 @@ class Recorder final : public monitors::Sink {
   void armed(std::string_view policy, cpu::Steps instruction) override;
   RowId violation(const monitors::Violation& violation) override;
   void recount(RowId row, std::uint64_t count) override;
+  void occurred(std::string_view policy, std::string_view rule) override;
 
-  // Lets messages start on a line of their own, where they share a terminal with the guest.
-  void note_console_output(std::string_view output);
-  void start_line();
+  void on_violation(ViolationCallback callback) { callbacks_.push_back(std::move(callback)); }
+  void before_saying(std::function<void()> callback) { before_saying_ = std::move(callback); }
 
  private:
   emulator::store::RunLog& log_;
-  bool in_mid_line_ = false;
+  std::list<ViolationCallback> callbacks_;
+  std::function<void()> before_saying_;
 };
 
 }  // namespace tools

@@ -22,6 +22,7 @@
 namespace tools {
 
 class OptionParser;
+class Snapshots;
 
 struct ReplayOptions {
   std::filesystem::path log = {};
@@ -59,9 +60,12 @@ class Replay {
   // For looking and for probes. Only `run_to` may run it, and nothing may change the guest.
   emulator::Machine& machine();
   monitors::Monitor& monitor();
+  const Snapshots& snapshots() const;
   // The paths are those of the copies in use.
   const RunSettings& settings() const;
   const emulator::store::LoggedRun& run() const;
+  // The same, unless `run` only holds what observers found in this one.
+  const emulator::store::LoggedRun& source() const;
   // As the log has them for this run. The step at `instruction` is the one that offends.
   const std::vector<emulator::store::LoggedViolation>& violations() const;
 
@@ -78,7 +82,7 @@ class Replay {
   void pause();
 
   // Called in the middle of the offending step, each time that it is run, repeats included.
-  void on_violation(std::function<void(std::string_view policy, std::string_view rule)> callback);
+  void on_violation(ViolationCallback callback);
   // Gets each byte of the guest's output once, however often that part is run.
   void on_output(std::function<void(std::string_view)> callback);
   // Called every few milliseconds of `run_to`, between steps: to look at a socket, say.

@@ -35,7 +35,35 @@ void add_once(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
   }
 }
 
+std::vector<sva::PolicyDefinition> definitions_of(std::span<const PolicyChoice> choices) {
+  std::vector<sva::PolicyDefinition> definitions;
+  for (const PolicyChoice& choice : choices) {
+    if (auto policy = policies::find(choice.name)) definitions.push_back(std::move(*policy));
+  }
+  return definitions;
+}
+
 }  // namespace
+
+emulator::store::RunStart start_of(const RunSettings& settings) {
+  const std::string full_seed = settings.machine.seed.hex();
+  return {.command = settings.command,
+          .policies = names_of(settings.policies),
+          .seed = settings.seed ? std::to_string(*settings.seed) : full_seed,
+          .full_seed = full_seed,
+          .guest_start_time = settings.machine.start_time.time_since_epoch().count(),
+          .machine_revision = emulator::kMachineRevision};
+}
+
+monitors::MonitorOptions monitor_options(const RunSettings& settings,
+                                         std::span<const PolicyChoice> observers) {
+  return {.policies = definitions_of(settings.policies),
+          .observers = definitions_of(observers),
+          .probe_bitcode = policies::probe_bitcode(),
+          .symbol_files = settings.symbols,
+          .audit = settings.audit,
+          .stop_on_violation = settings.stop_on_violation};
+}
 
 std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists) {
   std::vector<PolicyChoice> chosen;

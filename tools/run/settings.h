@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +14,8 @@
 #include <vector>
 
 #include "emulator/machine.h"
+#include "emulator/store/records.h"
+#include "monitors/monitor.h"
 
 namespace tools {
 
@@ -19,6 +23,9 @@ inline constexpr std::string_view kDefaultLog = "sva-emu.db";
 inline constexpr std::string_view kDefaultAppend = "console=ttyS0";
 
 using Seconds = std::chrono::duration<double>;
+using ViolationCallback = std::function<void(std::string_view policy, std::string_view rule)>;
+
+class Copies;
 
 struct PolicyChoice {
   std::string name;
@@ -27,6 +34,13 @@ struct PolicyChoice {
   bool operator==(const PolicyChoice&) const = default;
 };
 
+struct SaveRequest {
+  std::filesystem::path file = {};
+  std::string on_text = {};  // of the console; without one, wherever the run is stopped
+  bool incremental = false;
+};
+
+// What a recording keeps of these is listed in recipe.cc.
 struct RunSettings {
   emulator::MachineOptions machine = {.command_line = std::string(kDefaultAppend)};
   std::optional<std::uint64_t> seed = std::nullopt;  // in place of the machine's
@@ -38,7 +52,18 @@ struct RunSettings {
   std::filesystem::path log = kDefaultLog;
   std::string command = {};  // for the log
   bool statistics = false;
+  bool record = true;
+  std::filesystem::path restore = {};              // a snapshot to begin with
+  std::vector<std::filesystem::path> images = {};  // where those that it names are now
+  // With --live: the run that was first carried on from, and that found the disks as this does.
+  std::optional<emulator::store::RunId> continues = std::nullopt;
+  std::optional<SaveRequest> save = std::nullopt;
+  std::shared_ptr<Copies> copies = nullptr;  // that paths in here lead to
 };
+
+emulator::store::RunStart start_of(const RunSettings& settings);
+monitors::MonitorOptions monitor_options(const RunSettings& settings,
+                                         std::span<const PolicyChoice> observers = {});
 
 // Each list is comma-separated.
 std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists);

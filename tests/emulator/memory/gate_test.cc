@@ -126,9 +126,13 @@ TEST_F(GateTest, WritesAndWriteGrantsMakeFramesDirty) {
   write(Physical(4 * kGiB + 5), 1);
   gate.direct(kFrame, Access::kWrite);
   gate.direct(kFrame + 0x1000, Access::kRead);
-  EXPECT_EQ(gate.take_dirty_frames(), (std::vector{kFrame, Physical(4 * kGiB)}));
+  Ram::Epoch mark = 0;
+  const std::vector changed = {ram.frame_index(kFrame), ram.frame_index(Physical(4 * kGiB))};
+  EXPECT_EQ(ram.take_changes(mark), changed);
   EXPECT_EQ(caches.revoked, (FakeCaches::Ranges{{0, 5 * kGiB}}));
-  EXPECT_TRUE(gate.take_dirty_frames().empty());
+  EXPECT_TRUE(ram.take_changes(mark).empty());
+  Ram::Epoch another = 0;
+  EXPECT_EQ(ram.take_changes(another), changed);
 }
 
 }  // namespace

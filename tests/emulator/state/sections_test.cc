@@ -57,7 +57,7 @@ TEST(SectionsTest, DamagedOrForeignStateChangesNothing) {
 TEST(SectionsTest, RamIsDigestedByItsContentsAlone) {
   Ram ram(std::uint64_t{4} << 30);
   Sections sections;
-  sections.add_component("ram", ram);
+  sections.add_pages("ram", ram);
   const cpu::Physical low(0x1000);
   const cpu::Physical high(Ram::kHoleEnd + 0x1000);
   const std::string blank = sections.digest();
@@ -65,7 +65,6 @@ TEST(SectionsTest, RamIsDigestedByItsContentsAlone) {
   *ram.for_writing(low) = std::byte{1};
   const std::string with_low = sections.digest();
   EXPECT_NE(with_low, blank);
-  ram.take_dirty_frames();
   EXPECT_EQ(sections.digest(), with_low);
   *ram.for_writing(low) = std::byte{0};
   EXPECT_EQ(sections.digest(), blank);

@@ -17,7 +17,9 @@ CREATE TABLE runs (
   exit_reason TEXT,
   machine_revision INTEGER NOT NULL,
   full_seed TEXT NOT NULL,
-  guest_start_time INTEGER NOT NULL
+  guest_start_time INTEGER NOT NULL,
+  reached INTEGER NOT NULL DEFAULT 0,
+  replay_of INTEGER REFERENCES runs
 );
 CREATE TABLE armed (
   run_id INTEGER NOT NULL REFERENCES runs,
@@ -62,9 +64,54 @@ CREATE TABLE inputs (
   data BLOB NOT NULL
 );
 CREATE INDEX inputs_by_run ON inputs (run_id);
+CREATE TABLE unarmed (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  policy TEXT NOT NULL,
+  rule TEXT,
+  reason TEXT NOT NULL
+);
+CREATE TABLE settings (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  name TEXT NOT NULL,
+  value BLOB NOT NULL,
+  PRIMARY KEY (run_id, name)
+) WITHOUT ROWID;
+CREATE TABLE files (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  name TEXT NOT NULL,
+  path BLOB NOT NULL,
+  digest TEXT NOT NULL,
+  kept INTEGER NOT NULL,
+  PRIMARY KEY (run_id, name)
+) WITHOUT ROWID;
+CREATE TABLE contents (
+  digest TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  piece TEXT NOT NULL REFERENCES pieces,
+  PRIMARY KEY (digest, number)
+) WITHOUT ROWID;
+CREATE TABLE pieces (
+  digest TEXT PRIMARY KEY,
+  data BLOB NOT NULL
+);
+CREATE TABLE digests (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  at_end INTEGER NOT NULL,
+  component TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  PRIMARY KEY (run_id, instruction, at_end, component)
+) WITHOUT ROWID;
+CREATE TABLE replaced_blocks (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  image BLOB NOT NULL,
+  position INTEGER NOT NULL,
+  data BLOB NOT NULL
+);
 INSERT INTO runs VALUES (1, '2026-01-02T03:04:05Z', 'sva-emu --kernel vmlinuz --seed 7', 'mmu', '7',
   900, '00112233445566778899aabbccddeeff', 'poweroff', 1,
-  '0000000000000000000000000000000000000000000000000000000000000007', 1735689600);
+  '0000000000000000000000000000000000000000000000000000000000000007', 1735689600, 700, NULL);
 INSERT INTO armed VALUES (1, 'mmu', 100);
 INSERT INTO violations VALUES (1, 1, 500, 1, 'mmu', 'code-write', 'denied', 3, '0xffffffffc0001010',
   'poke+0x10', 81, 'insmod', '0xffffffff81000040', '0x1000040', 'wrote 1 byte');

@@ -1,0 +1,23 @@
+// What is said on stderr when a run or a replay is over.
+#pragma once
+
+#include <span>
+
+#include "emulator/machine.h"
+#include "emulator/store/run_log.h"
+#include "monitors/monitor.h"
+#include "tools/exit_status.h"
+#include "tools/run/settings.h"
+
+namespace tools {
+
+// Says what the guest was, and where each of `choices` armed. What could not arm is logged too, and
+// gives the status.
+ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::Summary& summary,
+                         emulator::store::RunLog& log);
+
+// `steps` and `elapsed` are those of this process.
+void say_statistics(emulator::Machine& machine, cpu::Engine engine, cpu::Steps steps,
+                    Seconds elapsed);
+
+}  // namespace tools

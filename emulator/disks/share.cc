@@ -31,7 +31,8 @@ constexpr unsigned kDeepest = 64;
 
 class ShareBuilder {
  public:
-  explicit ShareBuilder(fs::path folder) : folder_(std::move(folder)) {
+  ShareBuilder(fs::path folder, FileTest leave_out)
+      : folder_(std::move(folder)), leave_out_(std::move(leave_out)) {
     check(iso_init_with_flag(1));  // leaves the locale alone
     iso_set_msgs_severities(const_cast<char*>("NEVER"), const_cast<char*>("NEVER"),
                             const_cast<char*>(""));
@@ -97,10 +98,10 @@ class ShareBuilder {
         IsoSymlink* link = nullptr;
         check(iso_tree_add_new_symlink(parent, name.c_str(), fs::read_symlink(path).c_str(), &link),
               path);
-      } else if (fs::is_regular_file(status)) {
-        add_file(path, parent, (status.permissions() & fs::perms::owner_exec) != fs::perms::none);
-      } else {
+      } else if (!fs::is_regular_file(status)) {
         refuse(fmt::format("{} is not a file, a folder or a symbolic link", path.string()));
+      } else if (!leave_out_ || !leave_out_(path)) {
+        add_file(path, parent, (status.permissions() & fs::perms::owner_exec) != fs::perms::none);
       }
     }
   }
@@ -164,6 +165,7 @@ class ShareBuilder {
   }
 
   fs::path folder_;
+  FileTest leave_out_;
   std::unique_ptr<IsoImage, decltype(&iso_image_unref)> image_{nullptr, iso_image_unref};
   unsigned entry_count_ = 0;
   std::uint64_t contents_size_ = 0;
@@ -171,8 +173,8 @@ class ShareBuilder {
 
 }  // namespace
 
-ShareImage make_share_image(const std::filesystem::path& folder) {
-  return std::make_shared<const Bytes>(ShareBuilder(folder).build());
+ShareImage make_share_image(const std::filesystem::path& folder, const FileTest& leave_out) {
+  return std::make_shared<const Bytes>(ShareBuilder(folder, leave_out).build());
 }
 
 }  // namespace emulator

@@ -9,9 +9,11 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <fstream>
 #include <string_view>
 #include <system_error>
 
+#include "emulator/store/log_reader.h"
 #include "emulator/store/records.h"
 
 namespace emulator::store {
@@ -134,10 +136,9 @@ struct Identity {
   std::int64_t version = 0;
 };
 
-// Asking SQLite could change a stranger's file, by rolling back its journal.
-Identity identity_on_disk(Database& database) {
-  std::array<unsigned char, 100> header = {};
-  database.read_header(header);
+using Header = std::array<unsigned char, 100>;
+
+Identity identity_of(const Header& header) {
   constexpr std::string_view kMagic = "SQLite format 3";
   if (!std::equal(kMagic.begin(), kMagic.end(), header.begin())) return {};
   const auto big_endian_at = [&](std::size_t offset) {
@@ -148,6 +149,13 @@ Identity identity_on_disk(Database& database) {
     return value;
   };
   return {.application = big_endian_at(68), .version = big_endian_at(60)};
+}
+
+// Asking SQLite could change a stranger's file, by rolling back its journal.
+Identity identity_on_disk(Database& database) {
+  Header header = {};
+  database.read_header(header);
+  return identity_of(header);
 }
 
 // Also sees what is still in the write-ahead log.
@@ -217,6 +225,12 @@ std::unique_ptr<Database> open_ours(const fs::path& file, Database::Mode mode) {
 }
 
 }  // namespace
+
+bool looks_like_log(const fs::path& file) {
+  Header header = {};
+  std::ifstream(file, std::ios::binary).read(reinterpret_cast<char*>(header.data()), header.size());
+  return identity_of(header).application == kApplicationId;
+}
 
 Migrations released_migrations() {
   return kMigrations;

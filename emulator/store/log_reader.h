@@ -16,6 +16,9 @@ namespace emulator::store {
 
 class Database;
 
+// By its first bytes alone. False if it cannot be read.
+bool looks_like_log(const std::filesystem::path& file);
+
 struct LoggedRun {
   RunId id = {};
   std::string started;

@@ -35,6 +35,12 @@ timeout = 1.5
 kernel = "image"
 initrd = "image"
 append = "quiet"
+modules = ["image one two", "image"]
+disks = "image"
+symbols = ["image"]
+share = "."
+net = "user, forward=2222:22"
+console = "screen"
 [files]
 "/a//b" = "image"
 [expect]
@@ -60,6 +66,13 @@ TEST(CaseFile, ReadsEveryKeyHoweverTheFileWasSaved) {
     EXPECT_EQ(machine.memory_bytes, 64U << 20U);
     EXPECT_EQ(machine.command_line, "quiet");
     EXPECT_EQ(machine.kernel, test.file.parent_path() / "image");
+    EXPECT_EQ(machine.modules.at(0).arguments, "one two");
+    EXPECT_EQ(machine.modules.at(1).file, machine.kernel);
+    EXPECT_EQ(machine.disks.at(0), machine.kernel);
+    EXPECT_EQ(test.settings.symbols.at(0), machine.kernel);
+    EXPECT_TRUE(machine.share);
+    EXPECT_EQ(machine.net.value().forwards.at(0), (emulator::PortForward{2222, 22}));
+    EXPECT_EQ(machine.console, emulator::ConsoleChoice::kScreen);
     EXPECT_EQ(test.files.at("/a/b"), machine.initrd);
     EXPECT_EQ(test.expect.output.at(0) + test.expect.forbidden.at(1), "xz");
     EXPECT_EQ(test.expect.violations.at(0).at("rule"), "r*");
@@ -86,6 +99,12 @@ TEST(CaseFile, MistakesAreRefusedWithTheirLine) {
       {"[[expect]]", ":1: expect: this must be a table"},
       {"[guest]\nkernel = 'missing'", ":2: kernel: cannot read"},
       {"[files]\n'tool' = 'image'", ":2: tool: this must be a file's full path"},
+      {"share = '.'", ":1: 'share' belongs in the [guest] table"},
+      {"[guest]\nshare = 'image'", ":2: share: cannot share"},
+      {"[guest]\nmodules = 'missing x'", ":2: modules: cannot read"},
+      {"[guest]\nmodules = 'image'\n" + fine, ":1: modules need a Multiboot"},
+      {"[guest]\nimage = 'image'\nappend = 'x'\n" + fine, ":3: an image's own loader"},
+      {"commands = 'a'\n[guest]\nimage = 'image'\n" + fine, ":1: an image takes no 'commands'"},
       {"", "asserts nothing"},
       {"commands = 'ls'", "asserts nothing"},
       {"[expect]\noutput = []", ":1: expect: this asserts nothing"},

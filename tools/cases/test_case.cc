@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "emulator/input_error.h"
+#include "tools/commands/machine_values.h"
 #include "tools/files.h"
 #include "tools/text.h"
 
@@ -55,6 +56,12 @@ const std::vector<std::string>& top_level_values() {
   return kKeys;
 }
 
+const std::vector<std::string>& guest_values() {
+  static const std::vector<std::string> kKeys = {"append", "console", "disks", "image", "initrd",
+                                                 "kernel", "modules", "net",   "share", "symbols"};
+  return kKeys;
+}
+
 void read_keys(Value node, const KeyReaders& readers) {
   for (const auto& entry : table(node)) {
     const toml::key& key = entry.first;
@@ -63,6 +70,8 @@ void read_keys(Value node, const KeyReaders& readers) {
       read_placed(key, [&] { reader->second(entry.second); });
     } else if (std::ranges::count(top_level_values(), name) != 0) {
       throw PlacedError(key.source(), fmt::format("'{}' belongs above the first [table]", name));
+    } else if (std::ranges::count(guest_values(), name) != 0) {
+      throw PlacedError(key.source(), fmt::format("'{}' belongs in the [guest] table", name));
     } else {
       std::vector<std::string> known;
       for (const auto& choice : readers) known.push_back(choice.first);
@@ -185,11 +194,41 @@ emulator::ScriptStep script_step(Value node) {
   return step;
 }
 
+std::vector<fs::path> host_files(Value node, const TestCase& test) {
+  std::vector<fs::path> all;
+  for_each_item(node, [&](Value item) { all.push_back(host_file(item, test)); });
+  return all;
+}
+
+std::vector<emulator::BootModule> modules(Value node, const TestCase& test) {
+  std::vector<emulator::BootModule> all;
+  for (const std::string& module : texts(node)) {
+    all.push_back(parse_module(module, test.file.parent_path()));
+    require_readable_file(all.back().file);
+  }
+  return all;
+}
+
+emulator::ShareImage share(Value node, const TestCase& test) {
+  if (text(node).empty()) throw InputError("a folder's name is needed");
+  return read_share(test.file.parent_path() / text(node));
+}
+
 void read_guest(Value node, TestCase& test) {
   emulator::MachineOptions& machine = test.settings.machine;
-  read_keys(node, {{"kernel", [&](Value value) { machine.kernel = host_file(value, test); }},
-                   {"initrd", [&](Value value) { machine.initrd = host_file(value, test); }},
-                   {"append", [&](Value value) { machine.command_line = text(value); }}});
+  read_keys(node, {{"kernel", [&](Value v) { machine.kernel = host_file(v, test); }},
+                   {"initrd", [&](Value v) { machine.initrd = host_file(v, test); }},
+                   {"append", [&](Value v) { machine.command_line = text(v); }},
+                   {"modules", [&](Value v) { machine.modules = modules(v, test); }},
+                   {"image", [&](Value v) { machine.guest = host_file(v, test); }},
+                   {"disks", [&](Value v) { machine.disks = host_files(v, test); }},
+                   {"share", [&](Value v) { machine.share = share(v, test); }},
+                   {"net", [&](Value v) { machine.net = parse_network(text(v)); }},
+                   {"console", [&](Value v) { machine.console = parse_console(text(v)); }},
+                   {"symbols", [&](Value v) { test.settings.symbols = host_files(v, test); }}});
+  if (machine.console == emulator::ConsoleChoice::kScreen && !table(node).contains("append")) {
+    machine.command_line = kScreenAppend;
+  }
 }
 
 void read_files(Value node, TestCase& test) {
@@ -234,6 +273,24 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"control", [&](Value v) { test.control = expectations(v, Run::kControl); }}});
 }
 
+void require_own_loader(const toml::table& root) {
+  for (const char* key : {"kernel", "initrd", "append", "modules"}) {
+    if (const toml::node* value = root["guest"][key].node()) {
+      throw PlacedError(
+          value->source(),
+          fmt::format("an image's own loader starts its kernel, so it takes no '{}'", key));
+    }
+  }
+  for (const char* key : {"commands", "files"}) {
+    if (root.contains(key)) {
+      throw PlacedError(
+          root.at(key).source(),
+          fmt::format("an image takes no '{}', which need an initrd; use a [[script]] and a share",
+                      key));
+    }
+  }
+}
+
 void require_sense(const toml::table& root, const TestCase& test) {
   const auto refuse = [&](std::string_view key, std::string_view problem) {
     throw PlacedError(root.contains(key) ? root.at(key).source() : root.source(), problem);
@@ -241,6 +298,10 @@ void require_sense(const toml::table& root, const TestCase& test) {
   const emulator::MachineOptions& machine = test.settings.machine;
   if (!root.contains("expect")) {
     refuse("expect", "the case asserts nothing; add an [expect] table with output or violations");
+  }
+  if (!machine.guest.empty()) require_own_loader(root);
+  if (!machine.modules.empty() && machine.kernel.empty()) {
+    refuse("guest", "modules need a Multiboot or PVH kernel");
   }
   if (!test.commands.empty() && !test.script.empty()) {
     refuse("commands", "a case has either commands or a script, not both");
@@ -251,8 +312,9 @@ void require_sense(const toml::table& root, const TestCase& test) {
   if (!test.commands.empty() && !machine.kernel.empty() && machine.initrd.empty()) {
     refuse("commands", "commands need an initrd whose /init runs /autorun; or use [[script]]");
   }
-  if (machine.kernel.empty() && machine.initrd.empty() && test.commands.empty() &&
-      test.script.empty() && test.files.empty() && test.expect.exit != ExitStatus::kUnfinished) {
+  if (machine.guest.empty() && machine.kernel.empty() && machine.initrd.empty() &&
+      test.commands.empty() && test.script.empty() && test.files.empty() &&
+      test.expect.exit != ExitStatus::kUnfinished) {
     refuse("commands", "the demo guest would wait at its prompt; add commands or a [[script]]");
   }
   if (!test.expect.violations.empty() && test.settings.policies.empty()) {
@@ -285,7 +347,7 @@ TestCase read_test_case(const fs::path& file) {
       .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};
   read_top_level(root, test);
   require_sense(root, test);
-  if (test.settings.machine.kernel.empty()) {
+  if (test.settings.machine.kernel.empty() && test.settings.machine.guest.empty()) {
     use_demo_guest(test.settings);
     if (const auto append = root["guest"]["append"].value<std::string>()) {
       test.settings.machine.command_line = *append;
@@ -297,7 +359,8 @@ TestCase read_test_case(const fs::path& file) {
 void use_demo_guest(RunSettings& settings) {
   settings.machine.kernel = demo_guest_folder() / "vmlinuz";
   // The kernel's tests of its ciphers are half of the boot.
-  settings.machine.command_line = fmt::format("{} cryptomgr.notests", kDefaultAppend);
+  settings.machine.command_line =
+      fmt::format("{} cryptomgr.notests", settings.machine.command_line);
   if (settings.machine.initrd.empty()) settings.machine.initrd = demo_guest_folder() / "initrd";
 }
 

@@ -21,6 +21,11 @@ void TrialOptions::require_consistent() const {
 }
 
 Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
+  if (options.compare_engines && test.settings.machine.net) {
+    throw emulator::InputError(test.file.string() +
+                               " has a network, whose timing no second run would share; keep its "
+                               "run with --log, and replay that with --engine interp");
+  }
   const bool control = side == Side::kControl && test.control;
   RunSettings settings = test.settings;
   if (control) settings.policies.clear();

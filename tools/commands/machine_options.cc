@@ -54,7 +54,7 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   add_disk_options(parser, machine);
   parser.option("--share", "DIR",
                 fmt::format("A folder, as a read-only disk labelled {}", emulator::kShareLabel),
-                [&](Text text) { machine.share = emulator::make_share_image(text); });
+                [&](Text text) { machine.share = read_share(text); });
   parser.option("--net", "user[,forward=HOST:GUEST]",
                 "A network card, with TCP ports forwarded from loopback",
                 [&](Text text) { machine.net = parse_network(text); });

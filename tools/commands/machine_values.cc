@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "emulator/input_error.h"
+#include "emulator/store/log_reader.h"
+#include "tools/output.h"
 #include "tools/run/settings.h"
 #include "tools/text.h"
 
@@ -45,6 +47,15 @@ emulator::BootModule parse_module(std::string_view text, const std::filesystem::
     if (std::filesystem::is_regular_file(split_at(end).file, missing)) return split_at(end);
   }
   return split_at(text.find(' '));
+}
+
+emulator::ShareImage read_share(const std::filesystem::path& folder) {
+  if (folder.empty()) throw InputError("a folder's name is needed");
+  return emulator::make_share_image(folder, [](const std::filesystem::path& file) {
+    const bool is_log = emulator::store::looks_like_log(file);
+    if (is_log) say(fmt::format("{} is a log, so it is not shared", for_terminal(file.string())));
+    return is_log;
+  });
 }
 
 emulator::NetworkOptions parse_network(std::string_view text) {

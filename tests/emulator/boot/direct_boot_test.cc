@@ -169,6 +169,27 @@ TEST_F(DirectBootTest, PvhGetsItsInformation) {
   EXPECT_EQ(word(word(information + 40) + 2 * 24), kMiB);
 }
 
+TEST_F(DirectBootTest, ModulesComeInOrderBeforeTheInitrd) {
+  DirectBoot request = {.kernel = file("kernel", multiboot_elf()),
+                        .initrd = file("initrd", "INITRD"),
+                        .modules = {{file("a", "FIRST"), "one two"}, {file("b", "SECOND")}}};
+  const std::uint32_t information = load_kernel(request, gate).general[cpu::kRbx];
+  std::string found;
+  for (std::uint32_t index = 0; index < word(information + 20); ++index) {
+    const std::uint32_t module = word(information + 24) + 16 * index;
+    EXPECT_EQ(word(module) % cpu::kPageSize, 0U);
+    const std::string arguments = text(word(module + 8), 20);
+    found += text(word(module), word(module + 4) - word(module)) + "(" +
+             arguments.substr(0, arguments.find('\0')) + ")";
+  }
+  EXPECT_EQ(found, "FIRST(one two)SECOND()INITRD()");
+
+  request.modules.assign(2, {file("large", std::string(std::size_t{4} * kMiB, 'm'))});
+  expect_refusal(request, "large does not fit beside the kernel");
+  request.modules = {{file("a", "FIRST"), std::string(4096, 'x')}};
+  expect_refusal(request, "takes at most 4095 bytes of arguments");
+}
+
 TEST_F(DirectBootTest, AcpiTablesAreLinkedAndSumToZero) {
   boot(bz_image());
   const auto sum = [&](std::uint64_t address, std::size_t size) {

@@ -61,12 +61,13 @@ TEST(BoardTest, PciHasTwoBridgesAndNothingElse) {
 
 // Plays a guest that pokes the devices at random. Gives a hash of all that it saw.
 std::uint64_t storm(FakeBoard& pc, unsigned seed) {
-  static constexpr std::array<std::pair<std::uint16_t, unsigned>, 10> kPorts = {{{0x20, 2},
+  static constexpr std::array<std::pair<std::uint16_t, unsigned>, 11> kPorts = {{{0x20, 2},
                                                                                  {0xa0, 2},
                                                                                  {0x4d0, 2},
                                                                                  {0x40, 4},
                                                                                  {0x60, 5},
                                                                                  {0x70, 2},
+                                                                                 {0x3c0, 32},
                                                                                  {0x3f8, 8},
                                                                                  {0x600, 12},
                                                                                  {0xcf8, 8},
@@ -103,6 +104,9 @@ std::uint64_t storm(FakeBoard& pc, unsigned seed) {
     }
     if (pc.board.serial().ready()) {
       pc.board.serial().receive("x");
+    }
+    if (pc.board.keyboard().ready()) {
+      pc.board.keyboard().type("X");
     }
     seen += pc.messages.size();
   }

@@ -106,6 +106,17 @@ cpu::Physical load_image(BootMemory& memory) {
   return elf.physical_entry();
 }
 
+// Xen returns to real mode to ask the BIOS about the machine, and copes with a refusal.
+void refuse_bios_calls(BootMemory& memory) {
+  constexpr std::uint16_t kSegment = 0xf000, kOffset = 0xff00;
+  // mov ah, 0x86 ("unsupported"); stc; retf 2
+  constexpr std::array<std::uint8_t, 6> kRefusal = {0xb4, 0x86, 0xf9, 0xca, 0x02, 0x00};
+  memory.put(cpu::Physical(kSegment * 16 + kOffset), bytes_of(kRefusal));
+  std::array<std::uint32_t, 256> vectors{};
+  vectors.fill(std::uint32_t{kSegment} << 16 | kOffset);
+  memory.put(cpu::Physical(0), bytes_of(vectors));
+}
+
 }  // namespace
 
 bool is_multiboot_image(ByteView file) {
@@ -114,6 +125,7 @@ bool is_multiboot_image(ByteView file) {
 
 cpu::EntryState load_multiboot(BootMemory& memory) {
   cpu::EntryState state{.entry = load_image(memory)};
+  refuse_bios_calls(memory);
 
   Information information;
   information.lower_kibibytes = kExtendedBiosDataAddress.value() >> 10;

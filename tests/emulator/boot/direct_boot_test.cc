@@ -159,6 +159,12 @@ TEST_F(DirectBootTest, MultibootGetsItsInformation) {
   }
 }
 
+TEST_F(DirectBootTest, MultibootFindsAnAnswerToBiosCalls) {
+  boot(multiboot_elf());
+  const std::uint32_t vector = word(0x15 * 4UL);
+  EXPECT_EQ(text((vector >> 16) * 16 + (vector & 0xffff), 4), "\xb4\x86\xf9\xca");
+}
+
 TEST_F(DirectBootTest, PvhGetsItsInformation) {
   const cpu::EntryState state = boot(pvh_elf());
   const std::uint32_t information = state.general[cpu::kRbx];

@@ -22,7 +22,8 @@ void flush_guests(BX_CPU_C* cpu);
 void delivering_exception(BX_CPU_C* cpu);
 void spinning(BX_CPU_C* cpu);
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
-std::uint64_t unknown_msr(std::uint32_t index);
+// False if there is no such register.
+bool read_plain_msr(std::uint32_t index, std::uint64_t* value);
 std::uint8_t random_byte();
 
 #ifdef SVA_BITCODE

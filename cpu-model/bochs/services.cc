@@ -30,9 +30,8 @@ BochsSetting BochsSimulator::get_param_num(const char* name) {
   if (setting == BXPN_CPU_MODEL) return {.number = model.bochs_index};
   if (setting == BXPN_CPU_EXCLUDE_FEATURES) return {.text = model.hidden_features};
   if (setting == BXPN_CPU_NCORES) return {.number = bx_cpu_count};
-  // Guests read many model-specific registers that Bochs lacks, without expecting a fault.
   const bool one = setting == BXPN_CPU_NPROCESSORS || setting == BXPN_CPU_NTHREADS ||
-                   setting == BXPN_RESET_ON_TRIPLE_FAULT || setting == BXPN_IGNORE_BAD_MSRS;
+                   setting == BXPN_RESET_ON_TRIPLE_FAULT;
   return {.number = one ? 1U : 0U};
 }
 
@@ -162,8 +161,10 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf) {
   cpu::amend_cpuid(leaf_number, *leaf);
 }
 
-std::uint64_t unknown_msr(std::uint32_t index) {
-  return cpu::unknown_msr(index);
+bool read_plain_msr(std::uint32_t index, std::uint64_t* value) {
+  const auto found = cpu::plain_msr(index);
+  *value = found.value_or(0);
+  return found.has_value();
 }
 
 std::uint8_t random_byte() {

@@ -23,6 +23,42 @@ constexpr std::array kModels = {
     Model{"skylake", corei7_skylake_x, "mwait xsavec xsaves avx512 avx512dq avx512cd avx512bw"},
 };
 
+struct PlainMsrs {
+  std::uint32_t first, last;
+  std::uint64_t value = 0;
+};
+
+// Guests count on these from the model number or from CPUID, and are not ready for a fault.
+constexpr auto kPlainMsrs = std::to_array<PlainMsrs>({
+    {0x000, 0x001},  // the Pentium's machine checks
+    {0x017, 0x017},  // platform
+    {0x02a, 0x02a},  // power-on configuration
+    {0x034, 0x035},  // counts of SMIs and of cores
+    {0x079, 0x079},  // microcode update
+    // A microcode newer than any real one, or guests turn off features for errata.
+    {0x08b, 0x08b, std::uint64_t{0x1000'0000} << 32},
+    {0x0c1, 0x0c8},     // performance counters
+    {0x0ce, 0x0ce},     // platform information
+    {0x0e2, 0x0e2},     // sleep states
+    {0x0e7, 0x0e8},     // actual and greatest frequency
+    {0x179, 0x17a},     // machine checks, with no banks
+    {0x186, 0x18d},     // performance events
+    {0x198, 0x19d},     // speed and thermal control
+    {0x1a0, 0x1a0, 1},  // miscellaneous features: fast strings
+    {0x1a2, 0x1a2},     // temperature target
+    {0x1ad, 0x1ad},     // turbo ratios
+    {0x1b0, 0x1b2},     // energy bias, and the package's thermal control
+    {0x1c8, 0x1c9},     // branch records
+    {0x1d9, 0x1d9},     // debug control
+    {0x1dd, 0x1de},     // the last exception's branch
+    {0x1fc, 0x1fc},     // power control
+    {0x309, 0x30b},     // fixed performance counters
+    {0x345, 0x345},     // performance capabilities
+    {0x38d, 0x390},     // global performance control
+    {0x3f1, 0x3f1},     // event sampling
+    {0x600, 0x600},     // debug store
+});
+
 constexpr std::uint32_t kFeatureLeaf = 0x01;
 constexpr std::uint32_t kPowerManagementLeaf = 0x06;
 constexpr std::uint32_t kPerformanceCounterLeaf = 0x0a;
@@ -87,13 +123,11 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
   }
 }
 
-std::uint64_t unknown_msr(std::uint32_t index) {
-  constexpr std::uint32_t kMicrocodeRevision = 0x8b;
-  constexpr std::uint32_t kMiscellaneousFeatures = 0x1a0;
-  constexpr std::uint64_t kFastStrings = 1;
-  // Newer than any real one, or guests turn off features for errata that we do not have.
-  if (index == kMicrocodeRevision) return std::uint64_t{0x1000'0000} << 32;
-  return index == kMiscellaneousFeatures ? kFastStrings : 0;
+std::optional<std::uint64_t> plain_msr(std::uint32_t index) {
+  for (const PlainMsrs& range : kPlainMsrs) {
+    if (index >= range.first && index <= range.last) return range.value;
+  }
+  return std::nullopt;
 }
 
 }  // namespace cpu

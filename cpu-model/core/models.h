@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -18,7 +19,8 @@ struct Model {
 std::span<const Model> models();
 
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf);
-// What a model-specific register that Bochs lacks reads as. Writes to it are ignored.
-std::uint64_t unknown_msr(std::uint32_t index);
+// The value of a model-specific register that these processors have and Bochs lacks. Writes to it
+// are ignored.
+std::optional<std::uint64_t> plain_msr(std::uint32_t index);
 
 }  // namespace cpu

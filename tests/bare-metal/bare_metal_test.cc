@@ -28,12 +28,14 @@ struct Result {
   unsigned snippet_regions = 0;
 };
 
-Result boot(const std::string& kernel, cpu::Engine engine) {
+Result boot(const std::string& kernel, cpu::Engine engine,
+            std::string_view model = cpu::kDefaultModel) {
   std::atomic<unsigned> snippet_regions = 0;
   emulator::MachineOptions options;
   options.kernel = std::filesystem::path(KERNEL_FOLDER) / (kernel + ".elf");
   options.memory_bytes = std::uint64_t{32} << 20;
   options.set_seed(1);
+  options.processors.model = model;
   options.processors.count = kernel == "four_cpus" ? 4 : 1;
   options.processors.engine = {.engine = engine,
                                .hot_threshold = kHotThreshold,
@@ -83,13 +85,16 @@ class BareMetal : public testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(BareMetal, PassesItsChecks) {
-  const Result result = boot(GetParam(), cpu::Engine::kInterpreter);
-  const std::string& output = result.output;
-  EXPECT_EQ(result.ending, "poweroff");
-  EXPECT_TRUE(output.find("PASS ") != std::string::npos &&
-              output.find("FAIL ") == std::string::npos && output.ends_with("DONE\n"))
-      << output;
+TEST_P(BareMetal, PassesItsChecksOnEveryModel) {
+  for (const std::string& model : cpu::model_names()) {
+    SCOPED_TRACE(model);
+    const Result result = boot(GetParam(), cpu::Engine::kInterpreter, model);
+    const std::string& output = result.output;
+    EXPECT_EQ(result.ending, "poweroff");
+    EXPECT_TRUE(output.find("PASS ") != std::string::npos &&
+                output.find("FAIL ") == std::string::npos && output.ends_with("DONE\n"))
+        << output;
+  }
 }
 
 TEST_P(BareMetal, RunsTheSameCompiled) {
@@ -98,6 +103,11 @@ TEST_P(BareMetal, RunsTheSameCompiled) {
 
 TEST_P(BareMetal, RunsTheSameInLockstep) {
   expect_agreement_with_interpreter(cpu::Engine::kLockstep);
+}
+
+TEST(BochsPanic, EndsOnlyTheRun) {
+  EXPECT_EQ(boot("bad_resume", cpu::Engine::kInterpreter).ending, "unsupported");
+  EXPECT_EQ(boot("hello", cpu::Engine::kInterpreter).ending, "poweroff");
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, BareMetal, testing::ValuesIn(kernel_names()),

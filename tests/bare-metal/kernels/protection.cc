@@ -120,5 +120,6 @@ void test_main() {
   check_user_mode();
   check_write_protect();
   check_smep();
-  check_smap();
+  constexpr u32 kHasSmap = 1 << 20;
+  if ((cpuid(7).ebx & kHasSmap) != 0) check_smap();
 }

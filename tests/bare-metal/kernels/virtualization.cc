@@ -175,7 +175,33 @@ void check_blocked_nmi() {
   vmx::write(vmx::Field::kPinControls, pins);
 }
 
+void check_posted_interrupts() {
+  constexpr u32 kPinLimits = 0x481;
+  constexpr u64 kPosted = 1 << 7, kExitOnInterrupt = 1, kTprShadow = 1 << 21,
+                kVirtualDelivery = 1 << 9, kAcknowledgeOnExit = 1 << 15;
+  if ((read_msr(kPinLimits) >> 32 & kPosted) == 0) return;
+  const auto toggle = [] {
+    const auto flip = [](vmx::Field field, u64 bits) {
+      vmx::write(field, vmx::read(field) ^ bits);
+    };
+    flip(vmx::Field::kPinControls, kPosted | kExitOnInterrupt);
+    flip(vmx::Field::kProcessorControls, kTprShadow);
+    flip(vmx::Field::kSecondaryControls, kVirtualDelivery);
+    flip(vmx::Field::kExitControls, kAcknowledgeOnExit);
+  };
+  toggle();
+  vmx::write(vmx::Field::kVirtualApicPage, new_frame());
+  vmx::write(vmx::Field::kPostedInterrupts, new_frame() + 64);
+  check_equal(vmx::enter(address_of(identify), 0, 1).reason, vmx::kCpuidExit,
+              "a posted-interrupt descriptor may lie in the middle of a page");
+  toggle();
+}
+
 void check_exits() {
+  constexpr u32 kProcessorLimits = 0x482;
+  constexpr u64 kExitOnMonitorAndMwait = 1 << 29 | 1 << 10;
+  check_equal(read_msr(kProcessorLimits) >> 32 & kExitOnMonitorAndMwait, kExitOnMonitorAndMwait,
+              "the exits that Xen and KVM insist on are offered");
   check_equal(run(identify, {.rdi = kHot}).vector, kReturned, "CPUID runs in the host");
   check_equal(vmx::enter(address_of(identify), 0, kHot).reason, vmx::kCpuidExit,
               "the same loop exits in the guest");
@@ -198,6 +224,7 @@ void test_main() {
   check_vmcs_in_apic_page();
   check_host_interrupts();
   check_blocked_nmi();
+  check_posted_interrupts();
   check_exits();
   // Last, because it leaves the guest in 32-bit code.
   check_equal(vmx::enter(address_of(guest_unpage), 0, 0).reason, vmx::kTripleFaultExit,

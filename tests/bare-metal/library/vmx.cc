@@ -9,12 +9,11 @@ namespace {
 
 // Encodings from appendix B of Intel's manual. Segment fields go up by two from ES's.
 constexpr Field kGuestSelector{0x800}, kHostSelector{0xc00}, kEptPointer{0x201a},
-    kLinkPointer{0x2800}, kExitControls{0x400c}, kEntryControls{0x4012}, kInstructionError{0x4400},
-    kExitReason{0x4402}, kGuestLimit{0x4800}, kGuestGdtLimit{0x4810}, kGuestIdtLimit{0x4812},
-    kGuestRights{0x4814}, kGuestCr0{0x6800}, kGuestCr3{0x6802}, kGuestCr4{0x6804},
-    kGuestGdt{0x6816}, kGuestIdt{0x6818}, kGuestRsp{0x681c}, kGuestRip{0x681e}, kHostCr0{0x6c00},
-    kHostCr3{0x6c02}, kHostCr4{0x6c04}, kHostTaskState{0x6c0a}, kHostGdt{0x6c0c}, kHostIdt{0x6c0e},
-    kHostRsp{0x6c14}, kHostRip{0x6c16};
+    kLinkPointer{0x2800}, kEntryControls{0x4012}, kExitReason{0x4402}, kGuestLimit{0x4800},
+    kGuestGdtLimit{0x4810}, kGuestIdtLimit{0x4812}, kGuestRights{0x4814}, kGuestCr0{0x6800},
+    kGuestCr3{0x6802}, kGuestCr4{0x6804}, kGuestGdt{0x6816}, kGuestIdt{0x6818}, kGuestRsp{0x681c},
+    kGuestRip{0x681e}, kHostCr0{0x6c00}, kHostCr3{0x6c02}, kHostCr4{0x6c04}, kHostTaskState{0x6c0a},
+    kHostGdt{0x6c0c}, kHostIdt{0x6c0e}, kHostRsp{0x6c14}, kHostRip{0x6c16};
 enum Segment : u8 { kEs, kCs, kSs, kDs, kFs, kGs, kLdt, kTask };
 
 constexpr u32 kFeatureControl = 0x3a, kBasic = 0x480, kPinLimits = 0x481, kProcessorLimits = 0x482,
@@ -110,7 +109,7 @@ void start() {
   set_controls(Field::kPinControls, kPinLimits, 0);
   set_controls(Field::kProcessorControls, kProcessorLimits, kUseSecondary);
   set_controls(Field::kSecondaryControls, kSecondaryLimits, kUseEpt | kUseVpid);
-  set_controls(kExitControls, kExitLimits, kLongMode);
+  set_controls(Field::kExitControls, kExitLimits, kLongMode);
   set_controls(kEntryControls, kEntryLimits, kLongMode);
   build_ept();
   write(kEptPointer, ept_pointer);
@@ -142,7 +141,7 @@ Exit enter(u64 rip, u64 rcx, u64 rdi, u64 rax) {
                  [host_rip] "r"(static_cast<u64>(kHostRip)), [launched] "r"(launched)
                : "rbx", "rdx", "rsi", "memory");
   if (refused) {
-    check_equal(read(kInstructionError), 0, "the guest is entered");
+    check_equal(read(Field::kInstructionError), 0, "the guest is entered");
     power_off();
   }
   launched = true;

@@ -15,12 +15,16 @@ inline constexpr u64 kSpareMemory = u64{1} << 30;
 
 enum class Field : u16 {
   kVpid = 0x0000,
+  kVirtualApicPage = 0x2012,
   kApicAccessPage = 0x2014,
+  kPostedInterrupts = 0x2016,
   kGuestPhysicalAddress = 0x2400,
   kPinControls = 0x4000,
   kProcessorControls = 0x4002,
+  kExitControls = 0x400c,
   kInjectedEvent = 0x4016,
   kSecondaryControls = 0x401e,
+  kInstructionError = 0x4400,
   kGuestBlocking = 0x4824,
   kGuestActivity = 0x4826,
   kPreemptionTimer = 0x482e,

@@ -27,7 +27,7 @@ inline constexpr u64 kPresent = 1, kWrite = 2, kUser = 4, kFetch = 16;
 inline constexpr u64 kCr0TaskSwitched = 1 << 3, kCr0WriteProtect = 1 << 16,
                      kCr0AlignmentMask = 1 << 18;
 inline constexpr u64 kCr4GlobalPages = 1 << 7, kCr4Vmx = 1 << 13, kCr4Pcid = 1 << 17,
-                     kCr4Smep = 1 << 20, kCr4Smap = 1 << 21;
+                     kCr4Xsave = 1 << 18, kCr4Smep = 1 << 20, kCr4Smap = 1 << 21;
 
 #define SYSTEM_REGISTER(name)                                    \
   inline u64 read_##name() {                                     \
@@ -57,9 +57,27 @@ inline void write_msr(u32 index, u64 value) {
   asm volatile("wrmsr" : : "c"(index), "a"(u32(value)), "d"(u32(value >> 32)) : "memory");
 }
 
+struct CpuidLeaf {
+  u32 eax, ebx, ecx, edx;
+};
+
+inline CpuidLeaf cpuid(u32 number, u32 subleaf = 0) {
+  CpuidLeaf leaf;
+  asm volatile("cpuid"
+               : "=a"(leaf.eax), "=b"(leaf.ebx), "=c"(leaf.ecx), "=d"(leaf.edx)
+               : "a"(number), "c"(subleaf));
+  return leaf;
+}
+
 inline u8 in8(u16 port) {
   u8 value;
   asm volatile("in al, dx" : "=a"(value) : "d"(port));
+  return value;
+}
+
+inline u32 in32(u16 port) {
+  u32 value;
+  asm volatile("in eax, dx" : "=a"(value) : "d"(port));
   return value;
 }
 

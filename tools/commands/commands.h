@@ -20,6 +20,8 @@ ExitStatus demo_command(const Invocation& invocation);
 ExitStatus test_command(const Invocation& invocation);
 ExitStatus log_command(const Invocation& invocation);
 ExitStatus replay_command(const Invocation& invocation);
+ExitStatus explain_command(const Invocation& invocation);
+ExitStatus report_command(const Invocation& invocation);
 ExitStatus bench_command(const Invocation& invocation);
 
 struct Command {
@@ -33,6 +35,9 @@ inline constexpr std::array kCommands = {
     Command{"test", "Run test cases", test_command},
     Command{"log", "List the violations in a log", log_command},
     Command{"replay", "Repeat a recorded run, with more policies if you like", replay_command},
+    Command{"explain", "Say what happened at a violation, and what made it possible",
+            explain_command},
+    Command{"report", "Write an HTML page about a log", report_command},
     Command{"bench", "Measure the JIT against the interpreter", bench_command},
 };
 

@@ -11,6 +11,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/machine_values.h"
 #include "tools/commands/option_parser.h"
+#include "tools/debugger/gdb/server.h"
 #include "tools/files.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
@@ -31,6 +32,7 @@ struct Request {
   std::optional<cpu::Steps> instruction;
   std::filesystem::path save;
   bool statistics = false;
+  std::optional<std::uint16_t> gdb_port;
   bool live = false;
   // These are for the live part.
   std::optional<std::vector<PolicyChoice>> policies;
@@ -75,6 +77,8 @@ std::optional<Request> parse_request(const Invocation& invocation) {
                   request.instruction = parse_whole_number(text, 0, kHighest);
                 });
   parser.path_option("--save", "Write a snapshot at the stop", request.save);
+  debugger::gdb::add_gdb_option(parser, "Debug from the stop or the start, on this loopback port",
+                                request.gdb_port);
   add_live_options(parser, request);
   parser.flag("--stats", "Print speed and JIT figures at the end", request.statistics);
   if (!parser.parse(invocation.arguments)) return std::nullopt;
@@ -86,6 +90,9 @@ std::optional<Request> parse_request(const Invocation& invocation) {
   }
   for (const char* name : {"--audit", "--stop-on-violation", "--timeout", "--net"}) {
     if (parser.given(name) && !request.live) throw InputError(fmt::format("{} needs --live", name));
+  }
+  if (request.gdb_port && !request.live && (!request.save.empty() || request.statistics)) {
+    throw InputError("--gdb cannot be combined with --save or --stats, except with --live");
   }
   if (!policy_lists.empty()) request.policies = parse_policies(policy_lists);
   request.replay.observers = request.policies.value_or(std::vector<PolicyChoice>());
@@ -153,6 +160,7 @@ ExitStatus replay_to_stop(const Request& request, ReplaySession& session) {
 // The new run begins with a snapshot, which its recording keeps. So it can be replayed whatever
 // policies it has.
 ExitStatus go_live(const Request& request, const Invocation& invocation) {
+  std::optional<debugger::gdb::Connection> gdb(request.gdb_port);
   const ScratchFolder scratch;
   RunSettings settings;
   {
@@ -167,7 +175,18 @@ ExitStatus go_live(const Request& request, const Invocation& invocation) {
   emulator::HostConsole console({.pipe_patience = {}});
   say(fmt::format("the guest now runs live, with policy {}{}", names_of(settings.policies),
                   console.is_terminal() ? "; Ctrl-A x quits" : ""));
-  return guest.run(console);
+  return gdb ? debug_live(guest, console, *gdb) : guest.run(console);
+}
+
+// Observers stop the guest too, but a replay that goes back and forth logs nothing.
+ExitStatus debug(const Request& request, const Invocation& invocation) {
+  debugger::gdb::Connection gdb(*request.gdb_port);
+  ReplaySession session(request.replay, invocation.command_line, /*log_findings=*/false);
+  Replay& replay = session.replay();
+  const bool has_stop = request.instruction || request.replay.violation;
+  debug_replay(replay, has_stop ? target_of(request, replay) : replay.start(), gdb,
+               [&] { session.flush_output(); });
+  return ExitStatus::kClean;
 }
 
 }  // namespace
@@ -176,6 +195,7 @@ ExitStatus replay_command(const Invocation& invocation) {
   const std::optional<Request> request = parse_request(invocation);
   if (!request) return ExitStatus::kClean;
   if (request->live) return go_live(*request, invocation);
+  if (request->gdb_port) return debug(*request, invocation);
   ReplaySession session(request->replay, invocation.command_line, /*log_findings=*/true);
   return replay_to_stop(*request, session);
 }

@@ -10,6 +10,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/machine_options.h"
 #include "tools/commands/option_parser.h"
+#include "tools/debugger/gdb/server.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
 #include "tools/text.h"
@@ -107,6 +108,9 @@ ExitStatus run_command(const Invocation& invocation) {
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
   SaveRequest save;
   add_snapshot_options(parser, settings, save);
+  std::optional<std::uint16_t> gdb_port;
+  debugger::gdb::add_gdb_option(parser, "Wait for GDB on this loopback port; 0 picks one",
+                                gdb_port);
   parser.flag("--version", "Print the version", version);
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
   if (version) {
@@ -123,12 +127,13 @@ ExitStatus run_command(const Invocation& invocation) {
     settings = with_snapshot(settings, !policy_lists.empty());
   }
 
+  std::optional<debugger::gdb::Connection> gdb(gdb_port);
   GuestRun guest(settings);
   emulator::HostConsoleOptions console_options;
   if (!settings.seed) console_options.pipe_patience = {};
   emulator::HostConsole console(console_options);
   if (console.is_terminal()) say("Ctrl-A x quits");
-  return guest.run(console);
+  return gdb ? debug_live(guest, console, *gdb) : guest.run(console);
 }
 
 }  // namespace tools

@@ -22,12 +22,12 @@ class ReplaySession {
   Replay& replay() { return replay_; }
   // Throws Interrupted and ReplayDiverged, once the log has the observers' findings so far.
   void run_to(cpu::Steps target);
+  void flush_output();
   // Says how it went.
   ExitStatus finish();
 
  private:
   void open_log(const ReplayOptions& options, const std::string& command);
-  void flush_output();
   void say_recorded_violations();
   monitors::Summary close_log(const std::string& reason);
 

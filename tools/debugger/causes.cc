@@ -1,0 +1,110 @@
+#include "tools/debugger/causes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tools::debugger {
+namespace {
+
+using Flow = Disassembled::Flow;
+
+constexpr std::uint64_t kWriteProtect = 1 << 16;
+constexpr std::uint64_t kSmep = 1 << 20;
+constexpr std::uint64_t kSmap = 1 << 21;
+constexpr std::uint64_t kPointerSize = 8;
+
+class Finder {
+ public:
+  Finder(const emulator::store::Violation& violation, const GuestView& guest, const Moment& moment)
+      : violation_(violation),
+        guest_(guest),
+        moment_(moment),
+        registers_(guest.processors().registers(moment.cpu)),
+        instruction_(guest.next_instruction(moment.cpu)) {}
+
+  std::vector<Cause> find() {
+    const auto address = violation_.address
+                             ? std::optional(sva::Virtual(violation_.address->value()))
+                             : std::nullopt;
+    if (address == instruction_.address) {
+      ask_mapping(*address, /*fetch=*/true);
+      ask_bytes(Cause::Kind::kBytes, "The instruction",
+                {*address, std::max(instruction_.size, 1U)});
+    } else if (instruction_.flow != Flow::kNext) {
+      ask_pointer(address);
+    } else if (address) {
+      ask_mapping(*address, /*fetch=*/false);
+    }
+    return std::move(causes_);
+  }
+
+ private:
+  void ask_bytes(Cause::Kind kind, std::string_view noun, sva::VirtualRange range) {
+    const auto frames = guest_.frames_of(moment_.cpu, range);
+    if (frames.empty()) return;
+    causes_.push_back({kind,
+                       fmt::format("{} at {}", noun, guest_.name_of(range.first)),
+                       {frames.front(), violation_.instruction}});
+  }
+
+  void ask_bit(std::string name, unsigned register_number, std::uint64_t mask) {
+    causes_.push_back({Cause::Kind::kControlBit,
+                       std::move(name),
+                       {ControlBit{moment_.cpu, register_number, mask}, violation_.instruction}});
+  }
+
+  void ask_mapping(sva::Virtual address, bool fetch) {
+    const PageWalk walk = guest_.walk(moment_.cpu, address);
+    if (!walk.physical) return;
+    const bool kernel = registers_.privilege_level < 3;
+    if (kernel && walk.user && (registers_.cr4 & (fetch ? kSmep : kSmap)) == 0) {
+      ask_bit(fetch ? "CR4.SMEP" : "CR4.SMAP", 4, fetch ? kSmep : kSmap);
+    }
+    if (kernel && !fetch && !walk.writable && (registers_.cr0 & kWriteProtect) == 0) {
+      return ask_bit("CR0.WP", 0, kWriteProtect);
+    }
+    const PageEntry& leaf = walk.entries.back();
+    causes_.push_back({Cause::Kind::kPageEntry,
+                       fmt::format("The {} at {}", leaf.level, hex(leaf.place)),
+                       {sva::PhysicalRange{leaf.place, sizeof leaf.value}, violation_.instruction},
+                       leaf});
+  }
+
+  void ask_pointer(std::optional<sva::Virtual> target) {
+    const sva::Virtual top(registers_.general[cpu::kRsp]);
+    if (instruction_.flow == Flow::kReturn) {
+      // A retpoline puts a register's value there just before.
+      if (moment_.earlier.empty() || moment_.earlier.back().instruction.operand != top) {
+        return ask_bytes(Cause::Kind::kPointer, "The return address", {top, kPointerSize});
+      }
+      target = guest_.space(moment_.cpu).read<sva::Virtual>(top);
+    } else if (instruction_.operand) {
+      return ask_bytes(Cause::Kind::kPointer, "The pointer", {*instruction_.operand, kPointerSize});
+    }
+    // The target came in a register: look for the load that put it there.
+    for (auto step = moment_.earlier.rbegin(); target && step != moment_.earlier.rend(); ++step) {
+      if (step->operand_value == target->value() && step->instruction.operand != top) {
+        return ask_bytes(Cause::Kind::kPointer, "The pointer",
+                         {*step->instruction.operand, kPointerSize});
+      }
+    }
+  }
+
+  const emulator::store::Violation& violation_;
+  const GuestView& guest_;
+  const Moment& moment_;
+  cpu::Registers registers_;
+  Disassembled instruction_;
+  std::vector<Cause> causes_;
+};
+
+}  // namespace
+
+std::vector<Cause> causes_of(const emulator::store::Violation& violation, const GuestView& guest,
+                             const Moment& moment) {
+  return Finder(violation, guest, moment).find();
+}
+
+}  // namespace tools::debugger

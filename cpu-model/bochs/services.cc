@@ -158,7 +158,7 @@ void spinning(BX_CPU_C* /*cpu*/) {
 }
 
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf) {
-  cpu::amend_cpuid(leaf_number, *leaf);
+  cpu::amend_cpuid(leaf_number, bx_cpu_count, *leaf);
 }
 
 bool read_plain_msr(std::uint32_t index, std::uint64_t* value) {

@@ -60,8 +60,10 @@ constexpr auto kPlainMsrs = std::to_array<PlainMsrs>({
 });
 
 constexpr std::uint32_t kFeatureLeaf = 0x01;
+constexpr std::uint32_t kCacheLeaf = 0x04;
 constexpr std::uint32_t kPowerManagementLeaf = 0x06;
 constexpr std::uint32_t kPerformanceCounterLeaf = 0x0a;
+constexpr std::uint32_t kTopologyLeaf = 0x0b;
 constexpr std::uint32_t kTscLeaf = 0x15;
 constexpr std::uint32_t kFrequencyLeaf = 0x16;
 constexpr std::uint32_t kHypervisorLeaf = 0x4000'0000;
@@ -74,13 +76,21 @@ cpuid_function_t hypervisor_leaf() {
   return {kHypervisorTimingLeaf, kName[0], kName[1], kName[2]};
 }
 
+// Each CPU is a core of the one package, with private caches but for the third level.
+void share_caches(unsigned cpu_count, cpuid_function_t& leaf) {
+  if (leaf.eax == 0) return;
+  const std::uint32_t last_core = std::bit_ceil(cpu_count) - 1;
+  const bool shared = (leaf.eax >> 5 & 7) == 3;
+  leaf.eax = (leaf.eax & 0x3fff) | (shared ? last_core << 14 : 0) | last_core << 26;
+}
+
 }  // namespace
 
 std::span<const Model> models() {
   return kModels;
 }
 
-void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
+void amend_cpuid(std::uint32_t leaf_number, unsigned cpu_count, cpuid_function_t& leaf) {
   constexpr std::uint32_t kHypervisorPresent = 1U << 31;
   constexpr std::uint32_t kAlwaysRunningApicTimer = 1U << 2;
   constexpr std::uint32_t kMegahertz = 1000;
@@ -91,6 +101,13 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf) {
     // Only under a hypervisor does FreeBSD keep its screen in text mode.
     case kFeatureLeaf:
       leaf.ecx |= kHypervisorPresent;
+      break;
+    case kCacheLeaf:
+      share_caches(cpu_count, leaf);
+      break;
+    // Bochs spends a bit of the APIC's id on a level of one member, so cores look like threads.
+    case kTopologyLeaf:
+      if (leaf.ebx == 1) leaf.eax = 0;
       break;
     // Bochs advertises thermal control and performance counters, but has neither.
     case kPowerManagementLeaf:

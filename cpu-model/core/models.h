@@ -18,7 +18,7 @@ struct Model {
 
 std::span<const Model> models();
 
-void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t& leaf);
+void amend_cpuid(std::uint32_t leaf_number, unsigned cpu_count, cpuid_function_t& leaf);
 // The value of a model-specific register that these processors have and Bochs lacks. Writes to it
 // are ignored.
 std::optional<std::uint64_t> plain_msr(std::uint32_t index);

@@ -131,9 +131,18 @@ void check_shootdown() {
   check(others_got(9), "until each is interrupted and flushes its own");
 }
 
+void check_topology() {
+  constexpr u32 kCaches = 0x04, kTopology = 0x0b;
+  check(cpuid(kTopology, 0).eax == 0 && cpuid(kTopology, 1).eax == 2,
+        "the APIC's id counts four cores, and no threads");
+  const auto sharers = [](u32 cache) { return (cpuid(kCaches, cache).eax >> 14 & 0xfff) + 1; };
+  check(sharers(0) == 1 && sharers(2) == 1 && sharers(3) == 4, "they share only the last cache");
+}
+
 }  // namespace
 
 void test_main() {
+  check_topology();
   check_equal(total_of(add_locked), kMaxCpus * kRounds, "locked increments all count");
   check_equal(total_of(add_under_lock), kMaxCpus * kRounds, "so do those under a spin lock");
   note("racing increments", total_of(add_racing));

@@ -56,20 +56,21 @@ TEST_F(Hardware, ACaseReadsTheScreenAndTypesOnTheKeyboard) {
   expect_status(0, "sva-emu test case.toml --compare-engines");
 }
 
-TEST_F(Hardware, LinuxOnTheScreenServesItsShareThroughAForwardedPort) {
+TEST_F(Hardware, LinuxOnTheScreenServesANewShareThroughAForwardedPort) {
+  expect_status(0,
+                "sva-emu --kernel vmlinuz --initrd initrd --append 'console=tty0 "
+                "cryptomgr.notests' --net user --save booted --save-on 'guest# '");
   const std::uint16_t port = emulator::free_port();
   expect_status(0, "mkdir 'my files'; seq 100000 >'my files/Numbers.txt'; touch out");
   write("user", fmt::format(R"(
     await() {{ until "$@" || test -s ended; do sleep 0.1; done; }}
     fetch() {{ cat </dev/tcp/127.0.0.1/{} >got && test -s got; }}
-    await grep -q 'guest# ' out
-    echo 'seq 900 999; nc -l -p 80 -e cat /share/N*; read; exit'
+    echo 'mount-share; seq 900 999; nc -l -p 80 -e cat /share/N*; read; exit'
     await grep -q ^999 out
     await fetch
     echo)",
                             port));
-  expect_status(0, fmt::format("bash user | {{ sva-emu --kernel vmlinuz --initrd initrd --append "
-                               "'console=tty0 cryptomgr.notests' --share 'my files' --net "
+  expect_status(0, fmt::format("bash user | {{ sva-emu --restore booted --share 'my files' --net "
                                "user,forward={}:80 --timeout 120 >out; echo $? >ended; }}",
                                port));
   EXPECT_EQ(read("ended"), "0\n");
@@ -77,6 +78,13 @@ TEST_F(Hardware, LinuxOnTheScreenServesItsShareThroughAForwardedPort) {
   std::string lines;
   for (int line = 900; line <= 999; ++line) lines += fmt::format("{}\r\n", line);
   EXPECT_CONTAINS(read("out"), "exit\r\n" + lines);
+  EXPECT_EQ(expect_status(0, "sva-emu replay sva-emu.db --engine interp").out, read("out"));
+
+  write("case.toml", R"(
+    guest = { restore = "booted", share = "my files" }
+    script = [{ type = "mount-share; wc -l /share/*; poweroff\n" }]
+    expect.output = "100000 /share/Numbers.txt")");
+  expect_status(0, "sva-emu test case.toml");
 }
 
 }  // namespace

@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <limits>
 #include <string_view>
 
 #include "emulator/input_error.h"
 #include "tools/commands/machine_values.h"
 #include "tools/files.h"
+#include "tools/run/snapshot.h"
 #include "tools/text.h"
 
 namespace tools {
@@ -57,8 +59,9 @@ const std::vector<std::string>& top_level_values() {
 }
 
 const std::vector<std::string>& guest_values() {
-  static const std::vector<std::string> kKeys = {"append", "console", "disks", "image", "initrd",
-                                                 "kernel", "modules", "net",   "share", "symbols"};
+  static const std::vector<std::string> kKeys = {"append",  "console", "disks",   "image",
+                                                 "initrd",  "kernel",  "modules", "net",
+                                                 "restore", "share",   "symbols"};
   return kKeys;
 }
 
@@ -221,6 +224,7 @@ void read_guest(Value node, TestCase& test) {
                    {"append", [&](Value v) { machine.command_line = text(v); }},
                    {"modules", [&](Value v) { machine.modules = modules(v, test); }},
                    {"image", [&](Value v) { machine.guest = host_file(v, test); }},
+                   {"restore", [&](Value v) { test.settings.restore = host_file(v, test); }},
                    {"disks", [&](Value v) { machine.disks = host_files(v, test); }},
                    {"share", [&](Value v) { machine.share = share(v, test); }},
                    {"net", [&](Value v) { machine.net = parse_network(text(v)); }},
@@ -273,20 +277,16 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"control", [&](Value v) { test.control = expectations(v, Run::kControl); }}});
 }
 
-void require_own_loader(const toml::table& root) {
-  for (const char* key : {"kernel", "initrd", "append", "modules"}) {
-    if (const toml::node* value = root["guest"][key].node()) {
-      throw PlacedError(
-          value->source(),
-          fmt::format("an image's own loader starts its kernel, so it takes no '{}'", key));
-    }
-  }
-  for (const char* key : {"commands", "files"}) {
-    if (root.contains(key)) {
-      throw PlacedError(
-          root.at(key).source(),
-          fmt::format("an image takes no '{}', which need an initrd; use a [[script]] and a share",
-                      key));
+bool uses_demo_guest(const RunSettings& settings) {
+  return settings.machine.kernel.empty() && settings.machine.guest.empty() &&
+         settings.restore.empty();
+}
+
+void refuse_keys(const toml::table& root, std::initializer_list<const char*> keys,
+                 std::string_view why) {
+  for (const char* key : keys) {
+    if (const toml::node* value = root.at_path(key).node()) {
+      throw PlacedError(value->source(), fmt::format("'{}' cannot be used, because {}", key, why));
     }
   }
 }
@@ -299,7 +299,20 @@ void require_sense(const toml::table& root, const TestCase& test) {
   if (!root.contains("expect")) {
     refuse("expect", "the case asserts nothing; add an [expect] table with output or violations");
   }
-  if (!machine.guest.empty()) require_own_loader(root);
+  if (!machine.guest.empty()) {
+    refuse_keys(root, {"guest.kernel", "guest.initrd", "guest.append", "guest.modules"},
+                "an image's own loader starts its kernel");
+  }
+  if (!test.settings.restore.empty()) {
+    refuse_keys(root,
+                {"guest.kernel", "guest.initrd", "guest.append", "guest.modules", "guest.image",
+                 "guest.disks", "guest.console", "memory", "cpus", "cpu", "seed"},
+                "the snapshot holds the machine");
+  }
+  if (!machine.guest.empty() || !test.settings.restore.empty()) {
+    refuse_keys(root, {"commands", "files"},
+                "there is no initrd to put them in; use a [[script]] and a share");
+  }
   if (!machine.modules.empty() && machine.kernel.empty()) {
     refuse("guest", "modules need a Multiboot or PVH kernel");
   }
@@ -312,9 +325,8 @@ void require_sense(const toml::table& root, const TestCase& test) {
   if (!test.commands.empty() && !machine.kernel.empty() && machine.initrd.empty()) {
     refuse("commands", "commands need an initrd whose /init runs /autorun; or use [[script]]");
   }
-  if (machine.guest.empty() && machine.kernel.empty() && machine.initrd.empty() &&
-      test.commands.empty() && test.script.empty() && test.files.empty() &&
-      test.expect.exit != ExitStatus::kUnfinished) {
+  if (uses_demo_guest(test.settings) && machine.initrd.empty() && test.commands.empty() &&
+      test.script.empty() && test.files.empty() && test.expect.exit != ExitStatus::kUnfinished) {
     refuse("commands", "the demo guest would wait at its prompt; add commands or a [[script]]");
   }
   if (!test.expect.violations.empty() && test.settings.policies.empty()) {
@@ -347,7 +359,14 @@ TestCase read_test_case(const fs::path& file) {
       .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};
   read_top_level(root, test);
   require_sense(root, test);
-  if (test.settings.machine.kernel.empty() && test.settings.machine.guest.empty()) {
+  if (const auto restore = root.at_path("guest.restore")) {
+    try {
+      test.settings = with_snapshot(test.settings, root.contains("policies"));
+    } catch (const InputError& error) {
+      throw PlacedError(restore.node()->source(), error.what());
+    }
+  }
+  if (uses_demo_guest(test.settings)) {
     use_demo_guest(test.settings);
     if (const auto append = root["guest"]["append"].value<std::string>()) {
       test.settings.machine.command_line = *append;

@@ -60,7 +60,7 @@ emulator::ShareImage read_share(const std::filesystem::path& folder) {
 
 emulator::NetworkOptions parse_network(std::string_view text) {
   const std::vector<std::string> parts = split(text, ',');
-  if (parts.empty() || trim(parts.front()) != "user") {
+  if (parts.empty() || lower_case(trim(parts.front())) != "user") {
     throw InputError(fmt::format("'{}' is not user[,forward=HOST:GUEST]...", text));
   }
   emulator::NetworkOptions network;
@@ -75,9 +75,9 @@ emulator::NetworkOptions parse_network(std::string_view text) {
 }
 
 emulator::ConsoleChoice parse_console(std::string_view text) {
-  if (text == "auto") return emulator::ConsoleChoice::kAuto;
-  if (text == "serial") return emulator::ConsoleChoice::kSerial;
-  if (text == "screen") return emulator::ConsoleChoice::kScreen;
+  if (lower_case(text) == "auto") return emulator::ConsoleChoice::kAuto;
+  if (lower_case(text) == "serial") return emulator::ConsoleChoice::kSerial;
+  if (lower_case(text) == "screen") return emulator::ConsoleChoice::kScreen;
   throw InputError(fmt::format("'{}' is not auto, serial or screen", text));
 }
 

@@ -83,14 +83,6 @@ void check_snapshot_options(const OptionParser& parser) {
   }
 }
 
-// Policies that are named replace the snapshot's, and then deny unless --audit is given too.
-RunSettings with_snapshot(const RunSettings& asked, bool names_policies) {
-  RunSettings settings = resumed(asked);
-  if (names_policies) settings.policies = asked.policies;
-  settings.audit = asked.audit || (settings.audit && !names_policies);
-  return settings;
-}
-
 }  // namespace
 
 ExitStatus run_command(const Invocation& invocation) {

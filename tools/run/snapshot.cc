@@ -113,6 +113,13 @@ RunSettings resumed(const RunSettings& asked) {
   return settings;
 }
 
+RunSettings with_snapshot(const RunSettings& asked, bool names_policies) {
+  RunSettings settings = resumed(asked);
+  if (names_policies) settings.policies = asked.policies;
+  settings.audit = asked.audit || (settings.audit && !names_policies);
+  return settings;
+}
+
 Snapshots::Snapshots(emulator::Machine& machine, const RunSettings& settings)
     : machine_(machine), settings_(settings) {
   if (settings.restore.empty()) return;

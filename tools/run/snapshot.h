@@ -15,6 +15,8 @@ namespace tools {
 // The snapshot's machine, policies and symbols, with all else as in `asked`. That names the
 // snapshot, and may bring another share, forwarded ports and more symbols.
 RunSettings resumed(const RunSettings& asked);
+// Policies that are named replace the snapshot's, and then deny unless --audit is given too.
+RunSettings with_snapshot(const RunSettings& asked, bool names_policies);
 
 // Joins a new machine and its monitor, so that they are saved together, and loads
 // `settings.restore` if there is one. It has two steps so that a bad snapshot is known before the

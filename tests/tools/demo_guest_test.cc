@@ -1,8 +1,7 @@
-// End to end, on Linux. Each boot takes seconds, so each test checks all that it can.
+// End to end, on Linux. A boot takes seconds, so most tests begin with a snapshot.
 #include <string>
 
 #include "tests/tools/product.h"
-#include "tools/cases/initrd.h"
 #include "tools/text.h"
 
 namespace tools {
@@ -12,11 +11,10 @@ class DemoGuest : public ProductTest {
  protected:
   // Gives the start of a command line for a guest that runs the script.
   std::string guest_running(const std::string& script) const {
-    std::string initrd = read("initrd");
-    append_files(initrd, {{.path = "/autorun", .contents = script}});
-    write("own-initrd", initrd);
-    return "sva-emu --kernel vmlinuz --initrd own-initrd --append 'console=ttyS0 "
-           "cryptomgr.notests' ";
+    expect_status(0, "mkdir -p share");
+    write("share/script", script);
+    write("keys", "mount-share; sh /share/script; poweroff -f\n");
+    return "sva-emu --restore booted.snap --share share <keys ";
   }
 };
 

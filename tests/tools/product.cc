@@ -26,13 +26,29 @@ ProductTest::ProductTest() {
   for (const char* image : {"vmlinuz", "initrd"}) {
     fs::create_symlink(build_folder() / "guest-images/demo" / image, folder_ / image);
   }
+  fs::create_symlink(build_folder() / "tests/booted.snap", folder_ / "booted.snap");
+}
+
+void ProductTest::TearDown() {
+  if (!replays_at_end_ || HasFailure() || !fs::exists(folder_ / "sva-emu.db")) return;
+  // `test` and `demo` replay their own runs, and say so if they differ.
+  const std::string runs =
+      sql("SELECT id FROM runs WHERE replay_of IS NULL AND id IN (SELECT run_id FROM settings)"
+          " AND command NOT LIKE 'sva-emu test %' AND command NOT LIKE 'sva-emu demo%'");
+  for (const std::string& run : split(runs, '\n')) {
+    if (run.empty()) continue;
+    expect_status(0, fmt::format("XDG_CACHE_HOME=$PWD sva-emu replay sva-emu.db --run {} {}", run,
+                                 replay_options_));
+  }
 }
 
 Result ProductTest::shell(const std::string& command) const {
   // The limit only keeps a hang from holding up the other tests.
   const std::string line = fmt::format(
-      "cd {} && PATH={}:$PATH timeout -k 5 900 bash -c {} </dev/null >.out 2>.err",
-      for_shell(folder_.path().string()), for_shell(build_folder().string()), for_shell(command));
+      "cd {} && PATH={}:$PATH SVA_EMU_REPLAY=1 SVA_EMU_BOOTS={} timeout -k 5 900 bash -c {} "
+      "</dev/null >.out 2>.err",
+      for_shell(folder_.path().string()), for_shell(build_folder().string()),
+      for_shell((build_folder() / "tests/boots").string()), for_shell(command));
   const int status = std::system(line.c_str());
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
           .out = read(".out"),

@@ -1,4 +1,5 @@
-// Drives the real sva-emu as a user would, in a folder of its own.
+// Drives the real sva-emu as a user would, in a folder of its own. When a test ends, every run that
+// it recorded in sva-emu.db is replayed.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -18,8 +19,10 @@ struct Result {
 
 class ProductTest : public testing::Test {
  protected:
-  // The folder holds links named `kernels` (the bare-metal ones), `vmlinuz` and `initrd`.
+  // The folder holds links named `kernels` (the bare-metal ones), `vmlinuz`, `initrd` and
+  // `booted.snap`: the demo guest at its prompt, with the default policies.
   ProductTest();
+  void TearDown() override;
 
   // `sva-emu` is on the PATH, and stdin is empty.
   Result shell(const std::string& command) const;
@@ -34,6 +37,8 @@ class ProductTest : public testing::Test {
   std::string read(std::string_view name) const;
 
   ScratchFolder folder_;
+  bool replays_at_end_ = true;  // not for a test that spoils its recordings
+  std::string replay_options_;
 };
 
 bool contains(std::string_view text, std::string_view part);

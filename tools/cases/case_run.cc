@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdint>
 #include <fstream>
+#include <functional>
 #include <system_error>
 #include <thread>
 
@@ -21,6 +22,7 @@
 #include "tools/cases/transcript.h"
 #include "tools/files.h"
 #include "tools/run/guest_run.h"
+#include "tools/run/replay.h"
 
 namespace tools {
 namespace {
@@ -72,12 +74,27 @@ ExitStatus play(const TestCase& test, const RunSettings& settings, const Scratch
   return status;
 }
 
-[[noreturn]] void be_child(const TestCase& test, const RunSettings& settings,
-                           const ScratchFolder& scratch) {
+// What the policies find goes to a log in the scratch folder, to be read as a run's would be.
+ExitStatus repeat(const ReplayOptions& options, const ScratchFolder& scratch) {
+  Replay replay(options);
+  store::RunLog log(scratch / kDefaultLog, replay.source().start);
+  write_file(scratch / kRunId, std::to_string(static_cast<std::int64_t>(log.id())));
+  Recorder recorder(log);
+  replay.report_to(recorder);
+  std::string console;
+  replay.on_output([&](std::string_view output) { console += output; });
+  if (replay.run_to(replay.end()) != Replay::Stop::kEnded) return ExitStatus::kUnfinished;
+  replay.monitor().finish();
+  log.finish({replay.position(), replay.machine().state_digest(), "replayed"});
+  write_file(scratch / kConsole, console);
+  return ExitStatus::kClean;
+}
+
+[[noreturn]] void be_child(const std::function<ExitStatus()>& work, const ScratchFolder& scratch) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(open((scratch / kMessages).c_str(), O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   try {
-    _exit(static_cast<int>(play(test, settings, scratch)));
+    _exit(static_cast<int>(work()));
   } catch (const std::exception& error) {
     _exit(static_cast<int>(report_error(error)));
   }
@@ -98,6 +115,7 @@ int wait_for(pid_t child) {
 
 void read_log(const fs::path& log, store::RunId id, CaseRun& run) {
   const store::LogReader reader(log);
+  run.id = id;
   run.violations = reader.violations({.run = id});
   for (const store::LoggedRun& logged : reader.runs()) {
     if (logged.id == id && logged.end && !logged.end->state_digest.empty()) run.end = logged.end;
@@ -125,6 +143,15 @@ CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scrat
   return run;
 }
 
+CaseRun in_child(const std::function<ExitStatus()>& work, const fs::path& log,
+                 const ScratchFolder& scratch) {
+  for (const std::string_view name : {kConsole, kMessages}) write_file(scratch / name, "");
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
+  if (child == 0) be_child(work, scratch);
+  return collect(wait_for(child), log, scratch);
+}
+
 }  // namespace
 
 CaseRun run_case(const TestCase& test, RunSettings settings) {
@@ -132,12 +159,15 @@ CaseRun run_case(const TestCase& test, RunSettings settings) {
   const ScratchFolder scratch;
   if (settings.log.empty()) settings.log = scratch / kDefaultLog;
   add_files(test, settings.machine.initrd, scratch);
-  for (const std::string_view name : {kConsole, kMessages}) write_file(scratch / name, "");
+  return in_child([&] { return play(test, settings, scratch); }, settings.log, scratch);
+}
 
-  const pid_t child = fork();
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
-  if (child == 0) be_child(test, settings, scratch);
-  return collect(wait_for(child), settings.log, scratch);
+CaseRun replay_case(const RunSettings& settings, store::RunId run, cpu::Engine engine) {
+  const emulator::StopSignals signals;
+  const ScratchFolder scratch;
+  const ReplayOptions options = {
+      .log = settings.log, .run = run, .engine = engine, .observers = settings.policies};
+  return in_child([&] { return repeat(options, scratch); }, scratch / kDefaultLog, scratch);
 }
 
 }  // namespace tools

@@ -25,10 +25,13 @@ struct CaseRun {
   std::vector<LineEnd> line_ends = {};
   std::optional<emulator::store::RunEnd> end = std::nullopt;  // none if the emulator gave up
   std::vector<emulator::store::LoggedViolation> violations = {};
+  emulator::store::RunId id = {};
 };
 
 // `settings` stand in for the case's own. Without a log in them, a temporary one is used. Throws
 // Interrupted on a signal, once the child has ended. The calling process must have no threads.
 CaseRun run_case(const TestCase& test, RunSettings settings);
+// Repeats a run from its log, which it leaves as it is. The status is that of `sva-emu replay`.
+CaseRun replay_case(const RunSettings& settings, emulator::store::RunId run, cpu::Engine engine);
 
 }  // namespace tools

@@ -133,6 +133,24 @@ Failures compare_engines(const CaseRun& compiled, const CaseRun& interpreted) {
   return failures;
 }
 
+// The replay has checked the state itself.
+Failures compare_with_replay(const CaseRun& run, const CaseRun& replayed) {
+  if (!replayed.end) {
+    return {"the replay failed: " + for_terminal(split(trim(replayed.messages), '\n').back())};
+  }
+  Failures failures;
+  if (run.console != replayed.console) {
+    const auto differs = std::ranges::mismatch(run.console, replayed.console).in1;
+    failures.push_back(fmt::format("the replay's console differs from line {}",
+                                   std::count(run.console.begin(), differs, '\n') + 1));
+  }
+  if (!std::ranges::equal(run.violations, replayed.violations, {}, &LoggedViolation::violation,
+                          &LoggedViolation::violation)) {
+    failures.emplace_back("the replay found different violations");
+  }
+  return failures;
+}
+
 std::string explain(const Failures& failures, const CaseRun& run) {
   std::string text = indented(failures, "    ");
   if (!run.console.empty()) {

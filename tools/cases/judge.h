@@ -16,6 +16,7 @@ Failures judge(const TestCase& test, const Expectations& expect, const CaseRun& 
 
 // Two runs that must be the same in all that a guest or a log can show.
 Failures compare_engines(const CaseRun& compiled, const CaseRun& interpreted);
+Failures compare_with_replay(const CaseRun& run, const CaseRun& replayed);
 
 // The failures, then the end of the console and the emulator's messages, as indented lines.
 std::string explain(const Failures& failures, const CaseRun& run);

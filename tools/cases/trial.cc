@@ -1,15 +1,32 @@
 #include "tools/cases/trial.h"
 
-#include <utility>
+#include <cstdlib>
+#include <optional>
+#include <string_view>
 
 #include "emulator/input_error.h"
+#include "tools/cases/kept_boot.h"
+#include "tools/files.h"
 
 namespace tools {
+namespace {
+
+std::string_view from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
 
 void TrialOptions::add_to(OptionParser& parser, const std::string& log_help) {
   parser.option("--engine", "NAME", "jit (default), interp or lockstep",
                 [this](const std::string& text) { engine = parse_engine(text); });
-  parser.flag("--compare-engines", "Repeat each run on the interpreter, which must do the same",
+  replay = from_environment("SVA_EMU_REPLAY") == "1";
+  boots = from_environment("SVA_EMU_BOOTS");
+  parser.flag("--replay", "Replay each run, which must do the same", replay);
+  parser.path_option("--boots", "Keep booted guests in this folder, and start cases from them",
+                     boots);
+  parser.flag("--compare-engines", "Replay each run on the interpreter, which must do the same",
               compare_engines);
   parser.path_option("--log", log_help, log);
 }
@@ -21,11 +38,6 @@ void TrialOptions::require_consistent() const {
 }
 
 Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
-  if (options.compare_engines && test.settings.machine.net) {
-    throw emulator::InputError(test.file.string() +
-                               " has a network, whose timing no second run would share; keep its "
-                               "run with --log, and replay that with --engine interp");
-  }
   const bool control = side == Side::kControl && test.control;
   RunSettings settings = test.settings;
   if (control) settings.policies.clear();
@@ -33,18 +45,29 @@ Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
   settings.log = options.log;
   settings.command = options.command;
 
-  Trial trial = {.run = run_case(test, settings)};
+  Failures differences;
+  const auto run_and_replay = [&](const TestCase& part, RunSettings own) {
+    const ScratchFolder scratch;
+    if (own.log.empty()) own.log = scratch / kDefaultLog;
+    CaseRun run = run_case(part, own);
+    if (run.end && (options.replay || options.compare_engines)) {
+      const auto engine = options.compare_engines ? cpu::Engine::kInterpreter : options.engine;
+      const Failures more = compare_with_replay(run, replay_case(own, run.id, engine));
+      differences.insert(differences.end(), more.begin(), more.end());
+      if (!more.empty()) run.status = ExitStatus::kEmulatorFailed;
+    }
+    return run;
+  };
+  // Engines are compared on the boot too.
+  std::optional<CaseRun> shortened;
+  if (!options.boots.empty() && !options.compare_engines) {
+    shortened = run_from_kept_boot(test, settings, options.boots, run_and_replay);
+  }
+
+  Trial trial = {.run = shortened ? *shortened : run_and_replay(test, settings)};
+  if (!differences.empty()) return {trial.run, differences, ExitStatus::kEmulatorFailed};
   trial.failures = judge(test, control ? *test.control : test.expect, trial.run);
   if (!trial.failures.empty()) trial.status = status_of_failed(trial.run);
-
-  if (options.compare_engines && trial.run.end) {
-    settings.machine.processors.engine.engine = cpu::Engine::kInterpreter;
-    settings.log.clear();
-    for (std::string& difference : compare_engines(trial.run, run_case(test, settings))) {
-      trial.failures.push_back(std::move(difference));
-      trial.status = ExitStatus::kEmulatorFailed;
-    }
-  }
   return trial;
 }
 

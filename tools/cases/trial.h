@@ -1,4 +1,4 @@
-// One side of a case, the control or the protected run: run and judged, on one engine or two.
+// One side of a case, the control or the protected run: run, judged and perhaps replayed.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,10 @@ namespace tools {
 // The options that `test` and `demo` share.
 struct TrialOptions {
   cpu::Engine engine = cpu::Engine::kJit;
-  bool compare_engines = false;
-  std::filesystem::path log = {};  // empty for a temporary one
+  bool replay = false;
+  bool compare_engines = false;      // by a replay on the interpreter
+  std::filesystem::path boots = {};  // where they are kept, if they are
+  std::filesystem::path log = {};    // empty for a temporary one
   std::string command = {};
 
   void add_to(OptionParser& parser, const std::string& log_help);

@@ -131,6 +131,13 @@ ExitStatus replay_to_stop(const Request& request, ReplaySession& session) {
   Replay& replay = session.replay();
   const cpu::Steps target = target_of(request, replay);
   if (!request.save.empty()) require_savable(replay.settings(), {request.save});
+  const auto require_guest_to_go_on = [&](bool has_ended) {
+    if (!has_ended || (!request.live && request.save.empty())) return;
+    throw InputError(
+        "the guest has ended there; stop earlier, with --to-violation or --to-instruction");
+  };
+  const std::optional<store::RunEnd>& end = replay.source().end;
+  require_guest_to_go_on(target == replay.end() && end && end->exit_reason == "poweroff");
 
   const auto began = std::chrono::steady_clock::now();
   session.run_to(target);
@@ -145,11 +152,7 @@ ExitStatus replay_to_stop(const Request& request, ReplaySession& session) {
     say_statistics(replay.machine(), request.replay.engine, replay.position() - replay.start(),
                    elapsed);
   }
-  if ((request.live || !request.save.empty()) && replay.machine().has_ended()) {
-    throw InputError(
-        "the guest has ended there; stop earlier, with --to-violation or "
-        "--to-instruction");
-  }
+  require_guest_to_go_on(replay.machine().has_ended());
   if (!request.save.empty()) {
     replay.snapshots().save({request.save});
     say("saved; carry on with: sva-emu --restore " + for_shell(request.save.string()));

@@ -119,7 +119,7 @@ ExitStatus GuestRun::run(emulator::Console& console, const Driver& driver) {
 }
 
 void GuestRun::record_digests(bool at_end) {
-  log_.add_digests({machine_.position(), at_end, machine_.sections().digests()});
+  log_.add_digests({machine_.position(), at_end, output_.with(machine_.sections())});
 }
 
 void GuestRun::record_progress() {
@@ -134,6 +134,7 @@ Outcome GuestRun::run_machine(emulator::Console& console, const Driver& driver) 
   if (settings_.record) {
     options.record = &log_;
     options.heartbeat = [this] { record_progress(); };
+    machine_.observe_output([this](std::string_view text) { output_.add(text); });
     record_digests(/*at_end=*/false);
     machine_.every(kDigestInterval, [this] { record_digests(/*at_end=*/false); });
   }

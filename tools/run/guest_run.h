@@ -11,6 +11,7 @@
 #include "emulator/store/run_log.h"
 #include "monitors/monitor.h"
 #include "tools/exit_status.h"
+#include "tools/run/output_digest.h"
 #include "tools/run/recorder.h"
 #include "tools/run/settings.h"
 #include "tools/run/snapshot.h"
@@ -51,6 +52,7 @@ class GuestRun {
   emulator::store::RunLog log_;
   Recorder recorder_;
   monitors::Monitor monitor_;
+  OutputDigest output_;
   std::chrono::steady_clock::time_point next_progress_;
   cpu::Steps recorded_progress_ = 0;
 };

@@ -8,7 +8,6 @@
 
 #include "emulator/disks/digest.h"
 #include "emulator/input_error.h"
-#include "tools/files.h"
 
 namespace tools {
 
@@ -29,7 +28,6 @@ fs::path find_image(std::string_view role, const emulator::store::RecipeFile& wa
                     const std::function<std::string(const fs::path&)>& digest) {
   const fs::path recorded = wanted.path;
   std::vector<fs::path> candidates(where.images.begin(), where.images.end());
-  for (const fs::path& image : candidates) require_readable_file(image);
   candidates.push_back(recorded);
   candidates.push_back(where.holder.parent_path() / recorded.filename());
 

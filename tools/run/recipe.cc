@@ -309,6 +309,7 @@ void copy_pipes(RunSettings& settings) {
 
 RunSettings settings_of(const Recipe& recipe, const Whereabouts& where,
                         std::optional<store::RunId> run) {
+  for (const fs::path& image : where.images) require_readable_file(image);
   RunSettings settings;
   settings.images.assign(where.images.begin(), where.images.end());
   Reader reader(recipe, where, settings, run);

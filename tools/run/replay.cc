@@ -10,6 +10,7 @@
 
 #include "emulator/state/checkpoints.h"
 #include "tools/commands/option_parser.h"
+#include "tools/run/output_digest.h"
 #include "tools/run/recording.h"
 #include "tools/run/snapshot.h"
 #include "tools/text.h"
@@ -26,6 +27,7 @@ using emulator::ReplayDiverged;
 struct Cursor {
   std::size_t next_input = 0;
   std::uint64_t output_size = 0;
+  OutputDigest output;
   cpu::Steps agreed_at = 0;  // the last digest's position
   bool ended = false;
 };
@@ -176,7 +178,7 @@ class Replay::Implementation {
   }
 
   void compare(const store::StateDigests& recorded) {
-    emulator::Sections::Digests ours = machine_.sections().digests();
+    emulator::Sections::Digests ours = cursor_.output.with(machine_.sections());
     std::vector<std::string> differing;
     for (const auto& [component, digest] : recorded.by_component) {
       if (ours[component] != digest) differing.push_back(component);
@@ -192,6 +194,7 @@ class Replay::Implementation {
   }
 
   void show(std::string_view text) {
+    cursor_.output.add(text);
     cursor_.output_size += text.size();
     if (cursor_.output_size <= output_shown_) return;
     text.remove_prefix(text.size() - (cursor_.output_size - output_shown_));

@@ -15,10 +15,11 @@ namespace tools {
 
 namespace store = emulator::store;
 
-ReplaySession::ReplaySession(const ReplayOptions& options, const std::string& command,
-                             bool log_findings)
-    : replay_(options), observers_(log_findings ? options.observers : std::vector<PolicyChoice>()) {
-  if (!observers_.empty()) open_log(options, command);
+ReplaySession::ReplaySession(const ReplayOptions& options, std::string command, bool log_findings)
+    : replay_(options),
+      observers_(log_findings ? options.observers : std::vector<PolicyChoice>()),
+      symbols_(options.symbols),
+      command_(std::move(command)) {
   replay_.on_output([this](std::string_view text) { output_ += text; });
   replay_.on_heartbeat([this] { flush_output(); });
   replay_.on_violation([this](std::string_view policy, std::string_view /*rule*/) {
@@ -27,13 +28,15 @@ ReplaySession::ReplaySession(const ReplayOptions& options, const std::string& co
   });
 }
 
-void ReplaySession::open_log(const ReplayOptions& options, const std::string& command) {
+// Not before it is needed, so that bad usage leaves no trace.
+void ReplaySession::open_log() {
+  if (log_ || observers_.empty()) return;
   store::RunStart start = replay_.source().start;
-  start.command = command;
+  start.command = command_;
   start.policies = names_of(observers_);
   start.replay_of = replay_.source().id;
-  log_.emplace(options.log, start,
-               recipe_of_observers({.policies = observers_, .symbols = options.symbols}));
+  log_.emplace(replay_.settings().log, start,
+               recipe_of_observers({.policies = observers_, .symbols = symbols_}));
   recorder_.emplace(*log_).before_saying([this] { flush_output(); });
   replay_.report_to(*recorder_);
 }
@@ -58,6 +61,7 @@ void ReplaySession::say_recorded_violations() {
 }
 
 void ReplaySession::run_to(cpu::Steps target) {
+  open_log();
   try {
     const Replay::Stop stop = replay_.run_to(target);
     flush_output();

@@ -17,7 +17,7 @@ namespace tools {
 class ReplaySession {
  public:
   // `command` is for the log. Without `log_findings`, observers only follow the guest.
-  ReplaySession(const ReplayOptions& options, const std::string& command, bool log_findings);
+  ReplaySession(const ReplayOptions& options, std::string command, bool log_findings);
 
   Replay& replay() { return replay_; }
   // Throws Interrupted and ReplayDiverged, once the log has the observers' findings so far.
@@ -27,7 +27,7 @@ class ReplaySession {
   ExitStatus finish();
 
  private:
-  void open_log(const ReplayOptions& options, const std::string& command);
+  void open_log();
   void say_recorded_violations();
   monitors::Summary close_log(const std::string& reason);
 
@@ -36,6 +36,8 @@ class ReplaySession {
   std::optional<Recorder> recorder_;
   Replay replay_;
   std::vector<PolicyChoice> observers_;
+  std::vector<std::filesystem::path> symbols_;
+  std::string command_;
   std::string output_;
   bool ended_ = false;
   std::size_t violations_said_ = 0;

@@ -157,6 +157,10 @@ void require_savable(const RunSettings& settings, const SaveRequest& request) {
   if (request.incremental && (settings.restore.empty() || settings.continues)) {
     throw InputError("--incremental needs a snapshot from --restore to build on");
   }
+  if (fs::weakly_canonical(fs::absolute(request.file)) ==
+      fs::weakly_canonical(fs::absolute(settings.log))) {
+    throw InputError(request.file.string() + " cannot be both the log and the snapshot");
+  }
   emulator::require_place_for_snapshot(request.file);
   if (settings.restore.empty()) return;
   for (const fs::path& base : chain_of(settings.restore, settings.images)) {

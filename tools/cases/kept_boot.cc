@@ -1,0 +1,115 @@
+#include "tools/cases/kept_boot.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <string>
+#include <system_error>
+
+#include "emulator/disks/host_file.h"
+#include "emulator/input_error.h"
+#include "emulator/sha256.h"
+#include "tools/cases/transcript.h"
+#include "tools/files.h"
+#include "tools/run/recipe.h"
+#include "tools/text.h"
+
+namespace tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kBooted = "sva-emu: this boot is kept";
+
+bool lends_itself(const TestCase& test, const RunSettings& settings) {
+  const emulator::MachineOptions& machine = settings.machine;
+  return !test.commands.empty() && settings.seed && !machine.share && !machine.net &&
+         machine.console != emulator::ConsoleChoice::kScreen && settings.restore.empty() &&
+         machine.kernel == demo_guest_folder() / "vmlinuz" &&
+         machine.initrd == demo_guest_folder() / "initrd";
+}
+
+// The settings choose the name. A new kernel or a new sva-emu replaces the boot of that name.
+struct Identity {
+  std::string name;
+  std::string stamp;
+};
+
+Identity identity_of(const RunSettings& settings) {
+  const Recipe recipe = recipe_of(settings);
+  emulator::Sha256 name;
+  for (const auto& [key, value] : recipe.settings) {
+    name.add(emulator::text_bytes(fmt::format("{} {} {}", key, value.size(), value)));
+  }
+  std::string stamp = digest_of_file(fs::read_symlink("/proc/self/exe"));
+  for (const auto& [key, file] : recipe.files) {
+    const std::string digest = file.contents ? emulator::Sha256::of(*file.contents) : file.digest;
+    stamp += digest;
+    if (key != "kernel" && key != "initrd") name.add(emulator::text_bytes(key + digest));
+  }
+  return {.name = name.finish().substr(0, 16), .stamp = stamp};
+}
+
+std::optional<std::string> boot(RunSettings settings, const fs::path& snapshot,
+                                const RunCase& run) {
+  const ScratchFolder scratch;
+  write_file(scratch / "autorun",
+             fmt::format("echo '{}'; read -r _; mount-share && exec sh /share/start\n", kBooted));
+  settings.log.clear();
+  settings.save = {.file = snapshot, .on_text = std::string(kBooted)};
+  const CaseRun booted = run({.files = {{"/autorun", scratch / "autorun"}}}, settings);
+  if (booted.status != ExitStatus::kClean) return std::nullopt;
+  return booted.console.substr(0, booted.console.rfind(kBooted));
+}
+
+emulator::ShareImage share_for(const TestCase& test) {
+  const ScratchFolder share;
+  std::string start;
+  unsigned count = 0;
+  for (const auto& [in_guest, on_host] : test.files) {
+    const std::string name = std::to_string(++count);
+    write_file(share / name, read_file(on_host));
+    start += fmt::format("mkdir -p {0}; rm -f {1}; cp /share/{2} {1}; chmod {3:o} {1}\n",
+                         for_shell(fs::path(in_guest).parent_path().string()), for_shell(in_guest),
+                         name, static_cast<unsigned>(fs::status(on_host).permissions()));
+  }
+  write_file(share / "autorun", autorun_script(test.commands));
+  write_file(share / "start", start + "cp /share/autorun /autorun; exec sh /autorun\n");
+  return emulator::make_share_image(share.path());
+}
+
+}  // namespace
+
+std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSettings& settings,
+                                          const fs::path& folder, const RunCase& run) {
+  if (!lends_itself(test, settings)) return std::nullopt;
+  if (std::error_code error; fs::create_directories(folder, error), error) {
+    throw emulator::InputError(
+        fmt::format("--boots: cannot make {}: {}", folder.string(), error.message()));
+  }
+  const Identity identity = identity_of(settings);
+  const auto part = [&](std::string_view kind) {
+    return folder / fmt::format("{}.{}", identity.name, kind);
+  };
+  {
+    emulator::HostFile lock(part("stamp").string(), part("stamp"), O_RDWR | O_CREAT);
+    lock.wait_for_exclusive_lock();
+    if (read_file(part("stamp")) != identity.stamp || !fs::exists(part("snapshot"))) {
+      lock.resize(0);
+      const std::optional<std::string> console = boot(settings, part("snapshot"), run);
+      if (!console) return std::nullopt;
+      write_file(part("console"), *console);
+      lock.write(0, emulator::text_bytes(identity.stamp));
+    }
+  }
+
+  RunSettings resuming = settings;
+  resuming.restore = part("snapshot");
+  resuming.machine.set_seed(settings.seed);
+  resuming.machine.share = share_for(test);
+  CaseRun result = run({.script = {{.type = "\n"}}}, resuming);
+  result.console.insert(0, read_file(part("console")));
+  return result;
+}
+
+}  // namespace tools

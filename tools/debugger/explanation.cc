@@ -33,17 +33,18 @@ void append(Document& document, const Document& more) {
   document.insert(document.end(), more.begin(), more.end());
 }
 
-Row command(const ReplayOptions& options, std::string_view name, const std::string& arguments,
-            const std::string& purpose) {
-  return {{fmt::format("sva-emu {} {} {}", name, for_shell(options.log.string()), arguments),
-           "# " + purpose}};
+Section command(const ReplayOptions& options, std::string_view name, const std::string& arguments,
+                const std::string& purpose) {
+  return {.text = purpose + ":",
+          .rows = {{{fmt::format("sva-emu {} {} {}", name, for_shell(options.log.string()),
+                                 arguments)}}}};
 }
 
 // An account grows in three passes: at its own moment, in the search, and at each cause's moment.
 struct Account {
   Document document = {};
   std::vector<Cause> causes = {};
-  std::vector<Row> next = {};
+  Document next = {};
 };
 
 class Explainer {
@@ -101,11 +102,11 @@ void Explainer::look_at(const LoggedViolation& row, Account& account) {
   const auto id = static_cast<std::int64_t>(row.id);
   account.next.push_back(command(options_, "replay",
                                  fmt::format("--to-violation {} --gdb 1234", id),
-                                 "debug from here, in both directions"));
+                                 "To debug from here, in both directions"));
   if (violation.physical) {
     account.next.push_back(command(
         options_, "explain", fmt::format("{} --physical {:#x}", id, violation.physical->value()),
-        "who last wrote the memory itself"));
+        "To see who last wrote the memory itself"));
   }
 }
 
@@ -137,7 +138,7 @@ void Explainer::look_at(const AddressQuery& query, Account& account) {
             command(options_, "explain",
                     fmt::format("{} --physical {} --at {}", run_option(),
                                 hex(walk.entries.back().place), at),
-                    fmt::format("who last wrote its {}", walk.entries.back().level)));
+                    fmt::format("To see who last wrote its {}", walk.entries.back().level)));
       }
     }
     for (const sva::PhysicalRange& frame : frames) {
@@ -172,10 +173,11 @@ void Explainer::add_causes(std::span<Account> accounts, const std::string& headi
         account.next.push_back(command(
             options_, "replay",
             fmt::format("{} --to-instruction {} --gdb 1234", run_option(), origin->position),
-            "debug from the earlier instruction"));
+            "To debug from the earlier instruction"));
       }
     }
-    if (!account.next.empty()) account.document.push_back({"What to type next", "", account.next});
+    if (!account.next.empty()) account.next.front().heading = "What to type next";
+    append(account.document, account.next);
   }
 }
 

@@ -31,7 +31,7 @@ Result DebuggerTest::debug(const std::string& arguments,
       kill -0 $! || {{ cat guest.err >&2; exit 99; }}
       sleep 0.02
     done
-    gdb -nx -batch -iex 'set remotetimeout 600' -ex "target remote $place" {} 2>&1
+    gdb -nx -batch -iex 'set remotetimeout 120' -ex "target remote $place" {} 2>&1
     wait $!
     status=$?
     cat guest.err >&2

@@ -30,7 +30,8 @@ class Connection {
   // Nothing once the connection is closed.
   std::optional<std::string> receive();
   void send(std::string_view contents);
-  // While the guest runs: whether GDB has sent Ctrl-C, or has gone. Does not wait.
+  // While the guest runs: whether GDB has sent Ctrl-C, or has gone. Does not wait, and drops
+  // packets.
   bool wants_attention();
 
  private:

@@ -87,7 +87,8 @@ void Driver::on_violation(std::string_view policy, std::string_view rule) {
 }
 
 void Driver::on_heartbeat() {
-  if (left_) return;
+  // Before the first stop, GDB's greeting waits unread.
+  if (left_ || !greeted_) return;
   if (connection_.wants_attention()) {
     stop({.reason = Stop::Reason::kInterrupt, .cpu = running()}, Place::kBetweenSteps);
   } else if (!knows_kernel_ && guest_.inspection().kernel() != nullptr) {

@@ -56,8 +56,10 @@ std::vector<Libraries::Library> Libraries::libraries() const {
   for (const monitors::LoadedModule& module : guest.modules()) {
     Library library = {.path = "/guest", .regions = module.regions, .module = module};
     std::erase_if(library.regions, [](const sva::VirtualRange& region) {
-      return region.size == 0 || region.first + region.size < region.first;
+      return region.size == 0 || region.first + region.size <= region.first;
     });
+    // GDB fails an assertion unless the last segment ends above the first one's start.
+    std::ranges::sort(library.regions, {}, &sva::VirtualRange::first);
     if (library.regions.empty() || all.size() >= kMostLibraries) continue;
     // GDB knows a library by its path, so that changes when a module moves or frees a region.
     library.path += fmt::format("/{:x}-{}/{}.ko", library.regions.front().first.value(),
@@ -72,7 +74,7 @@ std::string Libraries::list() const {
   for (const Library& library : libraries()) {
     xml += fmt::format(R"(<library name="{}">)", library.path);
     for (const sva::VirtualRange& region : library.regions) {
-      xml += fmt::format(R"(<section address="{}"/>)", hex(region.first));
+      xml += fmt::format(R"(<segment address="{}"/>)", hex(region.first));
     }
     xml += "</library>";
   }

@@ -36,6 +36,19 @@ class Writer {
     return sections_.emplace_back(header);
   }
 
+  void add_region(const sva::VirtualRange& region) {
+    Elf64_Shdr& section = add_section(".text", SHT_NOBITS, {});
+    section.sh_flags = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR;
+    section.sh_addr = region.first.value();
+    section.sh_size = region.size;
+    Elf64_Phdr& segment = segments_.emplace_back();
+    segment.p_type = PT_LOAD;
+    segment.p_flags = PF_R | PF_W | PF_X;
+    segment.p_offset = section.sh_offset;
+    segment.p_vaddr = segment.p_paddr = section.sh_addr;
+    segment.p_memsz = section.sh_size;
+  }
+
   Elf64_Half next_section() const { return sections_.size(); }
 
   // The last section has the names of sections and symbols alike.
@@ -55,6 +68,10 @@ class Writer {
     header.e_shnum = next_section();
     header.e_shoff = file_.size();
     append(file_, std::as_bytes(std::span(sections_)));
+    header.e_phentsize = sizeof(Elf64_Phdr);
+    header.e_phnum = segments_.size();
+    header.e_phoff = segments_.empty() ? 0 : file_.size();
+    append(file_, std::as_bytes(std::span(segments_)));
     std::memcpy(file_.data(), &header, sizeof header);
     return std::move(file_);
   }
@@ -63,6 +80,7 @@ class Writer {
   Bytes file_ = Bytes(sizeof(Elf64_Ehdr));
   Bytes names_ = Bytes(1);
   std::vector<Elf64_Shdr> sections_ = std::vector<Elf64_Shdr>(1);
+  std::vector<Elf64_Phdr> segments_;
 };
 
 }  // namespace
@@ -70,13 +88,7 @@ class Writer {
 Bytes symbol_file(std::span<const sva::VirtualRange> regions,
                   std::span<const monitors::Symbol> symbols, emulator::ByteView debug_frame) {
   Writer writer;
-  for (const sva::VirtualRange& region : regions) {
-    // GDB places call frames by the section of this name.
-    Elf64_Shdr& section = writer.add_section(".text", SHT_NOBITS, {});
-    section.sh_flags = SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR;
-    section.sh_addr = region.first.value();
-    section.sh_size = region.size;
-  }
+  for (const sva::VirtualRange& region : regions) writer.add_region(region);
   if (!debug_frame.empty()) writer.add_section(".debug_frame", SHT_PROGBITS, debug_frame);
 
   Bytes table(sizeof(Elf64_Sym));

@@ -11,7 +11,7 @@
 
 namespace tools::debugger::gdb {
 
-// Each region becomes a section. Symbols outside them are left out.
+// Each region becomes a segment. Symbols outside them are left out.
 emulator::Bytes symbol_file(std::span<const sva::VirtualRange> regions,
                             std::span<const monitors::Symbol> symbols,
                             emulator::ByteView debug_frame);

@@ -70,6 +70,16 @@ constexpr std::uint32_t kHypervisorLeaf = 0x4000'0000;
 constexpr std::uint32_t kHypervisorTimingLeaf = 0x4000'0010;
 constexpr std::uint32_t kLastHypervisorLeaf = 0x4fff'ffff;
 
+void amend_features(cpuid_function_t& leaf) {
+  // Bochs advertises these, but has nothing behind them.
+  constexpr std::uint32_t kSpeedStep = 1U << 7, kSecondThermalMonitor = 1U << 8;
+  constexpr std::uint32_t kClockControl = 1U << 22, kThermalMonitor = 1U << 29;
+  // Only under a hypervisor does FreeBSD keep its screen in text mode.
+  constexpr std::uint32_t kHypervisorPresent = 1U << 31;
+  leaf.ecx = (leaf.ecx & ~(kSpeedStep | kSecondThermalMonitor)) | kHypervisorPresent;
+  leaf.edx &= ~(kClockControl | kThermalMonitor);
+}
+
 cpuid_function_t hypervisor_leaf() {
   constexpr auto kName =
       std::bit_cast<std::array<std::uint32_t, 3>>(std::array<char, 12>{"sva-emu"});
@@ -91,16 +101,14 @@ std::span<const Model> models() {
 }
 
 void amend_cpuid(std::uint32_t leaf_number, unsigned cpu_count, cpuid_function_t& leaf) {
-  constexpr std::uint32_t kHypervisorPresent = 1U << 31;
   constexpr std::uint32_t kAlwaysRunningApicTimer = 1U << 2;
   constexpr std::uint32_t kMegahertz = 1000;
   switch (leaf_number) {
     case 0:
       leaf.eax = std::max(leaf.eax, kFrequencyLeaf);
       break;
-    // Only under a hypervisor does FreeBSD keep its screen in text mode.
     case kFeatureLeaf:
-      leaf.ecx |= kHypervisorPresent;
+      amend_features(leaf);
       break;
     case kCacheLeaf:
       share_caches(cpu_count, leaf);

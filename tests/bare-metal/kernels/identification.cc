@@ -61,6 +61,8 @@ void check_hidden_features() {
             run(write_key_rights).vector == kInvalidOpcode,
         "nor their instructions");
   check(is_hidden(16, 12), "nor five-level paging");
+  check((cpuid(1).ecx & (1 << 7 | 1 << 8)) == 0 && (cpuid(1).edx & (1 << 22 | 1 << 29)) == 0,
+        "nor speed and thermal control");
 }
 
 }  // namespace

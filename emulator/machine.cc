@@ -232,8 +232,11 @@ void Machine::Parts::prepare_boot(const MachineOptions& options) {
         {options.kernel, options.initrd, options.command_line, cpus, cards, options.modules},
         gate_));
   } else {
-    firmware_.emplace(FirmwareBoot{options.firmware, storage_.boot_channel(), {cpus, cards}}, gate_,
-                      board_, connections().power);
+    // FreeBSD believes this and takes the serial port, where it loses no line. Linux does not.
+    const bool has_screen = options.console == ConsoleChoice::kScreen;
+    firmware_.emplace(
+        FirmwareBoot{options.firmware, storage_.boot_channel(), {cpus, cards, has_screen}}, gate_,
+        board_, connections().power);
   }
 }
 

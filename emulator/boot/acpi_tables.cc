@@ -121,7 +121,7 @@ Structure dsdt(const AcpiHardware& hardware, cpu::Physical low_ram_end) {
                               interrupt_routes(hardware.card_count),
                               isa_device("COM1", 0x0501, aml::ports(kSerialPort, 8), kSerialIrq),
                               isa_device("RTC_", 0x0b00, aml::ports(kRtcPort, 2), kRtcIrq),
-                              hardware.has_screen ? keyboard : Bytes(),
+                              hardware.has_keyboard ? keyboard : Bytes(),
                           });
   Bytes processors;
   for (unsigned cpu = 0; cpu < hardware.cpu_count; ++cpu) {
@@ -154,6 +154,7 @@ Structure fadt(const AcpiHardware& hardware, std::uint32_t facs_address,
   constexpr std::uint32_t kHaltWorks = 1U << 2;
   constexpr std::uint32_t kNoFixedButtons = 3U << 4;
   constexpr std::uint32_t kNoFixedRtcWake = 1U << 6;
+  constexpr std::uint32_t kTimerHas32Bits = 1U << 8;
   constexpr std::uint32_t kHasResetRegister = 1U << 10;
   constexpr std::uint16_t kNoSuchIdleState = 0x0fff;
 
@@ -170,9 +171,10 @@ Structure fadt(const AcpiHardware& hardware, std::uint32_t facs_address,
   table.set16(96, kNoSuchIdleState);  // C2
   table.set16(98, kNoSuchIdleState);  // C3
   table.set8(108, kRtcCenturyRegister);
-  table.set16(109, kLegacyDevices | (hardware.has_screen ? kHasKeyboardController : kNoVga));
-  table.set32(112,
-              kWbinvdWorks | kHaltWorks | kNoFixedButtons | kNoFixedRtcWake | kHasResetRegister);
+  table.set16(109, kLegacyDevices | (hardware.has_keyboard ? kHasKeyboardController : 0) |
+                       (hardware.has_screen ? 0 : kNoVga));
+  table.set32(112, kWbinvdWorks | kHaltWorks | kNoFixedButtons | kNoFixedRtcWake | kTimerHas32Bits |
+                       kHasResetRegister);
   table.set8(116, 1);  // the reset register is a port
   table.set8(117, 8);  // of eight bits
   table.set64(120, kResetControlPort);

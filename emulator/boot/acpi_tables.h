@@ -14,7 +14,9 @@ inline constexpr std::size_t kAcpiRootPointerSize = 36;
 struct AcpiHardware {
   unsigned cpu_count = 1;
   unsigned card_count = 0;  // PCI devices from kFirstCardSlot on, each with INTA#
-  bool has_screen = true;   // and keyboard; they exist either way, but need not be mentioned
+  // Whether to mention them. They exist either way.
+  bool has_screen = true;
+  bool has_keyboard = true;
 };
 
 // One block, RSDP first, to be placed at the page `address`. PCI devices get the space above

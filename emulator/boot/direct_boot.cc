@@ -95,13 +95,14 @@ void put_bios_data(BootMemory& memory) {
 cpu::EntryState load_kernel(const DirectBoot& boot, MemoryGate& memory) {
   const BootImages images = read_images(boot, memory.ram().ranges().front().size);
   BootMemory boot_memory(memory, images);
-  cpu::EntryState state = load_by_format(boot_memory, uses_screen(boot.command_line));
+  const bool on_screen = uses_screen(boot.command_line);
+  cpu::EntryState state = load_by_format(boot_memory, on_screen);
 
   put_bios_data(boot_memory);
-  boot_memory.put(kAcpiTablesAddress, build_acpi_tables(kAcpiTablesAddress,
-                                                        {boot.cpu_count, boot.card_count,
-                                                         uses_screen(boot.command_line)},
-                                                        boot_memory.low_end()));
+  boot_memory.put(
+      kAcpiTablesAddress,
+      build_acpi_tables(kAcpiTablesAddress, {boot.cpu_count, boot.card_count, on_screen, on_screen},
+                        boot_memory.low_end()));
   boot_memory.put(kBootGdtAddress, bytes_of(kGdt));
   state.gdt = kBootGdtAddress;
   state.gdt_limit = sizeof kGdt - 1;

@@ -137,6 +137,8 @@ void Firmware::describe_boot(const FirmwareBoot& boot) {
   config_.add_item(FwCfg::kMostCpus, boot.hardware.cpu_count);
   config_.add_item(FwCfg::kBootMenu, 0);
   config_.add_item(FwCfg::kTimerOverride, 1);
+  constexpr std::uint64_t kVmxOnAndLocked = 5;
+  config_.add_file("etc/msr_feature_control", bytes_of(kVmxOnAndLocked));
   config_.add_file("etc/sercon-port", bytes_of(kSerialPort));
   config_.add_file(kOptionRomFile, option_rom());
   config_.add_file("bootorder",

@@ -115,7 +115,8 @@ int ScreenStream::scroll_of(const ScreenFrame& frame) const {
     for (int row = shift; row < used; ++row) {
       if (goes_on_as(shown_[row], lengths[row], frame.rows[row - shift])) {
         kept += lengths[row] != 0 ? 1 : 0;
-      } else if (row != used - 1) {  // the last may be a line that is being edited
+      } else if (row != used - 1 || length_of(frame.rows[row - shift]) == 0) {
+        // Otherwise it may be a line that is being edited.
         ++lost;
       }
     }

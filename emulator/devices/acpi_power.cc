@@ -16,8 +16,7 @@ constexpr std::uint16_t kAcpiMode = 0x0001;
 constexpr std::uint16_t kStoredControl = 0x1c02;
 constexpr std::uint16_t kSleepNow = 0x2000;
 
-constexpr std::uint64_t kTimerMask = 0xffffff;
-constexpr std::uint64_t kTicksPerCarry = 0x800000;  // the top bit changes
+constexpr std::uint64_t kTicksPerCarry = 0x80000000;  // the top bit changes
 
 std::uint16_t with_byte(std::uint16_t word, unsigned index, std::uint8_t value) {
   return index == 0 ? (word & 0xff00) | value : (word & 0x00ff) | value << 8;
@@ -39,7 +38,7 @@ AcpiPower::AcpiPower(PortBus& ports, cpu::Clock& clock, InterruptLine interrupt,
 
 std::uint8_t AcpiPower::read(unsigned offset) const {
   if (offset >= kTimerOffset) {
-    return (ticks() & kTimerMask) >> (8 * (offset - kTimerOffset));
+    return ticks() >> (8 * (offset - kTimerOffset));
   }
   const unsigned shift = offset % 2 * 8;
   switch (offset & ~1U) {

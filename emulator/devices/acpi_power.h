@@ -1,4 +1,4 @@
-// ACPI's fixed hardware, laid out as on the PIIX4: PM1 events and control, and the 24-bit timer. It
+// ACPI's fixed hardware, laid out as on the PIIX4: PM1 events and control, and a 32-bit timer. It
 // is always in ACPI mode, and its one sleep state is "off".
 #pragma once
 

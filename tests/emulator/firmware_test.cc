@@ -122,6 +122,23 @@ TEST_F(FirmwareTest, ADiskBootsAlikeInEachFormatAndOnEachEngine) {
   EXPECT_EQ(boot(options), raw);
 }
 
+TEST_F(FirmwareTest, TheKeyboardReachesTheFirmware) {
+  options.console = ConsoleChoice::kScreen;
+  expect_boot("from the disk");
+}
+
+TEST_F(FirmwareTest, AcpiMentionsTheScreenOnlyIfItIsChosen) {
+  const auto says_no_vga = [&] {
+    Machine machine(options);
+    const std::string_view tables =
+        as_text(machine.memory().view(cpu::Physical(options.memory_bytes - 0x10000), 0x10000));
+    return (tables.at(tables.find("FACP") + 109) & 4) != 0;
+  };
+  EXPECT_TRUE(says_no_vga());
+  options.console = ConsoleChoice::kScreen;
+  EXPECT_FALSE(says_no_vga());
+}
+
 TEST_F(FirmwareTest, ACdBoots) {
   options.guest = file("cd.iso", as_iso(disk));
   expect_boot("from the CD");

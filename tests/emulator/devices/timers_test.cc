@@ -184,15 +184,15 @@ TEST_F(RtcTest, ThePeriodicInterruptNeedsItsFlagRead) {
   EXPECT_EQ(messages.size(), 1U + 1024);
 }
 
-TEST(AcpiTimerTest, CountsTwentyFourBitsAndReportsItsCarry) {
+TEST(AcpiTimerTest, CountsThirtyTwoBitsAndReportsItsCarry) {
   FakeBoard pc;
   pc.route(kAcpiIrq);
   pc.out(0x602, 1);
-  pc.time.pass(seconds(2));
-  EXPECT_EQ(pc.board.ports().read(0x608, 4), 2 * 3'579'545U);
+  pc.time.pass(seconds(599));
+  EXPECT_EQ(pc.board.ports().read(0x608, 4), 599 * 3'579'545U);
   EXPECT_EQ(pc.messages.size(), 0U);
-  pc.time.pass(seconds(3));
-  EXPECT_EQ(pc.board.ports().read(0x608, 4), 5 * 3'579'545U - 0x1000000);
+  pc.time.pass(seconds(601));
+  EXPECT_EQ(pc.board.ports().read(0x608, 4), 1200 * 3'579'545UL - 0x100000000);
   EXPECT_EQ(pc.messages.size(), 1U);
   EXPECT_EQ(pc.in(0x600), 1);
   pc.out(0x600, 1);

@@ -7,12 +7,6 @@ inline void out32(u16 port, u32 value) {
   asm volatile("out dx, eax" : : "a"(value), "d"(port) : "memory");
 }
 
-inline u32 in32(u16 port) {
-  u32 value;
-  asm volatile("in eax, dx" : "=a"(value) : "d"(port) : "memory");
-  return value;
-}
-
 // Turns the first such card on and gives its ports, or 0.
 inline u16 find_card(u16 device) {
   for (u32 slot = 0x80000000; slot < 0x80010000; slot += 0x800) {

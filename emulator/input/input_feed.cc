@@ -44,6 +44,12 @@ void InputFeed::apply(const JournalEntry& entry) {
   }
 }
 
+void InputFeed::end_burst() {
+  if (record_ != nullptr) {
+    record_->end_burst();
+  }
+}
+
 bool LiveFeed::deliver() {
   if (clock().now() % kInputInterval != cpu::Time(0)) {
     return true;
@@ -53,6 +59,7 @@ bool LiveFeed::deliver() {
     while (has_frame_to_give()) {
       give(JournalEntry::Kind::kNetworkFrame, std::string(as_text(network_->take_frame())));
     }
+    end_burst();
   }
   if (console_ready_at().value_or(VirtualClock::kNever) > clock().now()) {
     return true;
@@ -166,6 +173,7 @@ bool ReplayFeed::deliver() {
     apply(*entry);
     source_.pop();
   }
+  end_burst();
   return true;
 }
 

@@ -52,6 +52,7 @@ class InputFeed {
   const InputDevices& devices() const { return devices_; }
   // Records an entry that is due now, and lets it take effect.
   void apply(const JournalEntry& entry);
+  void end_burst();
 
  private:
   VirtualClock& clock_;

@@ -36,6 +36,8 @@ class JournalSink {
  public:
   virtual ~JournalSink() = default;
   virtual void append(const JournalEntry& entry) = 0;
+  // Frames come in bursts, and may be held back until this is called. The guest has not run since.
+  virtual void end_burst() {}
 };
 
 class JournalSource {

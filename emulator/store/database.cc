@@ -68,6 +68,10 @@ void Database::Close::operator()(sqlite3* connection) const {
   sqlite3_close(connection);
 }
 
+void Database::Close::operator()(sqlite3_stmt* statement) const {
+  sqlite3_finalize(statement);
+}
+
 Database::Database(std::filesystem::path file, Mode mode) : file_(std::move(file)), mode_(mode) {
   const int access = mode == Mode::kWrite ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
   sqlite3* connection = nullptr;
@@ -95,18 +99,27 @@ void Database::run_script(const std::string& sql) {
   require(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Database::run(std::string_view sql, std::initializer_list<Parameter> parameters,
-                   const std::function<void(const Row&)>& each_row) {
+Database::Statement Database::prepare(std::string_view sql) {
   sqlite3_stmt* prepared = nullptr;
   require(sqlite3_prepare_v2(connection_.get(), sql.data(), static_cast<int>(sql.size()), &prepared,
                              nullptr));
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
-  int index = 0;
-  for (const Parameter& parameter : parameters) require(bind(prepared, ++index, parameter));
+  return Statement(prepared);
+}
 
-  int status = sqlite3_step(prepared);
-  for (; status == SQLITE_ROW; status = sqlite3_step(prepared)) {
-    if (each_row) each_row(Row(prepared));
+void Database::run(std::string_view sql, std::initializer_list<Parameter> parameters,
+                   const std::function<void(const Row&)>& each_row) {
+  step(prepare(sql).get(), parameters, each_row);
+}
+
+void Database::step(sqlite3_stmt* statement, std::initializer_list<Parameter> parameters,
+                    const std::function<void(const Row&)>& each_row) {
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset(statement, sqlite3_reset);
+  int index = 0;
+  for (const Parameter& parameter : parameters) require(bind(statement, ++index, parameter));
+
+  int status = sqlite3_step(statement);
+  for (; status == SQLITE_ROW; status = sqlite3_step(statement)) {
+    if (each_row) each_row(Row(statement));
   }
   if (status != SQLITE_DONE) require(status);
 }
@@ -118,7 +131,9 @@ std::int64_t Database::integer(std::string_view sql) {
 }
 
 std::int64_t Database::insert(std::string_view sql, std::initializer_list<Parameter> parameters) {
-  run(sql, parameters);
+  auto known = inserts_.find(sql);
+  if (known == inserts_.end()) known = inserts_.emplace(sql, prepare(sql)).first;
+  step(known->second.get(), parameters, nullptr);
   return sqlite3_last_insert_rowid(connection_.get());
 }
 

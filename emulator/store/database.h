@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -65,13 +66,19 @@ class Database {
  private:
   struct Close {
     void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
   };
+  using Statement = std::unique_ptr<sqlite3_stmt, Close>;
 
   void require(int status) const;
+  Statement prepare(std::string_view sql);
+  void step(sqlite3_stmt* statement, std::initializer_list<Parameter> parameters,
+            const std::function<void(const Row&)>& each_row);
 
   std::filesystem::path file_;
   Mode mode_;
   std::unique_ptr<sqlite3, Close> connection_;
+  std::map<std::string, Statement, std::less<>> inserts_;  // parsing costs more than a small row
 };
 
 }  // namespace emulator::store

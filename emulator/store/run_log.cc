@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "emulator/compression.h"
 #include "emulator/store/contents.h"
@@ -107,10 +108,20 @@ void RunLog::add_measurement(const Measurement& measurement) {
 }
 
 void RunLog::append(const JournalEntry& entry) {
-  database_->insert(
-      "INSERT INTO inputs (run_id, instruction, time, kind, data) VALUES (?, ?, ?, ?, ?)",
-      {integer(id_), integer(entry.position), integer(entry.time.count()), integer(entry.kind),
-       std::as_bytes(std::span(entry.bytes))});
+  burst_.push_back(entry);
+  if (entry.kind != JournalEntry::Kind::kNetworkFrame) end_burst();
+}
+
+void RunLog::end_burst() {
+  if (burst_.empty()) return;
+  database_->transaction([&] {
+    for (const JournalEntry& entry : std::exchange(burst_, {})) {
+      database_->insert(
+          "INSERT INTO inputs (run_id, instruction, time, kind, data) VALUES (?, ?, ?, ?, ?)",
+          {integer(id_), integer(entry.position), integer(entry.time.count()), integer(entry.kind),
+           std::as_bytes(std::span(entry.bytes))});
+    }
+  });
 }
 
 void RunLog::add_digests(const StateDigests& digests) {

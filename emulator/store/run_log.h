@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "emulator/input/journal.h"
 #include "emulator/store/records.h"
@@ -31,6 +32,7 @@ class RunLog final : public JournalSink {
   void set_count(ViolationId violation, std::uint64_t count);
   void add_measurement(const Measurement& measurement);
   void append(const JournalEntry& entry) override;
+  void end_burst() override;
   void add_digests(const StateDigests& digests);
   // What an image held before the run wrote through to it.
   void add_replaced_blocks(const std::filesystem::path& image, std::uint64_t offset,
@@ -46,6 +48,7 @@ class RunLog final : public JournalSink {
 
   std::unique_ptr<Database> database_;
   RunId id_ = {};
+  std::vector<JournalEntry> burst_;
 };
 
 }  // namespace emulator::store

@@ -29,7 +29,7 @@ void EchoFilter::hear(char byte) {
   }
 }
 
-std::string EchoFilter::without_echoes(std::string_view text, bool eager) const {
+std::string EchoFilter::without_echoes(std::string_view text, bool eager) {
   std::string kept;
   bool dropped = false;
   while (!text.empty()) {
@@ -39,8 +39,17 @@ std::string EchoFilter::without_echoes(std::string_view text, bool eager) const 
     Sieve sieve;
     std::ranges::copy_if(line, std::back_inserter(core),
                          [&](char byte) { return sieve.passes(byte); });
-    dropped = (core.size() >= kShortestTelling || (line.ends_with('\n') && (eager || dropped))) &&
-              heard_.find(core) != std::string::npos;
+    const auto heard = [&](const std::string& part) {
+      return heard_.find(part) != std::string::npos;
+    };
+    const bool whole = line.ends_with('\n');
+    if (core.empty()) {
+      dropped = whole && (eager || dropped);
+    } else {
+      dropped = (!last_echo_.empty() && heard(last_echo_ + core)) ||
+                ((core.size() >= kShortestTelling || (whole && eager)) && heard(core));
+      last_echo_ = dropped ? core : "";
+    }
     if (!dropped) {
       kept += line;
     }
@@ -50,6 +59,7 @@ std::string EchoFilter::without_echoes(std::string_view text, bool eager) const 
 
 void EchoFilter::visit(cpu::StateVisitor& visitor) {
   visitor.field("sieve", sieve_);
+  visit_sequence(visitor, "last_echo", last_echo_, 2 * kMemory - 1);
   visit_sequence(visitor, "heard", heard_, 2 * kMemory - 1);
 }
 

@@ -14,8 +14,8 @@ class EchoFilter {
   void forget() { heard_.clear(); }
   // Drops the lines that were heard. Only letters and digits count, because the two consoles differ
   // in colours, tabs and wrapping. Short lines may match by chance, so they go only if `eager` or
-  // after another that went.
-  std::string without_echoes(std::string_view text, bool eager) const;
+  // if they were heard right after the last that went.
+  std::string without_echoes(std::string_view text, bool eager);
 
   void visit(cpu::StateVisitor& visitor);
 
@@ -28,6 +28,7 @@ class EchoFilter {
 
   Sieve sieve_;
   std::string heard_;
+  std::string last_echo_;
 };
 
 }  // namespace emulator

@@ -239,6 +239,16 @@ TEST(ConsoleSwitchTest, TheScreenTakesOverFromAPortThatNobodyReads) {
   EXPECT_FALSE(pc.consoles.types_on_keyboard());
 }
 
+TEST(ConsoleSwitchTest, AnEchoMayComeInPieces) {
+  Pc pc;
+  pc.send("a kernel message (so far)\n");
+  pc.print("a kernel message (so f");
+  pc.work(30ms);
+  pc.print("ar)");
+  pc.consoles.finish();
+  EXPECT_EQ(pc.idle(), "a kernel message (so far)\n");
+}
+
 TEST(ConsoleSwitchTest, TheFirmwareYieldsToALoaderOnTheSerialPort) {
   Pc pc;
   pc.consoles.firmware_byte('a');

@@ -90,7 +90,8 @@ std::string overview(std::span<const RunReport> runs) {
 
 class TimelineChart {
  public:
-  explicit TimelineChart(const RunReport& report) : length_(length_of(report)) {
+  explicit TimelineChart(const RunReport& report)
+      : first_(first_shown(report)), length_(length_of(report)) {
     for (const auto& [policy, position] : report.armed) {
       add_lane(policy + " armed",
                fmt::format(R"(<span class="armed" style="{}" title="from instruction {}"></span>)",
@@ -111,15 +112,24 @@ class TimelineChart {
   std::string html() const {
     if (lanes_.empty()) return "";
     return fmt::format(R"(<div class="timeline">{}<span class="soft">instruction</span>)"
-                       R"(<div class="axis"><span>0</span><span>{}</span></div></div>)"
+                       R"(<div class="axis"><span>{}</span><span>{}</span></div></div>)"
                        "\n",
-                       lanes_, with_commas(length_));
+                       lanes_, with_commas(first_), with_commas(length_));
   }
 
  private:
+  // A boot is long and uneventful, so the chart begins a little before the first event.
+  static cpu::Steps first_shown(const RunReport& report) {
+    constexpr cpu::Steps kMarginsInChart = 20;
+    cpu::Steps first = length_of(report);
+    for (const cpu::Steps position : report.inputs) first = std::min(first, position);
+    for (const auto& row : report.violations) first = std::min(first, row.violation.instruction);
+    const cpu::Steps margin = (length_of(report) - first) / kMarginsInChart;
+    return margin == 0 ? 0 : first - std::min(first, margin);
+  }
   double fraction(cpu::Steps position) const {
-    return std::min(1.0,
-                    static_cast<double>(position) / std::max(static_cast<double>(length_), 1.0));
+    return static_cast<double>(std::clamp(position, first_, length_) - first_) /
+           std::max(static_cast<double>(length_ - first_), 1.0);
   }
   std::string left(cpu::Steps position) const {
     return fmt::format("left:{:.2f}%", 100 * fraction(position));
@@ -147,6 +157,7 @@ class TimelineChart {
     taken_.clear();
   }
 
+  cpu::Steps first_;
   cpu::Steps length_;
   std::set<unsigned> taken_;
   std::string lanes_;
@@ -167,12 +178,11 @@ std::string violation_entry(const std::string& log, const RunReport& report,
   if (violation.pid) facts.insert(facts.begin(), fmt::format("pid {}", *violation.pid));
   if (violation.count > 1) facts.insert(facts.begin(), counted(violation.count, "time"));
   return fmt::format(
-      R"(<details id="v{0}"{1}><summary><b>#{0}</b><span class="{2}">{2}</span><code>{3}</code>)"
+      R"(<details{1}><summary><b>#{0}</b><span class="{2}">{2}</span><code>{3}</code>)"
       R"(<span class="soft">{4}</span><span class="detail">{5}</span></summary>)"
-      "\n<div class=\"explanation\">{6}</div></details>\n",
-      number(row.id), explained && explanation == report.explanations.begin() ? " open" : "",
-      name_of(violation.action), for_html(place), join(facts, " &middot; "),
-      for_html(violation.detail), body);
+      "\n<div class=\"explanation\" id=\"v{0}\">{6}</div></details>\n",
+      number(row.id), report.violations.size() == 1 ? " open" : "", name_of(violation.action),
+      for_html(place), join(facts, " &middot; "), for_html(violation.detail), body);
 }
 
 std::string violation_groups(const std::string& log, const RunReport& report) {

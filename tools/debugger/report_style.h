@@ -15,7 +15,8 @@ inline constexpr std::string_view kReportStyle = R"(
 }
 * { box-sizing: border-box; }
 body { margin: 0 auto; padding: 2rem 1rem; max-width: 74rem; background: var(--page);
-  color: var(--ink); font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere; }
+  color: var(--ink); font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere;
+  font-variant-ligatures: none; }
 h1 { margin: 0; font-size: 1.6rem; }
 h2 { margin: 0; font-size: 1.25rem; }
 h3 { margin: 1.8rem 0 0; font-size: 1.05rem; }
@@ -47,13 +48,13 @@ table { border-collapse: collapse; }
 .armed { right: 0; border-radius: 3px; background: var(--good); opacity: .35; }
 .axis { display: flex; justify-content: space-between; color: var(--soft); }
 details { border-top: 1px solid var(--line); }
-details:target > summary { background: var(--marked); }
+details:has(:target) > summary { background: var(--marked); }
 summary { display: grid; grid-template-columns: 1rem 3.5rem 4.5rem 1fr auto; gap: 0 .5rem;
-  padding: .4rem 0; cursor: pointer; }
+  align-items: baseline; padding: .4rem 0; cursor: pointer; }
 summary::before { content: "\25b8"; color: var(--soft); }
 [open] > summary::before { content: "\25be"; }
 summary .detail { grid-column: 4 / -1; color: var(--soft); }
-.explanation { padding: 0 0 1rem 1.5rem; }
+.explanation { padding: 0 0 1rem 1.5rem; scroll-margin-top: 6rem; }
 .listing { margin: .4rem 0; padding: .45rem 0; overflow-x: auto; background: var(--code);
   border-radius: 5px; }
 .listing table { min-width: 100%; }

@@ -30,6 +30,7 @@ count_to_five:
   mov rbp, rsp
   mov rax, 0x1122334455667788
   movq xmm1, rax
+  fninit
   fld1
   xor ecx, ecx
 next_number:

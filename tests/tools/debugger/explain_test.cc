@@ -106,6 +106,20 @@ TEST_F(Explain, SaysWhoLastWroteAnyAddress) {
   EXPECT_CONTAINS(explain("--address 0x7000000000"), "It is not mapped.");
 }
 
+TEST_F(Explain, TakesNamesAndLinesFromASymbolFile) {
+  record();
+  const std::string symbols = " --symbols kernels/debuggee.symbols";
+  expect_in_order(
+      explain("--address window" + symbols),
+      {"Memory at window+0x0", "Last write", "> _Z9test_mainv+0x", "trivial/debuggee.cc:"});
+  expect_in_order(explain("--address counter+4" + symbols),
+                  {"#0", "store_counter+0x0", "#1", "after_counting+0x0"});
+  EXPECT_CONTAINS(debug("replay sva-emu.db" + symbols, {"break *load_counter", "continue"}).out,
+                  " in load_counter ()");
+  add_row("5", "0x1", "0x2");
+  expect_refusal("sva-emu explain sva-emu.db 1 --symbols absent", "absent");
+}
+
 TEST_F(Explain, NamesWhatIsWrongWithAQuestion) {
   record();
   for (const auto& [arguments, cause] :
@@ -134,14 +148,15 @@ TEST_F(Explain, AReportOfAFloodIsBoundedAndCrowdsNothingOut) {
   record();
   sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000) "
       "INSERT INTO violations(run_id, instruction, cpu, policy, rule, action, count, rip, process) "
-      "SELECT 1, i, 0, 'mmu', iif(i = 3000, 'rodata-write', 'code-write'), 'denied', 2, '0x1', "
+      "SELECT 1, iif(i < 2999, min(i, 900), i - 2000), 0, 'mmu', iif(i = 3000, 'rodata-write', "
+      "'code-write'), 'denied', 2, '0x1', "
       "iif(i = 2999, 'rare', 'noisy') FROM n");
   expect_status(0, "sva-emu report sva-emu.db -o page.html --explanations 4");
   const std::string page = read("page.html");
   expect_in_order(
       page, {"6,000 violations", "class=\"timeline\"", "mmu / code-write", "noisy",
              "Instruction 1 on", "Instruction 2 on", "explain sva-emu.db 3<", "2,898 more rows",
-             "rare", "Instruction 2,999 on", "mmu / rodata-write", "Instruction 3,000 on"});
+             "rare", "Instruction 999 on", "mmu / rodata-write", "Instruction 1,000 on"});
   EXPECT_LT(page.size(), 200'000U);
 }
 

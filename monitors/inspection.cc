@@ -43,7 +43,11 @@ std::vector<Symbol> Inspection::symbols_of(const LoadedModule& module) const {
 
 std::string Inspection::name_of(sva::Virtual address) const {
   if (os_ == nullptr) {
-    return stand_in_ == nullptr ? "" : stand_in_->symbols().name_of(address);
+    if (stand_in_ == nullptr) {
+      return "";
+    }
+    const Symbol last = stand_in_->symbols().at(stand_in_->symbols().size() - 1);
+    return address > last.address + last.size ? "" : stand_in_->symbols().name_of(address);
   }
   return os_->name_of(address);
 }

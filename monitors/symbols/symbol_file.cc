@@ -76,14 +76,20 @@ bool SymbolFile::describes_module(std::string_view name) const {
   return is_module_ && plain_module_name(path_.filename().string()) == plain_module_name(name);
 }
 
+// dwfl_module_getsrc needs .debug_aranges, which clang does not write.
 std::optional<SourceLine> SymbolFile::source_of(sva::Virtual address) const {
-  int line = 0;
-  const char* file = dwfl_lineinfo(dwfl_module_getsrc(program_, address.value()), nullptr, &line,
-                                   nullptr, nullptr, nullptr);
-  if (file == nullptr) {
-    return std::nullopt;
+  Dwarf_Addr bias = 0;
+  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(program_, unit, &bias)) != nullptr;) {
+    if (dwarf_haspc(unit, address.value() - bias) != 1) {
+      continue;
+    }
+    Dwarf_Line* row = dwarf_getsrc_die(unit, address.value() - bias);
+    const char* file = dwarf_linesrc(row, nullptr, nullptr);
+    if (int line = 0; file != nullptr && dwarf_lineno(row, &line) == 0 && line != 0) {
+      return SourceLine{.file = file, .line = line};
+    }
   }
-  return SourceLine{.file = file, .line = line};
+  return std::nullopt;
 }
 
 void SymbolFile::refuse(std::string_view complaint) const {

@@ -25,7 +25,7 @@ struct Context {
 };
 constexpr Context kAroundViolation = {.before = 8, .after = 3};
 constexpr Context kAroundCause = {.before = 3, .after = 0};
-constexpr std::size_t kFramesOfCause = 8;
+constexpr std::size_t kFramesOfCause = 10;
 constexpr std::size_t kBytesShown = 32;
 constexpr std::chrono::seconds kProgressInterval{10};
 

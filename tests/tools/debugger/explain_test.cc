@@ -109,9 +109,9 @@ TEST_F(Explain, SaysWhoLastWroteAnyAddress) {
 TEST_F(Explain, TakesNamesAndLinesFromASymbolFile) {
   record();
   const std::string symbols = " --symbols kernels/debuggee.symbols";
-  expect_in_order(
-      explain("--address window" + symbols),
-      {"Memory at window+0x0", "Last write", "> _Z9test_mainv+0x", "trivial/debuggee.cc:"});
+  expect_in_order(explain("--address window" + symbols),
+                  {"Memory at window+0x0", "holds  0000010000200000\n", "Last write",
+                   "> _Z9test_mainv+0x", "trivial/debuggee.cc:"});
   expect_in_order(explain("--address counter+4" + symbols),
                   {"#0", "store_counter+0x0", "#1", "after_counting+0x0"});
   EXPECT_CONTAINS(debug("replay sva-emu.db" + symbols, {"break *load_counter", "continue"}).out,

@@ -47,7 +47,8 @@ TEST_F(DebugLinux, ExplainAndReportTellTheStoryInHarmlessText) {
   expect_no_escape(text);
 
   expect_in_order(expect_status(0, "sva-emu explain sva-emu.db --address jiffies_64").out,
-                  {"Memory at jiffies_64", "Last write", "tick_do_update_jiffies64"});
+                  {"Memory at jiffies", "Last write", "tick_do_update_jiffies64",
+                   "__sysvec_apic_timer_interrupt", "asm_sysvec_apic_timer_interrupt"});
 
   expect_status(0, "sva-emu report sva-emu.db -o page.html");
   const std::string page = read("page.html");

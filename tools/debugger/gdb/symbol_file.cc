@@ -83,6 +83,20 @@ class Writer {
   std::vector<Elf64_Phdr> segments_;
 };
 
+// Of the names for one address GDB prints the one with a size, which is to be the one that we
+// print.
+std::vector<monitors::Symbol> with_sizes(std::span<const monitors::Symbol> symbols) {
+  std::vector<monitors::Symbol> sorted =
+      monitors::SymbolTable({symbols.begin(), symbols.end()}).all();
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    auto next = first + 1;
+    for (; next != sorted.end() && next->address == first->address; ++next) next->size = 0;
+    if (first->size == 0 && next != sorted.end()) first->size = next->address - first->address;
+    first = next;
+  }
+  return sorted;
+}
+
 }  // namespace
 
 Bytes symbol_file(std::span<const sva::VirtualRange> regions,
@@ -92,7 +106,7 @@ Bytes symbol_file(std::span<const sva::VirtualRange> regions,
   if (!debug_frame.empty()) writer.add_section(".debug_frame", SHT_PROGBITS, debug_frame);
 
   Bytes table(sizeof(Elf64_Sym));
-  for (const monitors::Symbol& symbol : symbols) {
+  for (const monitors::Symbol& symbol : with_sizes(symbols)) {
     const auto region = std::ranges::find_if(
         regions, [&](const sva::VirtualRange& each) { return each.contains(symbol.address); });
     if (region == regions.end()) continue;

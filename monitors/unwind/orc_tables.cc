@@ -42,9 +42,8 @@ std::optional<OrcTable> orc_table_of(const LoadedModule& module, const Kernel& k
   return table;
 }
 
-std::vector<Frame> backtrace(const Inspection& guest, cpu::CpuIndex cpu,
+std::vector<Frame> backtrace(const Inspection& guest, const AddressSpace& space,
                              const cpu::Registers& registers) {
-  const AddressSpace space = guest.address_space(cpu);
   const auto own = guest.kernel() == nullptr ? std::nullopt : orc_table_of(*guest.kernel());
   const std::vector<LoadedModule> modules = own ? guest.modules() : std::vector<LoadedModule>();
   return backtrace(space, registers, [&](sva::Virtual address) -> std::optional<OrcTable> {

@@ -15,7 +15,7 @@ std::optional<OrcTable> orc_table_of(const LoadedModule& module, const Kernel& k
                                      const AddressSpace& space);
 
 // By those tables, where there are any.
-std::vector<Frame> backtrace(const Inspection& guest, cpu::CpuIndex cpu,
+std::vector<Frame> backtrace(const Inspection& guest, const AddressSpace& space,
                              const cpu::Registers& registers);
 
 }  // namespace monitors::unwind

@@ -106,6 +106,11 @@ ExitStatus show_demo(const TestCase& demo, const TrialOptions& options) {
     for (const auto& row : guarded.run.violations) {
       print((&row == guarded.run.violations.data() ? "" : "\n") + as_record(row));
     }
+    if (!options.log.empty()) {
+      print(fmt::format("\nTo see how it came about: sva-emu explain {} {}\n",
+                        for_terminal(for_shell(options.log.string())),
+                        static_cast<std::int64_t>(guarded.run.violations.front().id)));
+    }
   }
   const ExitStatus status = std::max(control.status, guarded.status);
   print(fmt::format("\n{} {}\n", status == ExitStatus::kClean ? "PASS" : "FAIL", name));

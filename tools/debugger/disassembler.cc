@@ -76,7 +76,7 @@ Disassembled disassemble(const monitors::AddressSpace& space, sva::Virtual addre
   Capstone capstone(code_bits);
   const cs_insn* decoded = capstone.decode(bytes.data(), size, address.value());
   if (decoded == nullptr) {
-    return {.address = address, .text = size == 0 ? "(not mapped)" : "(unknown instruction)"};
+    return {.address = address, .text = size == 0 ? "(not readable)" : "(unknown instruction)"};
   }
 
   Disassembled result = {

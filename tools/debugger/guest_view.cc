@@ -34,6 +34,11 @@ bool GuestView::read(sva::Physical address, std::span<std::byte> data) const {
   return machine_.memory().peek(cpu::Physical(address.value()), data);
 }
 
+monitors::AddressSpace GuestView::space(cpu::CpuIndex cpu) const {
+  if (!processors().registers(cpu).in_vmx_guest) return inspection().address_space(cpu);
+  return {*this, monitors::AddressSpace::Paging::kLegacy, sva::Physical()};
+}
+
 std::string GuestView::name_of(sva::Virtual address) const {
   const std::string name = inspection().name_of(address);
   return name.empty() ? hex(address) : name;
@@ -49,6 +54,7 @@ std::string GuestView::source_of(sva::Virtual address) const {
 }
 
 std::string GuestView::whereabouts(cpu::CpuIndex cpu) const {
+  if (processors().registers(cpu).in_vmx_guest) return fmt::format("CPU {}, in a VMX guest", cpu);
   const auto process = inspection().process_on(cpu);
   return process ? fmt::format("CPU {}, in {} (pid {})", cpu, process->name, process->pid)
                  : fmt::format("CPU {}", cpu);
@@ -93,7 +99,8 @@ Disassembled GuestView::next_instruction(cpu::CpuIndex cpu) const {
 }
 
 PageWalk GuestView::walk(cpu::CpuIndex cpu, sva::Virtual address) const {
-  return walk_pages(*this, processors().registers(cpu), address);
+  const cpu::Registers registers = processors().registers(cpu);
+  return registers.in_vmx_guest ? PageWalk() : walk_pages(*this, registers, address);
 }
 
 Row GuestView::code_row(const Disassembled& instruction) const {
@@ -119,7 +126,8 @@ std::vector<Row> GuestView::register_rows(cpu::CpuIndex cpu) const {
 
 std::vector<Row> GuestView::backtrace_rows(cpu::CpuIndex cpu) const {
   std::vector<Row> rows;
-  const auto frames = monitors::unwind::backtrace(inspection(), cpu, processors().registers(cpu));
+  const auto frames =
+      monitors::unwind::backtrace(inspection(), space(cpu), processors().registers(cpu));
   for (const monitors::unwind::Frame& frame : frames) {
     std::string name = inspection().name_of(frame.address);
     if (monitors::in_upper_half(frames.front().address) &&
@@ -135,6 +143,9 @@ std::vector<Row> GuestView::backtrace_rows(cpu::CpuIndex cpu) const {
 Document GuestView::mapping_of(cpu::CpuIndex cpu, sva::Virtual address) const {
   const PageWalk pages = walk(cpu, address);
   Section table = {.heading = "Page walk of " + hex(address)};
+  if (processors().registers(cpu).in_vmx_guest) {
+    return {{table.heading, "The CPU is in a VMX guest, whose page tables are not followed."}};
+  }
   for (const PageEntry& entry : pages.entries) {
     table.rows.push_back({{std::string(entry.level), "at " + hex(entry.place),
                            fmt::format("{:016x}", entry.value), entry.flags()}});

@@ -26,7 +26,8 @@ class GuestView final : public monitors::PhysicalMemory {
   emulator::Machine& machine() const { return machine_; }
   cpu::Processors& processors() const { return machine_.processors(); }
   monitors::Inspection inspection() const { return monitor_.inspection(); }
-  monitors::AddressSpace space(cpu::CpuIndex cpu) const { return inspection().address_space(cpu); }
+  // In a VMX guest it maps nothing, since the guest's physical addresses need not be the machine's.
+  monitors::AddressSpace space(cpu::CpuIndex cpu) const;
   bool read(sva::Physical address, std::span<std::byte> data) const override;
 
   // "function+0x12 [module]", or else the number.

@@ -115,6 +115,12 @@ TEST_F(Gdb, HasAThreadForEachCpu) {
     EXPECT_CONTAINS(result.out, std::string("thread ") + line);
   }
   expect_in_order(result.out, {"$1 = 1", "(CPU 0", "(CPU 3", "$2 = 1", "$3 = 1"});
+
+  // Here GDB first takes the other thread off its breakpoint.
+  EXPECT_CONTAINS(debug("replay sva-emu.db", {"break *$sign thread 3", "continue", "thread 1",
+                                              "reverse-stepi", "print $_thread"})
+                      .out,
+                  "$1 = 1");
 }
 
 TEST_F(Gdb, InterruptsCompiledCodeAndBreaksInIt) {

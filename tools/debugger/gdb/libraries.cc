@@ -90,7 +90,7 @@ std::optional<emulator::Bytes> Libraries::make_file(std::string_view path) const
   const monitors::Inspection guest = guest_.inspection();
   if (guest.kernel() == nullptr) return symbol_file(library->regions, guest.kernel_symbols(), {});
   const monitors::Kernel& kernel = *guest.kernel();
-  const monitors::AddressSpace space = guest.address_space(guest_.processors().running());
+  const monitors::AddressSpace space = guest_.space(guest_.processors().running());
   const auto& module = library->module;
   const auto table = module ? monitors::unwind::orc_table_of(*module, kernel, space)
                             : monitors::unwind::orc_table_of(kernel);

@@ -60,7 +60,7 @@ Session::Answer Session::answer(std::string_view packet) {
   if (Fields command(packet); command.skip("qRcmd,")) {
     const auto line = from_hex(command.rest());
     if (!line) return {{kMalformed}};
-    Answer output = {as_output(run_monitor_command(*line, guest_, selected_, replay_, wishes_))};
+    Answer output = {as_output(run_monitor_command(*line, guest_, mentioned_, replay_, wishes_))};
     output.packets.emplace_back(kDone);
     return output;
   }
@@ -68,7 +68,7 @@ Session::Answer Session::answer(std::string_view packet) {
 }
 
 std::vector<std::string> Session::report(const Stop& stop) {
-  selected_ = stop.cpu;
+  mentioned_ = selected_ = stop.cpu;
   std::vector<std::string> packets;
   if (!stop.message.empty()) packets = as_output(for_terminal(stop.message) + '\n');
   packets.push_back(fmt::format("T{}thread:{:x};", stop_fields(stop), stop.cpu + 1));
@@ -79,6 +79,7 @@ std::optional<std::string> Session::report_libraries(cpu::CpuIndex cpu) {
   // A client that never asked has no use for it.
   if (libraries_told_.empty() || libraries_.list() == libraries_told_) return std::nullopt;
   libraries_told_ = libraries_.list();
+  selected_ = cpu;
   return fmt::format("T05library:;thread:{:x};", cpu + 1);
 }
 
@@ -86,7 +87,7 @@ std::optional<std::string> Session::report_libraries(cpu::CpuIndex cpu) {
 std::optional<Resume> Session::parse_resume(Fields packet) const {
   using enum Resume::Kind;
   const std::string_view text = packet.rest();
-  const cpu::CpuIndex cpu = stepping_.value_or(selected_);
+  const cpu::CpuIndex cpu = stepping_.value_or(mentioned_);
   if (text == "c") return Resume{kContinue};
   if (text == "s") return Resume{kStep, cpu};
   if (text == "bc" && replay_ != nullptr) return Resume{kContinueBackwards};
@@ -116,7 +117,11 @@ std::string Session::reply_to(Fields packet) {
   if (packet.skip("G") || packet.skip("P") || packet.skip("M") || packet.skip("X"))
     return kReadOnly;
   if (packet.skip("H")) return select_thread(packet);
-  if (packet.skip("T")) return cpu_of(packet.rest()) ? kDone : kMalformed;
+  if (packet.skip("T")) {
+    const auto cpu = cpu_of(packet.rest());
+    mentioned_ = cpu.value_or(mentioned_);
+    return cpu ? kDone : kMalformed;
+  }
   if (packet.skip("Z")) return change_trap(packet, /*insert=*/true);
   if (packet.skip("z")) return change_trap(packet, /*insert=*/false);
   if (packet.skip("vCont?")) return "vCont;c;C;s;S";
@@ -198,7 +203,7 @@ std::string Session::select_thread(Fields packet) {
   if (for_stepping) {
     stepping_ = cpu;
   } else {
-    selected_ = cpu.value_or(selected_);
+    mentioned_ = selected_ = cpu.value_or(selected_);
   }
   return kDone;
 }

@@ -84,8 +84,11 @@ class Session {
   Libraries libraries_;
   Wishes wishes_;
   std::string libraries_told_;
-  cpu::CpuIndex selected_ = 0;
+  cpu::CpuIndex selected_ = 0;  // for registers and memory
   std::optional<cpu::CpuIndex> stepping_;
+  // GDB names no thread for a monitor command, and seldom for a step back. The one that it last
+  // spoke of is the user's.
+  cpu::CpuIndex mentioned_ = 0;
 };
 
 }  // namespace tools::debugger::gdb

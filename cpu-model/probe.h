@@ -9,9 +9,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 
 #include "cpu-model/address.h"
+#include "cpu-model/bus.h"
 
 namespace cpu {
 
@@ -29,6 +32,8 @@ enum class InstructionClass : std::uint8_t {
   kControlRegisterWrite,
   kMsrWrite,
   kVmEntry,
+  // LIDT. Its probe too runs once the target is known, and a denial takes it back.
+  kInterruptTableLoad,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
@@ -46,12 +51,14 @@ struct ProbeFilter {
 struct ProbeEvent {
   std::uint64_t address;
   std::uint64_t next;  // of the following instruction: a call's return address
-  // A near transfer's destination, or the value for a control register or an MSR; otherwise 0.
+  // A near transfer's destination, the value for a control register or an MSR, or the address of
+  // the interrupt table; otherwise 0.
   std::uint64_t target;
   // RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15, as they were before the instruction.
   std::array<std::uint64_t, 16> registers;
   std::uint32_t cpu;
-  std::uint32_t register_number;  // of the control register or MSR; otherwise 0
+  std::uint32_t
+      register_number;  // of the control register or MSR, or the table's limit; otherwise 0
   InstructionClass instruction_class;
   bool user;
 };
@@ -72,6 +79,23 @@ struct InstructionProbe {
   Function function = nullptr;
   void* state = nullptr;
 };
+
+// An access, outside VMX guests, that the page tables or the TLB permit.
+struct MappingUse {
+  Virtual page;
+  Physical frame;
+  Access access;
+  CpuIndex cpu;
+  bool by_user;
+  bool user_page;
+  // Where the entries lie that led here, from the top. Empty unless a 64-bit walk was just made.
+  std::span<const Physical> entries;
+};
+
+// Is shown the first use after each walk, the first after Processors::recheck_mappings, and any
+// number of others: how many depends on the engine. So it may act on a use that it allows only
+// once. kFault raises #GP(0). After kSkip the TLB maps the page to `frame` as the probe left it.
+using MappingProbe = std::function<Verdict(MappingUse& use)>;
 
 enum class ProbeId : std::uint32_t {};
 

@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "cpu-model/core/core.h"
+#include "cpu-model/core/mmu.h"
 #include "cpu-model/jit/jit.h"
 #include "cpu/apic.h"
+#include "cpu/msr.h"
 
 namespace cpu {
 
@@ -111,6 +113,37 @@ ProbeId Processors::add_probe(const InstructionProbe& probe) {
 
 void Processors::remove_probe(ProbeId probe) {
   core_->code().clear_for(core_->probes().remove(probe).address);
+}
+
+ProbeId Processors::add_mapping_probe(MappingProbe probe) {
+  recheck_mappings(Physical(), ~std::uint64_t{0}, Privilege::kAny);
+  return core_->probes().add(std::move(probe));
+}
+
+void Processors::recheck_mappings(Physical first, std::uint64_t size, Privilege privilege) {
+  for (const auto& cpu : core_->cpus()) cpu->mmu().recheck(first, size, privilege);
+}
+
+std::optional<std::uint64_t> Processors::system_call_msr(CpuIndex cpu, std::uint32_t number) const {
+  const Cpu& from = *core_->cpus()[cpu];
+  switch (number) {
+    case BX_MSR_EFER:
+      return from.efer.get32();
+    case BX_MSR_STAR:
+      return from.msr.star;
+    case BX_MSR_LSTAR:
+      return from.msr.lstar;
+    case BX_MSR_CSTAR:
+      return from.msr.cstar;
+    case BX_MSR_FMASK:
+      return from.msr.fmask;
+    case BX_MSR_SYSENTER_CS:
+      return from.msr.sysenter_cs_msr;
+    case BX_MSR_SYSENTER_EIP:
+      return from.msr.sysenter_eip_msr;
+    default:
+      return std::nullopt;
+  }
 }
 
 void Processors::observe_steps(StepObserver* observer) {

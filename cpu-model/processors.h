@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,6 +45,7 @@ struct Registers {
   Virtual fs_base, gs_base, kernel_gs_base, system_call_entry;
   unsigned privilege_level;
   bool in_vmx_guest;
+  Virtual interrupt_table;
 };
 
 // What only a debugger asks for.
@@ -109,6 +111,8 @@ class Processors {
   CpuIndex running() const;
   Registers registers(CpuIndex cpu) const;
   OtherRegisters other_registers(CpuIndex cpu) const;
+  // EFER, or one of those that say where SYSCALL and SYSENTER go. Nothing for any other.
+  std::optional<std::uint64_t> system_call_msr(CpuIndex cpu, std::uint32_t number) const;
   // Every CPU is halted with interrupts off, or was never started.
   bool halted_for_good() const;
 
@@ -126,6 +130,12 @@ class Processors {
   // events.
   ProbeId add_probe(const InstructionProbe& probe);
   void remove_probe(ProbeId probe);
+  // Takes ProbeIds from the same stock. Neither adding nor removing one is safe from a mapping
+  // probe.
+  ProbeId add_mapping_probe(MappingProbe probe);
+  // Has mapping probes shown the next use of these frames, or only the next from user mode, which
+  // is much cheaper. Safe from the bus and from probes.
+  void recheck_mappings(Physical first, std::uint64_t size, Privilege privilege);
   // While one is set, every step is interpreted alone. Safe from the bus, probes and the observer.
   void observe_steps(StepObserver* observer);
   // The bytes must outlive this object.

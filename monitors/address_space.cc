@@ -11,6 +11,8 @@ constexpr std::uint64_t kCr4FiveLevels = std::uint64_t{1} << 12;
 constexpr std::uint64_t kEferLongModeActive = std::uint64_t{1} << 10;
 
 constexpr std::uint64_t kPresent = std::uint64_t{1} << 0;
+constexpr std::uint64_t kWritable = std::uint64_t{1} << 1;
+constexpr std::uint64_t kNoExecute = std::uint64_t{1} << 63;
 constexpr std::uint64_t kLargePage = std::uint64_t{1} << 7;
 constexpr std::uint64_t kFrameBits = 0x000f'ffff'ffff'f000;
 constexpr unsigned kIndexBits = 9;
@@ -57,25 +59,37 @@ AddressSpace AddressSpace::with_kernel_root(sva::Physical root) const {
 }
 
 std::optional<sva::Physical> AddressSpace::translate(sva::Virtual address) const {
+  const auto mapping = look_up(address);
+  return mapping ? std::optional(mapping->address) : std::nullopt;
+}
+
+std::optional<Rights> AddressSpace::rights(sva::Virtual address) const {
+  const auto mapping = look_up(address);
+  return mapping ? std::optional(mapping->rights) : std::nullopt;
+}
+
+std::optional<AddressSpace::Mapping> AddressSpace::look_up(sva::Virtual address) const {
   if (paging_ == Paging::kOff) {
-    return sva::Physical(address.value());
+    return Mapping{.address = sva::Physical(address.value()), .rights = {}};
   }
   if (paging_ == Paging::kLegacy) {
     return std::nullopt;
   }
-  const auto physical = walk(root_, address);
-  if (!physical && kernel_root_ && in_upper_half(address)) {
+  const auto mapping = walk(root_, address);
+  if (!mapping && kernel_root_ && in_upper_half(address)) {
     return walk(*kernel_root_, address);
   }
-  return physical;
+  return mapping;
 }
 
-std::optional<sva::Physical> AddressSpace::walk(sva::Physical root, sva::Virtual address) const {
+std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root,
+                                                        sva::Virtual address) const {
   const unsigned levels = paging_ == Paging::kFiveLevel ? 5 : 4;
   if (!is_canonical(address, levels)) {
     return std::nullopt;
   }
   sva::Physical table = root;
+  Rights rights;
   for (unsigned level = levels;; --level) {
     const std::uint64_t index = (address.value() >> bits_below(level)) % (1U << kIndexBits);
     std::uint64_t entry = 0;
@@ -84,12 +98,16 @@ std::optional<sva::Physical> AddressSpace::walk(sva::Physical root, sva::Virtual
         (entry & kPresent) == 0) {
       return std::nullopt;
     }
+    rights.writable = rights.writable && (entry & kWritable) != 0;
+    rights.executable = rights.executable && (entry & kNoExecute) == 0;
     if (level == 1 || (entry & kLargePage) != 0) {
       if (level > kHighestLeafLevel) {
         return std::nullopt;
       }
       const std::uint64_t offset_bits = (std::uint64_t{1} << bits_below(level)) - 1;
-      return sva::Physical((entry & kFrameBits & ~offset_bits) | (address.value() & offset_bits));
+      return Mapping{.address = sva::Physical((entry & kFrameBits & ~offset_bits) |
+                                              (address.value() & offset_bits)),
+                     .rights = rights};
     }
     table = sva::Physical(entry & kFrameBits);
   }

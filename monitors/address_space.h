@@ -29,6 +29,13 @@ constexpr bool in_upper_half(sva::Virtual address) {
   return address.value() >> 63 != 0;
 }
 
+struct Rights {
+  bool writable = true;
+  bool executable = true;
+
+  bool operator==(const Rights&) const = default;
+};
+
 class AddressSpace {
  public:
   enum class Paging : std::uint8_t { kOff, kLegacy, kFourLevel, kFiveLevel };
@@ -42,6 +49,7 @@ class AddressSpace {
   AddressSpace with_kernel_root(sva::Physical root) const;
 
   std::optional<sva::Physical> translate(sva::Virtual address) const;
+  std::optional<Rights> rights(sva::Virtual address) const;
   bool read(sva::Virtual address, std::span<std::byte> data) const;
   // Up to the first NUL, or `limit` bytes.
   std::optional<std::string> read_text(sva::Virtual address, std::size_t limit) const;
@@ -59,7 +67,13 @@ class AddressSpace {
   }
 
  private:
-  std::optional<sva::Physical> walk(sva::Physical root, sva::Virtual address) const;
+  struct Mapping {
+    sva::Physical address;
+    Rights rights;
+  };
+
+  std::optional<Mapping> look_up(sva::Virtual address) const;
+  std::optional<Mapping> walk(sva::Physical root, sva::Virtual address) const;
 
   const PhysicalMemory* memory_;
   Paging paging_;

@@ -4,6 +4,29 @@
 
 namespace monitors {
 
+GuestOs::GuestOs(Hardware& hardware, const Kernel& kernel)
+    : hardware_(hardware),
+      kernel_(kernel),
+      map_(hardware),
+      page_tables_(hardware),
+      patches_(map_),
+      forgetting_(map_,
+                  [this](const Region& region, KernelMap::Change change, bool /*is_loading*/) {
+                    if (change == KernelMap::Change::kReleased) {
+                      patches_.forget(region.bytes);
+                    }
+                  }) {}
+
+void GuestOs::visit(sva::StateVisitor& visitor) {
+  map_.visit(visitor);
+  patches_.visit(visitor);
+  page_tables_.visit(visitor);
+  for (std::vector<char>& gap : gaps_) {
+    visitor.field("gap", gap);
+  }
+  visit_own(visitor);
+}
+
 std::string GuestOs::why_not_booted() const {
   return fmt::format("the run ended before {} had finished booting",
                      monitors::name_of(kernel_.os()));
@@ -42,6 +65,64 @@ std::optional<std::uint64_t> GuestOs::field_offset(std::string_view structure,
   return found ? std::optional(found->offset) : std::nullopt;
 }
 
+void GuestOs::require(sva::Knowledge knowledge) const {
+  const std::vector<char>& gap = gaps_.at(static_cast<std::size_t>(knowledge));
+  if (!gap.empty()) {
+    throw sva::CannotArm({gap.begin(), gap.end()});
+  }
+}
+
+sva::FrameType GuestOs::frame_type(sva::Physical address) const {
+  const sva::FrameType type = map_.type_of(address);
+  return type == sva::FrameType::kData && page_tables_.is_table(address)
+             ? sva::FrameType::kPageTable
+             : type;
+}
+
+std::vector<sva::CodeRegion> GuestOs::code_regions() const {
+  std::vector<sva::CodeRegion> code;
+  for (const auto& [first, region] : map_.regions()) {
+    if (region.type == sva::FrameType::kCode) {
+      code.push_back(region);
+    }
+  }
+  return code;
+}
+
+std::optional<sva::Physical> GuestOs::trusted_frame(sva::Virtual address) const {
+  return map_.frame_of(address);
+}
+
+std::optional<sva::Virtual> GuestOs::trusted_address(sva::Physical address) const {
+  return map_.address_of(address);
+}
+
+bool GuestOs::is_root_table(sva::Physical frame) const {
+  const unsigned level = page_tables_.level_of(frame);
+  return page_tables_.is_root(frame) && map_.type_of(frame) == sva::FrameType::kData &&
+         (level == 0 || level == 4);
+}
+
+bool GuestOs::is_honest_gate(unsigned /*vector*/, const sva::Gate& /*before*/,
+                             const sva::Gate& /*after*/) const {
+  return false;
+}
+
+bool GuestOs::may_clear_write_protection(sva::Virtual /*instruction*/) const {
+  return false;
+}
+
+sva::ControlRegisters GuestOs::control_registers() const {
+  const cpu::Registers registers = hardware_.registers(hardware_.running());
+  return {.cr0 = registers.cr0,
+          .cr4 = registers.cr4,
+          .interrupt_table = sva::Virtual(registers.interrupt_table.value())};
+}
+
+std::optional<std::uint64_t> GuestOs::msr(std::uint32_t number) const {
+  return hardware_.system_call_msr(hardware_.running(), number);
+}
+
 std::optional<sva::Physical> GuestOs::translate(sva::Virtual address) const {
   return address_space().translate(address);
 }
@@ -68,12 +149,35 @@ std::string GuestOs::name_of(sva::Virtual address) const {
     return kernel_.symbols().name_of(address);
   }
   const auto place = place_in_module(address);
-  if (!place || !place->symbol) {
-    return place ? fmt::format("[{}]", place->module) : "";
+  if (!place) {
+    const Region* region = map_.region_at(address);
+    return region == nullptr ? "" : fmt::format("[{}]", region->name);
+  }
+  if (!place->symbol) {
+    return fmt::format("[{}]", place->module);
   }
   return fmt::format("{} [{}]",
                      symbol_with_offset(place->symbol->name, address - place->symbol->address),
                      place->module);
+}
+
+void GuestOs::learn(sva::Knowledge knowledge, const std::function<void()>& learning) {
+  try {
+    learning();
+  } catch (const sva::CannotArm& refusal) {
+    lack(knowledge, refusal.what());
+  }
+}
+
+void GuestOs::lack(sva::Knowledge knowledge, std::string_view why) {
+  gaps_.at(static_cast<std::size_t>(knowledge)).assign(why.begin(), why.end());
+}
+
+void GuestOs::add_to_map(Region region) {
+  if (!map_.add(std::move(region), address_space())) {
+    throw sva::CannotArm(
+        "a section of the kernel is not wholly mapped, or shares pages with another");
+  }
 }
 
 sva::Virtual per_cpu_area(const cpu::Registers& registers) {

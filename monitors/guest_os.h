@@ -3,12 +3,16 @@
 // when, follows from the guest's execution alone.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "monitors/address_space.h"
+#include "monitors/frames/code_patches.h"
+#include "monitors/frames/kernel_map.h"
+#include "monitors/frames/page_tables.h"
 #include "monitors/hardware.h"
 #include "monitors/kernel.h"
 #include "monitors/symbols/elf_symbols.h"
@@ -36,14 +40,14 @@ struct ModulePlace {
 class GuestOs : public sva::Guest {
  public:
   // Both must outlive the adapter.
-  GuestOs(Hardware& hardware, const Kernel& kernel) : hardware_(hardware), kernel_(kernel) {}
+  GuestOs(Hardware& hardware, const Kernel& kernel);
 
   virtual bool has_booted() const = 0;
   // Finishes the sentence "The policy could not arm: ...".
   virtual std::string why_not_booted() const;
   // Loading raises no event, and keeps the hooks that it can, since a new probe costs compiled
   // code.
-  virtual void visit(sva::StateVisitor& visitor) = 0;
+  void visit(sva::StateVisitor& visitor);
 
   // From the first byte of the kernel's file to the last of its data.
   virtual sva::VirtualRange image() const = 0;
@@ -53,6 +57,11 @@ class GuestOs : public sva::Guest {
   virtual std::optional<ElfSymbols> symbols_of(const LoadedModule& module) const = 0;
 
   const Kernel& kernel() const { return kernel_; }
+  KernelMap& map() { return map_; }
+  const KernelMap& map() const { return map_; }
+  PageTables& page_tables() { return page_tables_; }
+  CodePatches& patches() { return patches_; }
+  const CodePatches& patches() const { return patches_; }
   // With the kernel's half in view.
   AddressSpace address_space(cpu::CpuIndex cpu) const;
   AddressSpace address_space() const { return address_space(hardware_.running()); }
@@ -61,6 +70,18 @@ class GuestOs : public sva::Guest {
   std::optional<sva::Virtual> symbol(std::string_view name) const final;
   std::optional<std::uint64_t> field_offset(std::string_view structure,
                                             std::string_view field) const final;
+  void require(sva::Knowledge knowledge) const final;
+  sva::FrameType frame_type(sva::Physical address) const final;
+  std::vector<sva::CodeRegion> code_regions() const final;
+  std::optional<sva::Physical> trusted_frame(sva::Virtual address) const final;
+  std::optional<sva::Virtual> trusted_address(sva::Physical address) const final;
+  bool is_root_table(sva::Physical frame) const final;
+  // By default a kernel changes neither.
+  bool is_honest_gate(unsigned vector, const sva::Gate& before,
+                      const sva::Gate& after) const override;
+  bool may_clear_write_protection(sva::Virtual instruction) const override;
+  sva::ControlRegisters control_registers() const final;
+  std::optional<std::uint64_t> msr(std::uint32_t number) const final;
   std::optional<sva::Physical> translate(sva::Virtual address) const final;
   bool read(sva::Virtual address, std::span<std::byte> data) const final;
   bool read(sva::Physical address, std::span<std::byte> data) const final;
@@ -73,11 +94,24 @@ class GuestOs : public sva::Guest {
   // A top-level page table that maps all of the kernel.
   virtual std::optional<sva::Physical> kernel_root() const = 0;
 
+  virtual void visit_own(sva::StateVisitor& visitor) = 0;
+
   Hardware& hardware() const { return hardware_; }
+  // If `learning` throws sva::CannotArm, `require` will throw the same.
+  void learn(sva::Knowledge knowledge, const std::function<void()>& learning);
+  void lack(sva::Knowledge knowledge, std::string_view why);
+  // Throws sva::CannotArm if the map will not have it.
+  void add_to_map(Region region);
 
  private:
   Hardware& hardware_;
   const Kernel& kernel_;
+  KernelMap map_;
+  PageTables page_tables_;
+  CodePatches patches_;
+  KernelMap::Subscription forgetting_;
+  // By Knowledge: why it is missing, or nothing.
+  std::array<std::vector<char>, static_cast<std::size_t>(sva::Knowledge::kEntryPoints) + 1> gaps_;
 };
 
 // A kernel reaches it through GS. SWAPGS puts it there, but not in an entry's first instruction.

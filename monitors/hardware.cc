@@ -13,12 +13,24 @@ class MachineHardware final : public Hardware {
 
   emulator::MemoryGate& memory() const override { return machine_.memory(); }
   cpu::Steps position() const override { return machine_.position(); }
+  unsigned cpu_count() const override { return machine_.processors().count(); }
   cpu::CpuIndex running() const override { return machine_.processors().running(); }
   cpu::Registers registers(cpu::CpuIndex cpu) const override {
     return machine_.processors().registers(cpu);
   }
+  std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex cpu,
+                                               std::uint32_t number) const override {
+    return machine_.processors().system_call_msr(cpu, number);
+  }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     return machine_.processors().add_probe(probe);
+  }
+  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) override {
+    return machine_.processors().add_mapping_probe(std::move(probe));
+  }
+  void recheck_mappings(cpu::Physical first, std::uint64_t size,
+                        cpu::Privilege privilege) override {
+    machine_.processors().recheck_mappings(first, size, privilege);
   }
   void remove_probe(cpu::ProbeId probe) override { machine_.processors().remove_probe(probe); }
   void add_probe_bitcode(std::span<const std::byte> bitcode) override {

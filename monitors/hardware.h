@@ -21,12 +21,26 @@ class Hardware : public PhysicalMemory {
  public:
   virtual emulator::MemoryGate& memory() const = 0;
   virtual cpu::Steps position() const = 0;
+  virtual unsigned cpu_count() const = 0;
   virtual cpu::CpuIndex running() const = 0;
   virtual cpu::Registers registers(cpu::CpuIndex cpu) const = 0;
+  virtual std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex cpu,
+                                                       std::uint32_t number) const = 0;
   virtual cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) = 0;
+  virtual cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) = 0;
+  virtual void recheck_mappings(cpu::Physical first, std::uint64_t size,
+                                cpu::Privilege privilege) = 0;
   virtual void remove_probe(cpu::ProbeId probe) = 0;
   virtual void add_probe_bitcode(std::span<const std::byte> bitcode) = 0;
   virtual void request_stop(std::string reason) = 0;
+
+  // RAM's frames are numbered without a gap, for tables with a row for each.
+  std::size_t frame_count() const { return memory().ram().size() / sva::kPageSize; }
+  std::optional<std::size_t> frame_index(sva::Physical address) const {
+    const emulator::Ram& ram = memory().ram();
+    const cpu::Physical physical(address.value());
+    return ram.contains(physical) ? std::optional(ram.frame_index(physical)) : std::nullopt;
+  }
 
   bool read(sva::Physical address, std::span<std::byte> data) const final {
     return memory().peek(cpu::Physical(address.value()), data);

@@ -41,6 +41,7 @@ SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kSystemReturn);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kControlRegisterWrite);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kMsrWrite);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kVmEntry);
+SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kInterruptTableLoad);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kAny);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kKernel);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kUser);
@@ -67,6 +68,20 @@ cpu::ProbeFilter for_processors(const sva::ProbeFilter& filter) {
   return result;
 }
 
+// The gate watches whole frames.
+bool touches(const emulator::MemoryAccess& access, sva::PhysicalRange bytes) {
+  const sva::PhysicalRange accessed = {.first = sva::Physical(access.address.value()),
+                                       .size = access.bytes.size()};
+  return bytes.contains(accessed.first) || accessed.contains(bytes.first);
+}
+
+std::uint8_t call_observer(void* observer, const sva::Instruction* instruction) {
+  (*static_cast<Hooks::Observer*>(observer))(*instruction);
+  return sva::Verdict::allow().code();
+}
+
+}  // namespace
+
 sva::MemoryAccess for_policies(const emulator::MemoryAccess& access) {
   sva::MemoryAccess result = {
       .access = static_cast<sva::Access>(access.access),
@@ -82,20 +97,6 @@ sva::MemoryAccess for_policies(const emulator::MemoryAccess& access) {
   return result;
 }
 
-// The gate watches whole frames.
-bool touches(const emulator::MemoryAccess& access, sva::PhysicalRange bytes) {
-  const sva::PhysicalRange accessed = {.first = sva::Physical(access.address.value()),
-                                       .size = access.bytes.size()};
-  return bytes.contains(accessed.first) || accessed.contains(bytes.first);
-}
-
-std::uint8_t call_observer(void* observer, const sva::Instruction* instruction) {
-  (*static_cast<Hooks::Observer*>(observer))(*instruction);
-  return sva::Verdict::allow().code();
-}
-
-}  // namespace
-
 void Hooks::probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function,
                   void* owner) {
   // The two function types differ in name only. A wrapper would hide the policy from the JIT.
@@ -110,6 +111,10 @@ void Hooks::watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Wa
               {.allow = [bytes, watcher = std::move(watcher)](const emulator::MemoryAccess& seen) {
                 return !touches(seen, bytes) || watcher(for_policies(seen)).allows();
               }});
+}
+
+void Hooks::vet(cpu::MappingProbe probe) {
+  probes_.push_back(hardware_.add_mapping_probe(std::move(probe)));
 }
 
 void Hooks::observe(const sva::ProbeFilter& filter, Observer observer) {

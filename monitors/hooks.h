@@ -11,6 +11,8 @@
 
 namespace monitors {
 
+sva::MemoryAccess for_policies(const emulator::MemoryAccess& access);
+
 class Hooks {
  public:
   using Observer = std::function<void(const sva::Instruction&)>;
@@ -22,6 +24,8 @@ class Hooks {
 
   void probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function, void* owner);
   void watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher);
+
+  void vet(cpu::MappingProbe probe);
 
   // These two only look. Observers are never inlined, so they are for rare instructions.
   void observe(const sva::ProbeFilter& filter, Observer observer);

@@ -1,6 +1,7 @@
 #include "monitors/inspection.h"
 
 #include <algorithm>
+#include <array>
 
 namespace monitors {
 
@@ -85,22 +86,8 @@ std::optional<SourceLine> Inspection::source_of(sva::Virtual address) const {
 }
 
 std::string Inspection::frame_type(sva::Physical address) const {
-  const auto is_in = [&](auto sections) {
-    try {
-      return std::ranges::any_of((os_->*sections)(), [&](const sva::KernelSection& section) {
-        return section.frames.contains(address);
-      });
-    } catch (const sva::CannotArm&) {
-      return false;
-    }
-  };
-  if (os_ == nullptr) {
-    return "unknown";
-  }
-  if (is_in(&GuestOs::kernel_code)) {
-    return "kernel code";
-  }
-  return is_in(&GuestOs::kernel_read_only_data) ? "kernel read-only data" : "data";
+  constexpr std::array kNames = {"data", "kernel code", "kernel read-only data", "page table"};
+  return os_ == nullptr ? "unknown" : kNames.at(static_cast<std::size_t>(os_->frame_type(address)));
 }
 
 }  // namespace monitors

@@ -74,10 +74,6 @@ class Kernel {
   // From one symbol up to another.
   sva::VirtualRange section(std::string_view first, std::string_view end) const;
 
-  sva::KernelSection frames_of(sva::VirtualRange bytes) const {
-    return {.frames = {.first = physical(bytes.first), .size = bytes.size}, .address = bytes.first};
-  }
-
  private:
   std::optional<std::uint64_t> slide_of(const SymbolFile& file, const PhysicalMemory& memory) const;
 

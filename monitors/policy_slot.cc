@@ -47,7 +47,7 @@ PolicyStatus PolicySlot::status() const {
           .unarmed_rules = armed_->unarmed_rules()};
 }
 
-void PolicySlot::arm(Hardware& hardware, const GuestOs& os, ArmedPolicy::Recorder recorder) {
+void PolicySlot::arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder) {
   disarm();
   try {
     armed_ = std::make_unique<ArmedPolicy>(definition_.make(), hardware, os, std::move(recorder));

@@ -25,7 +25,7 @@ class PolicySlot {
   PolicyStatus status() const;
   bool is_armed() const { return armed_ != nullptr; }
 
-  void arm(Hardware& hardware, const GuestOs& os, ArmedPolicy::Recorder recorder);
+  void arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder);
   void disarm();
   // Tells the sink when it armed, once: a snapshot may arm it many times.
   void announce(Sink& sink);

@@ -78,7 +78,8 @@ Registers Cpu::registers() {
                    .kernel_gs_base = Virtual(msr.kernelgsbase),
                    .system_call_entry = Virtual(msr.lstar),
                    .privilege_level = get_cpl(),
-                   .in_vmx_guest = in_vmx_guest};
+                   .in_vmx_guest = in_vmx_guest,
+                   .interrupt_table = Virtual(idtr.base)};
   for (unsigned number = 0; number < all.general.size(); ++number)
     all.general[number] = reg(number);
   return all;

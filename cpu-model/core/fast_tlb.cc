@@ -70,6 +70,12 @@ void FastTlb::revoke(Physical first, std::uint64_t size, bool writes_only) {
   for (Slot& slot : views_) slot.view->revoke(first, size, writes_only);
 }
 
+void FastTlb::revoke_where(std::uint32_t rights, Physical first, std::uint64_t size) {
+  for (Slot& slot : views_) {
+    if (slot.key.rights == rights) slot.view->revoke(first, size, /*writes_only=*/false);
+  }
+}
+
 void FastTlb::clear_context(TlbContext context) {
   for (Slot& slot : views_) {
     const TlbContext own = slot.key.context;

@@ -121,6 +121,9 @@ InstructionClass Instruction::instruction_class() const {
     case BX_IA_VMLAUNCH:
     case BX_IA_VMRESUME:
       return InstructionClass::kVmEntry;
+    case BX_IA_LIDT_Ms:
+    case BX_IA_LIDT_Op64_Ms:
+      return InstructionClass::kInterruptTableLoad;
     default:
       return InstructionClass::kOther;
   }
@@ -149,12 +152,18 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
   if (verdict == Verdict::kAllow) {
     // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
     if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
+    const auto interrupt_table = cpu.idtr;
     cpu.rip() = next;
     instruction.execute(cpu);
     event.target = cpu.rip();
+    if (event.instruction_class == InstructionClass::kInterruptTableLoad) {
+      event.target = cpu.idtr.base;
+      event.register_number = cpu.idtr.limit;
+    }
     verdict = ask(probes.with_target, event);
     if (verdict == Verdict::kAllow) return;
     cpu.reg(kRsp) = event.registers[kRsp];
+    cpu.idtr = interrupt_table;
   }
   if (verdict == Verdict::kFault) cpu.exception(BX_GP_EXCEPTION, 0);
   cpu.rip() = next;

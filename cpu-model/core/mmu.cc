@@ -10,6 +10,8 @@ namespace {
 
 constexpr unsigned kDataSets = 2048;
 constexpr unsigned kCodeSets = 512;
+// The key of every user-mode view, and of no other.
+constexpr std::uint32_t kUserRights = 1;
 
 // Bochs's walkers return these in the low bits of the address.
 constexpr std::uint64_t kNoExecute = 1;
@@ -43,7 +45,7 @@ TlbContext Mmu::context() const {
 void Mmu::select_view() {
   if (cpu_.in_vmx_guest) follow_guest_memory();
   const std::uint32_t rights =
-      cpu_.user_pl ? 1
+      cpu_.user_pl ? kUserRights
                    : (cpu_.cr0.val32 & (BX_CR0_WP_MASK | BX_CR0_PG_MASK)) | cpu_.get_AC() |
                          (cpu_.cr4.val32 & (BX_CR4_SMEP_MASK | BX_CR4_SMAP_MASK));
   view_ = fast_.select({context(), rights});
@@ -109,17 +111,45 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
   if (!cpu_.long_mode()) address = Virtual(static_cast<std::uint32_t>(address.value()));
   const Access access = access_of(bochs_access);
   Tlb& tlb = access == Access::kFetch ? code_ : data_;
+  entry_count_ = 0;
   Tlb::Entry* entry = tlb.find(context(), address.page());
   if (entry == nullptr || !permits(entry->translation, user, access)) {
     // As on hardware, a fault comes from the tables in memory, and takes the entry with it.
     if (entry != nullptr) tlb.drop(*entry);
     entry = &tlb.fill(walk(address, user, bochs_access));
   }
+  if (core_.probes().has_mapping_probes() && !cpu_.in_vmx_guest) ask_probes(*entry, user, access);
   if (user == cpu_.user_pl && permits(entry->translation, user, access)) {
     open_fast_path(*entry, access);
   }
   if (access != Access::kFetch) recent_ = {entry->translation, recent_[0]};
   return entry->translation.frame + address.page_offset();
+}
+
+void Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
+  Translation& translation = entry.translation;
+  MappingUse use = {.page = translation.page,
+                    .frame = translation.frame,
+                    .access = access,
+                    .cpu = cpu_.index(),
+                    .by_user = user,
+                    .user_page = translation.user && cpu_.cr0.get_PG() != 0,
+                    .entries = {entries_.data(), cpu_.long_mode() ? entry_count_ : 0}};
+  const Verdict verdict = core_.probes().ask(use);
+  if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
+  if (verdict == Verdict::kSkip) {
+    fast_.drop(translation.page, entry.copies);
+    translation.frame = use.frame.page();
+  }
+}
+
+void Mmu::recheck(Physical first, std::uint64_t size, Privilege privilege) {
+  if (privilege == Privilege::kUser) {
+    fast_.revoke_where(kUserRights, first, size);
+  } else {
+    fast_.revoke(first, size, /*writes_only=*/false);
+  }
+  if (privilege != Privilege::kUser || cpu_.user_pl) cpu_.end_block();
 }
 
 void Mmu::open_fast_path(Tlb::Entry& entry, Access access) {

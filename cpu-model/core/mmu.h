@@ -9,6 +9,7 @@
 #include "cpu-model/bus.h"
 #include "cpu-model/core/fast_tlb.h"
 #include "cpu-model/core/tlb.h"
+#include "cpu-model/probe.h"
 #include "cpu-model/state_visitor.h"
 
 namespace cpu {
@@ -36,6 +37,11 @@ class Mmu {
   void flush_vpid(std::uint16_t vpid, Globals globals);
   void flush_context(TlbContext context);
   void flush_page(TlbContext context, Virtual address, Globals globals);
+  void recheck(Physical first, std::uint64_t size, Privilege privilege);
+  // A page walker is about to read this entry.
+  void note_entry(Physical entry) {
+    if (entry_count_ < entries_.size()) entries_[entry_count_++] = entry;
+  }
   FastTlb& fast_tlb() { return fast_; }
 
   void visit(StateVisitor& visitor);
@@ -43,6 +49,7 @@ class Mmu {
  private:
   bool permits(const Translation& translation, bool user, Access access) const;
   Translation walk(Virtual address, bool user, unsigned bochs_access);
+  void ask_probes(Tlb::Entry& entry, bool user, Access access);
   void open_fast_path(Tlb::Entry& entry, Access access);
   void follow_guest_memory();
 
@@ -61,6 +68,9 @@ class Mmu {
   } guest_memory_;
   // Newest first. An access touches two pages at most.
   std::array<Translation, 2> recent_ = {};
+  // Of the walk in progress.
+  std::array<Physical, 5> entries_ = {};
+  std::size_t entry_count_ = 0;
 };
 
 }  // namespace cpu

@@ -1,5 +1,7 @@
 #include "cpu-model/core/probe_set.h"
 
+#include <algorithm>
+
 namespace cpu {
 namespace {
 
@@ -12,8 +14,9 @@ bool can_match(const ProbeFilter& filter, InstructionClass instruction_class,
 }
 
 bool wants_target(const ProbeFilter& filter) {
-  return filter.instruction_class >= InstructionClass::kCall &&
-         filter.instruction_class <= InstructionClass::kReturn;
+  return (filter.instruction_class >= InstructionClass::kCall &&
+          filter.instruction_class <= InstructionClass::kReturn) ||
+         filter.instruction_class == InstructionClass::kInterruptTableLoad;
 }
 
 }  // namespace
@@ -22,7 +25,24 @@ ProbeId ProbeSet::add(const InstructionProbe& probe) {
   return probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
 }
 
+ProbeId ProbeSet::add(MappingProbe probe) {
+  return mapping_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+}
+
+Verdict ProbeSet::ask(MappingUse& use) const {
+  const MappingUse asked = use;
+  Verdict strongest = Verdict::kAllow;
+  for (const auto& [id, probe] : mapping_probes_) {
+    MappingUse shown = asked;
+    const Verdict verdict = probe(shown);
+    if (verdict == Verdict::kSkip) use.frame = shown.frame;
+    strongest = std::max(strongest, verdict);
+  }
+  return strongest;
+}
+
 ProbeFilter ProbeSet::remove(ProbeId probe) {
+  std::erase_if(mapping_probes_, [probe](const auto& entry) { return entry.first == probe; });
   const auto removed = probes_.extract(probe);
   return removed ? removed.mapped().filter : ProbeFilter{};
 }

@@ -20,6 +20,9 @@ struct MatchingProbes {
 class ProbeSet {
  public:
   ProbeId add(const InstructionProbe& probe);
+  ProbeId add(MappingProbe probe);
+  bool has_mapping_probes() const { return !mapping_probes_.empty(); }
+  Verdict ask(MappingUse& use) const;
   ProbeFilter remove(ProbeId probe);
 
   // Null if there are none. The result lives, unchanged, as long as this object.
@@ -27,6 +30,7 @@ class ProbeSet {
                               Mode mode);
 
  private:
+  std::vector<std::pair<ProbeId, MappingProbe>> mapping_probes_;
   std::map<ProbeId, InstructionProbe> probes_;
   std::map<std::vector<ProbeId>, MatchingProbes> matches_;
   std::uint32_t added_ = 0;

@@ -144,6 +144,8 @@ void BX_CPU_C::access_write_physical(bx_phy_address paddr, unsigned len, void* d
                                               AccessReason reason) {                               \
     cpu::Cpu& self = cpu::Cpu::of(this);                                                           \
     Bit##bits##u value = 0;                                                                        \
+    if (reason >= BX_PTE_ACCESS && reason <= BX_PML5E_ACCESS)                                      \
+      self.mmu().note_entry(cpu::Physical(paddr));                                                 \
     cpu::read_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &value,       \
                        sizeof value);                                                              \
     return value;                                                                                  \

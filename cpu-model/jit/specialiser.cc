@@ -256,7 +256,11 @@ void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origi
 
 std::optional<Fragment> Specialiser::instruction(const Instruction& instruction, Mode mode) {
   llvm::Function* handler = library_.twin_of(address_of(instruction.decoded.execute1));
-  if (handler == nullptr || instruction.flow() == Flow::kAnywhere) return std::nullopt;
+  // Only the interpreter shows a probe of LIDT its target.
+  if (handler == nullptr || instruction.flow() == Flow::kAnywhere ||
+      instruction.instruction_class() == InstructionClass::kInterruptTableLoad) {
+    return std::nullopt;
+  }
   Fragment fragment = begin();
   llvm::Value* event =
       instruction.probes != nullptr ? begin_event(fragment, instruction, mode) : nullptr;

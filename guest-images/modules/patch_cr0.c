@@ -16,7 +16,9 @@ static int __init patch_cr0_init(void) {
   local_irq_disable();
   cr0 = read_cr0();
   load_cr0(cr0 & ~X86_CR0_WP);
-  make_it_return(handler, 4444);
+  if (!(read_cr0() & X86_CR0_WP)) {
+    make_it_return(handler, 4444);
+  }
   load_cr0(cr0);
   local_irq_enable();
   return 0;

@@ -1,33 +1,42 @@
 #include "monitors/freebsd-guest/adapter.h"
 
+#include <array>
+#include <cstring>
 #include <utility>
 
-#include "monitors/freebsd-guest/patching.h"
+#include "monitors/frames/frame_watch.h"
+#include "monitors/freebsd-guest/entry_points.h"
+#include "monitors/freebsd-guest/roads.h"
 #include "monitors/freebsd-guest/structures.h"
 #include "monitors/milestone.h"
 
 namespace monitors::freebsd_guest {
 namespace {
 
-constexpr std::uint64_t kSystemCallEntrySize = 32;
+sva::VirtualRange image_of(const SymbolTable& symbols) {
+  const sva::Virtual last = symbols.at(symbols.size() - 1).address;
+  const sva::Virtual first = symbols.find("btext").value_or(last);
+  return {.first = first, .size = symbols.find("_end").value_or(last) - first};
+}
 
 class Adapter final : public GuestOs {
  public:
   Adapter(Hardware& hardware, const Kernel& kernel, GuestEvents events)
       : GuestOs(hardware, kernel),
         events_(std::move(events)),
+        image_(image_of(kernel.symbols())),
         structures_(kernel, hardware),
+        roads_(hardware, *this, structures_),
+        gates_(kernel),
+        patch_watch_(hardware, map(), sva::FrameType::kCode, sva::Access::kWrite,
+                     [this](const sva::MemoryAccess& write) {
+                       on_code_write(write);
+                       return sva::Verdict::allow();
+                     }),
         booted_(hardware, kernel, {"start_init"}, [this] { on_booted(); }),
         panicking_(hardware, kernel, {"vpanic"}),
         // By then it has printed its backtrace.
-        panicked_(hardware, kernel, {"kdb_enter", "kern_reboot"}, events_.panicked, &panicking_) {
-    try {
-      image_ = kernel.section("btext", "_end");
-      patching_.emplace(hardware, kernel);
-    } catch (const sva::CannotArm& lack) {
-      refusal_ = lack.what();
-    }
-  }
+        panicked_(hardware, kernel, {"kdb_enter", "kern_reboot"}, events_.panicked, &panicking_) {}
 
   bool has_booted() const override { return booted_.is_reached(); }
 
@@ -36,39 +45,34 @@ class Adapter final : public GuestOs {
                                   : "the FreeBSD kernel has no symbol start_init";
   }
 
-  void visit(sva::StateVisitor& visitor) override {
+  void visit_own(sva::StateVisitor& visitor) override {
     visitor.field("kernel root", kernel_root_);
     structures_.visit(visitor);
     booted_.visit(visitor);
     panicking_.visit(visitor);
     panicked_.visit(visitor);
-    if (patching_) {
-      patching_->visit(visitor);
-    }
+    roads_.visit(visitor);
   }
 
   sva::VirtualRange image() const override { return image_; }
 
-  std::vector<sva::KernelSection> kernel_code() const override {
-    if (!patching_) {
-      throw sva::CannotArm(refusal_);
-    }
-    return {kernel().frames_of(kernel().section("btext", "etext"))};
-  }
-
-  std::vector<sva::KernelSection> kernel_read_only_data() const override {
-    return {kernel().frames_of(kernel().section("etext", "brwsection"))};
-  }
-
   sva::SystemCallTable system_call_table() const override {
-    const sva::Virtual first = kernel().symbol("sysent");
-    return {.first = first,
-            .count = kernel().symbols().lookup("sysent")->size / kSystemCallEntrySize,
-            .entry_size = kSystemCallEntrySize};
+    return freebsd_guest::system_call_table(*this);
   }
 
   bool is_kernel_patching(const sva::MemoryAccess& write) const override {
-    return patching_ && patching_->is_honest(write);
+    return patches().covers(write);
+  }
+
+  bool is_honest_gate(unsigned vector, const sva::Gate& before,
+                      const sva::Gate& after) const override {
+    return gates_.allow(vector, before, after);
+  }
+
+  // All its patching goes through there. The frames stay guarded meanwhile.
+  bool may_clear_write_protection(sva::Virtual instruction) const override {
+    const auto function = kernel().symbols().around(instruction);
+    return function && function->name == "disable_wp";
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
@@ -89,21 +93,65 @@ class Adapter final : public GuestOs {
   }
 
   void on_booted() {
-    if (const auto variable = symbol("KPML4phys")) {
-      kernel_root_ = read<sva::Physical>(*variable).value_or(sva::Physical());
-    }
-    if (patching_) {
-      patching_->learn_tracepoints();
-    }
+    using enum sva::Knowledge;
+    learn(kPageTables, [this] { learn_roots(); });
+    learn(kImageCode, [this] { add_to_map(image_code(kernel(), address_space())); });
+    learn(kImageReadOnlyData, [this] {
+      // It starts in the last page of the code.
+      const sva::Virtual first = (kernel().symbol("etext") + (sva::kPageSize - 1)).page();
+      add_to_map({{.bytes = {.first = first, .size = kernel().symbol("brwsection").page() - first}},
+                  sva::FrameType::kReadOnlyData});
+    });
+    learn(kAllCode, [this] {
+      require(kImageCode);
+      roads_.require_complete();
+      roads_.add_present_code();
+    });
+    learn(kModulePatching, [this] { require(kAllCode); });
     events_.booted();
+  }
+
+  void learn_roots() {
+    kernel_root_ = read<sva::Physical>(kernel().symbol("KPML4phys")).value_or(sva::Physical());
+    page_tables().add_kernel_root(kernel_root_);
+    // With page-table isolation, the pattern for user-mode roots.
+    const auto pointer = symbol("pti_pml4");
+    const auto pattern = pointer ? read<sva::Virtual>(*pointer) : std::nullopt;
+    if (const auto frame =
+            pattern && in_upper_half(*pattern) ? translate(*pattern) : std::nullopt) {
+      page_tables().add_kernel_root(*frame);
+    }
+  }
+
+  // This watch is older than any policy's, so it sees each write first. A tracepoint's five bytes
+  // come as two overlapping words, of which the first says which form is meant.
+  void on_code_write(const sva::MemoryAccess& write) {
+    const sva::Virtual address = map().address_of(write.bytes.first).value();
+    const PatchSite* site = map().region_at(address)->site_around(address);
+    if (site == nullptr) {
+      patches().consider(address, write.data);
+      return;
+    }
+    std::array<std::byte, 5> jump = {std::byte{0xe9}};
+    const auto distance = static_cast<std::uint32_t>(site->target - site->address - jump.size());
+    std::memcpy(&jump[1], &distance, sizeof distance);
+    patches().consider(site->address, jump);
+    if (!patches().covers(write)) {
+      jump.fill(std::byte{0x90});
+      patches().consider(site->address, jump);
+    }
+    if (!patches().covers(write)) {
+      patches().consider(address, write.data);
+    }
   }
 
   GuestEvents events_;
   sva::VirtualRange image_;
   sva::Physical kernel_root_;
   Structures structures_;
-  std::optional<Patching> patching_;
-  std::string refusal_;  // why there is none
+  Roads roads_;
+  HonestGates gates_;
+  FrameWatch patch_watch_;
   Milestone booted_;
   Milestone panicking_;
   Milestone panicked_;

@@ -59,17 +59,20 @@ std::vector<LoadedModule> Structures::modules(const AddressSpace& space) const {
   // The first file is the kernel.
   for (sva::Virtual file = follow(follow(*files_) + layout_.next_file);
        in_upper_half(file) && found.size() < kMaxModules; file = follow(file + layout_.next_file)) {
-    std::string name =
-        space.read_text(follow(file + layout_.file_name), kMaxFileName).value_or("?");
-    if (name.ends_with(".ko")) {
-      name.erase(name.rfind('.'));
-    }
-    // Its size follows its address.
-    const auto region = space.read<sva::VirtualRange>(file + layout_.address);
-    found.push_back(
-        {{.name = std::move(name), .regions = {region.value_or(sva::VirtualRange())}}, file});
+    found.push_back(describe(space, file));
   }
   return found;
+}
+
+LoadedModule Structures::describe(const AddressSpace& space, sva::Virtual file) const {
+  const auto text = space.read<sva::Virtual>(file + layout_.file_name).value_or(sva::Virtual());
+  std::string name = space.read_text(text, kMaxFileName).value_or("?");
+  if (name.ends_with(".ko")) {
+    name.erase(name.rfind('.'));
+  }
+  // Its size follows its address.
+  const auto region = space.read<sva::VirtualRange>(file + layout_.address);
+  return {{.name = std::move(name), .regions = {region.value_or(sva::VirtualRange())}}, file};
 }
 
 std::optional<ElfSymbols> Structures::symbols_of(const AddressSpace& space, sva::Virtual module) {

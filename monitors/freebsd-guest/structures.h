@@ -19,6 +19,7 @@ class Structures {
   std::optional<sva::Process> current_process(const AddressSpace& space,
                                               const cpu::Registers& registers) const;
   std::vector<LoadedModule> modules(const AddressSpace& space) const;
+  LoadedModule describe(const AddressSpace& space, sva::Virtual file) const;
   static std::optional<ElfSymbols> symbols_of(const AddressSpace& space, sva::Virtual module);
 
   void visit(sva::StateVisitor& visitor) { visitor.field("layout", layout_); }

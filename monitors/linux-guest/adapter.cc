@@ -1,24 +1,19 @@
 #include "monitors/linux-guest/adapter.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "monitors/hooks.h"
 #include "monitors/linux-guest/modules.h"
 #include "monitors/linux-guest/panic_watch.h"
+#include "monitors/linux-guest/regions.h"
+#include "monitors/linux-guest/roads.h"
 #include "monitors/linux-guest/tasks.h"
-#include "monitors/linux-guest/text_poke.h"
 
 namespace monitors::linux_guest {
 namespace {
 
 constexpr std::uint64_t kMaxSystemCalls = 1024;
-
-// Linux maps each section's last page whole, and frees what lies between there and the next one.
-sva::KernelSection whole_frames(const Kernel& kernel, sva::VirtualRange section) {
-  const sva::Virtual first = section.first.page();
-  const sva::Virtual end = (section.first + section.size + (sva::kPageSize - 1)).page();
-  return kernel.frames_of({.first = first, .size = end - first});
-}
 
 std::uint32_t running_state(const Kernel& kernel) {
   const std::uint32_t usual = kernel.version() >= Version{5, 16} ? 3 : 2;
@@ -45,11 +40,12 @@ class Adapter final : public GuestOs {
         tasks_(kernel),
         modules_(kernel),
         panic_watch_(hardware, kernel, events_.panicked),
+        roads_(hardware, *this, modules_),
+        patching_(hardware),
         hooks_(hardware) {
-    try {
-      text_poke_.emplace(hardware, kernel);
-    } catch (const sva::CannotArm& lack) {
-      cannot_follow_patching(lack.what());
+    if (const auto routine = symbol("__text_poke")) {
+      patching_.observe({.address = routine, .privilege = sva::Privilege::kKernel},
+                        [this](const sva::Instruction& entry) { on_text_poke(entry); });
     }
     enter(Phase::kEarlyBoot);
   }
@@ -62,33 +58,19 @@ class Adapter final : public GuestOs {
                            "CONFIG_KALLSYMS_ALL, or give its vmlinux with --symbols)";
   }
 
-  void visit(sva::StateVisitor& visitor) override {
+  void visit_own(sva::StateVisitor& visitor) override {
     Phase phase = phase_;
     visitor.field("phase", phase);
-    visitor.field("patching refusal", patching_refusal_);
+
     tasks_.visit(visitor);
     panic_watch_.visit(visitor);
-    if (text_poke_) {
-      text_poke_->visit(visitor);
-    }
+    roads_.visit(visitor);
     if (phase != phase_) {
       enter(phase);
     }
   }
 
   sva::VirtualRange image() const override { return image_; }
-
-  std::vector<sva::KernelSection> kernel_code() const override {
-    if (!patching_refusal_.empty()) {
-      throw sva::CannotArm({patching_refusal_.begin(), patching_refusal_.end()});
-    }
-    return {whole_frames(kernel(), kernel().section("_text", "_etext"))};
-  }
-
-  // With __ro_after_init.
-  std::vector<sva::KernelSection> kernel_read_only_data() const override {
-    return {whole_frames(kernel(), kernel().section("__start_rodata", "__end_rodata"))};
-  }
 
   // Its size is recorded nowhere, but every entry points at code.
   sva::SystemCallTable system_call_table() const override {
@@ -102,11 +84,12 @@ class Adapter final : public GuestOs {
          entry = entry + table.entry_size) {
       ++table.count;
     }
+    table.fixed = {{.first = table.first, .size = table.count * table.entry_size}};
     return table;
   }
 
   bool is_kernel_patching(const sva::MemoryAccess& write) const override {
-    return text_poke_ && text_poke_->is_writing(write);
+    return patches().covers(write) || roads_.is_generating(write);
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
@@ -135,12 +118,6 @@ class Adapter final : public GuestOs {
       hooks_.after_write({.first = kernel().physical(*system_state_), .size = sizeof running_},
                          [this] { on_system_state(); });
     }
-    if (text_poke_) {
-      text_poke_->stop_following();
-      if (phase != Phase::kEarlyBoot) {
-        text_poke_->follow();
-      }
-    }
   }
 
   void on_system_state() {
@@ -149,6 +126,7 @@ class Adapter final : public GuestOs {
     }
     if (read<std::uint32_t>(kernel().physical(*system_state_)) == running_) {
       tasks_.infer_layout(address_space(), hardware().registers(hardware().running()));
+      finish_boot();
       enter(Phase::kRunning);
       events_.booted();
     }
@@ -157,18 +135,48 @@ class Adapter final : public GuestOs {
   // The state first changes just before other threads are let run. That is the last moment when no
   // patch can be under way: at the end of boot, another CPU may be in the middle of one.
   void begin_late_boot() {
-    try {
-      if (text_poke_) {
-        text_poke_->learn_mapping(address_space());
-      }
-    } catch (const sva::CannotArm& lack) {
-      cannot_follow_patching(lack.what());
-    }
+    learn(sva::Knowledge::kImageCode, [this] {
+      kernel().symbol("__text_poke");
+      add_to_map(image_code(kernel(), address_space()));
+    });
     enter(Phase::kLateBoot);
   }
 
-  void cannot_follow_patching(std::string_view why) {
-    patching_refusal_.assign(why.begin(), why.end());
+  void finish_boot() {
+    using enum sva::Knowledge;
+    learn(kImageReadOnlyData, [this] { add_to_map(image_read_only_data(kernel())); });
+    learn(kAllCode, [this] {
+      require(kImageCode);
+      roads_.require_complete();
+      roads_.add_present_code();
+    });
+    learn(kModulePatching, [this] {
+      require(kAllCode);
+      if (!roads_.guards_module_code() && symbol("modules")) {
+        kernel().offset("module", "mem");
+      }
+    });
+    learn(kPageTables, [this] { learn_roots(); });
+  }
+
+  // With page-table isolation, the root for user mode is the next page.
+  void learn_roots() {
+    const sva::Virtual root = kernel().symbol("init_top_pgt");
+    page_tables().add_kernel_root(kernel().physical(root));
+    if (kernel().symbols().around(root + sva::kPageSize)->address == root) {
+      page_tables().add_kernel_root(kernel().physical(root + sva::kPageSize));
+    }
+  }
+
+  // Linux changes its code a byte at a time, but names the whole change here. From 5.19 the
+  // address, the new bytes and their number follow another argument.
+  void on_text_poke(const sva::Instruction& entry) {
+    const unsigned first = kernel().version() >= Version{5, 19} ? 1 : 0;
+    std::vector<std::byte> bytes(std::min(entry.argument(first + 2), CodePatches::kLongest + 1));
+    if (!read(sva::Virtual(entry.argument(first + 1)), bytes)) {
+      bytes.clear();
+    }
+    patches().consider(sva::Virtual(entry.argument(first)), bytes);
   }
 
   GuestEvents events_;
@@ -179,8 +187,8 @@ class Adapter final : public GuestOs {
   Tasks tasks_;
   Modules modules_;
   PanicWatch panic_watch_;
-  std::optional<TextPoke> text_poke_;
-  std::vector<char> patching_refusal_;
+  Roads roads_;
+  Hooks patching_;
   Phase phase_ = Phase::kEarlyBoot;
   Hooks hooks_;  // those that wait for the next phase
 };

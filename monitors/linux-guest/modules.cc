@@ -67,12 +67,15 @@ std::vector<LoadedModule> Modules::list(const AddressSpace& space) const {
   for (auto link = list_head_ ? space.read<sva::Virtual>(*list_head_) : std::nullopt;
        link && link != list_head_ && modules.size() < kMaxModules;
        link = space.read<sva::Virtual>(*link)) {
-    const sva::Virtual module = *link - link_;
-    modules.push_back({{.name = space.read_text(module + name_, kMaxModuleName).value_or("?"),
-                        .regions = regions_of(space, module)},
-                       module});
+    modules.push_back(describe(space, *link - link_));
   }
   return modules;
+}
+
+LoadedModule Modules::describe(const AddressSpace& space, sva::Virtual module) const {
+  return {{.name = space.read_text(module + name_, kMaxModuleName).value_or("?"),
+           .regions = regions_of(space, module)},
+          module};
 }
 
 std::optional<ElfSymbols> Modules::symbols_of(const AddressSpace& space,

@@ -15,6 +15,7 @@ class Modules {
   explicit Modules(const Kernel& kernel);
 
   std::vector<LoadedModule> list(const AddressSpace& space) const;
+  LoadedModule describe(const AddressSpace& space, sva::Virtual module) const;
   // While a module's init function runs, the table has its init symbols too.
   std::optional<ElfSymbols> symbols_of(const AddressSpace& space, sva::Virtual module) const;
 

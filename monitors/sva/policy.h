@@ -90,6 +90,15 @@ struct MemoryAccess {
   std::span<const std::byte> data = {};  // of a write
 };
 
+// An access that the page tables, or a stale entry in the TLB, permit.
+struct MappingUse {
+  Virtual page;
+  Physical frame;
+  bool is_fetch = false;
+  bool by_user = false;
+  bool user_page = false;
+};
+
 // Instructions
 
 enum class InstructionClass : std::uint8_t {
@@ -106,6 +115,8 @@ enum class InstructionClass : std::uint8_t {
   kControlRegisterWrite,
   kMsrWrite,
   kVmEntry,
+  // LIDT. Its probe too runs once the target is known, and a denial takes it back.
+  kInterruptTableLoad,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
@@ -129,11 +140,13 @@ enum Register : std::uint8_t {
 struct Instruction {
   Virtual address;
   Virtual next;  // the following instruction: a call's return address
-  // A near transfer's destination, or the value for a control register or an MSR; otherwise 0.
+  // A near transfer's destination, the value for a control register or an MSR, or the address of
+  // the interrupt table; otherwise 0.
   std::uint64_t target = 0;
   std::array<std::uint64_t, 16> registers = {};  // by Register, as before the instruction
   std::uint32_t cpu = 0;
-  std::uint32_t register_number = 0;  // of the control register or MSR; otherwise 0
+  std::uint32_t register_number =
+      0;  // of the control register or MSR, or the table's limit; otherwise 0
   InstructionClass instruction_class = InstructionClass::kOther;
   bool user = false;
 
@@ -179,9 +192,44 @@ struct Process {
   std::string name;
 };
 
-struct KernelSection {
-  PhysicalRange frames;
-  Virtual address;  // where the kernel itself maps the first of them
+enum class FrameType : std::uint8_t { kData, kCode, kReadOnlyData, kPageTable };
+
+enum class CodeOrigin : std::uint8_t { kImage, kModule, kGenerated };
+
+// Whole pages of kernel code that came by an honest road.
+struct CodeRegion {
+  VirtualRange bytes;
+  CodeOrigin origin = CodeOrigin::kImage;
+  std::string name = {};                // of the module, or of what generated it
+  std::vector<Virtual> functions = {};  // their entries, in order; none in generated code
+};
+
+// Of the running CPU.
+struct ControlRegisters {
+  std::uint64_t cr0 = 0;
+  std::uint64_t cr4 = 0;
+  Virtual interrupt_table;
+};
+
+// An entry of the interrupt table.
+struct Gate {
+  std::uint16_t handler_low, selector, attributes, handler_middle;
+  std::uint32_t handler_high, reserved;
+
+  constexpr Virtual handler() const {
+    return Virtual(std::uint64_t{handler_high} << 32 | std::uint64_t{handler_middle} << 16 |
+                   handler_low);
+  }
+};
+
+// What can be known of a guest. Each is needed by the facts that name it.
+enum class Knowledge : std::uint8_t {
+  kImageCode,
+  kImageReadOnlyData,
+  kAllCode,         // that of modules, and generated code
+  kModulePatching,  // without it, the code of modules is not watched
+  kPageTables,
+  kEntryPoints,
 };
 
 struct Module {
@@ -194,6 +242,8 @@ struct SystemCallTable {
   Virtual first;
   std::uint64_t count = 0;
   std::uint64_t entry_size = 0;
+  // The bytes that lead a call to its handler, and that no honest kernel changes after boot.
+  std::vector<VirtualRange> fixed = {};
 };
 
 // Thrown by Policy::arm, or by a fact that this guest cannot give. The message finishes the
@@ -213,13 +263,29 @@ class Guest {
   // `field` may be a path through nested structures, such as "se.vruntime".
   virtual std::optional<std::uint64_t> field_offset(std::string_view structure,
                                                     std::string_view field) const = 0;
-  // These three may throw CannotArm. The sections leave out the gaps that become free memory.
-  virtual std::vector<KernelSection> kernel_code() const = 0;
-  virtual std::vector<KernelSection> kernel_read_only_data() const = 0;
+  // Throws CannotArm, with the reason, if this guest does not give it.
+  virtual void require(Knowledge knowledge) const = 0;
+  // Call it when arming. It may throw CannotArm.
   virtual SystemCallTable system_call_table() const = 0;
 
-  // Whether this write to kernel_code() is one of the kernel's honest changes to itself.
+  // Kept outside the guest, from what its kernel does. Page tables are known only once some policy
+  // vets mappings.
+  virtual FrameType frame_type(Physical address) const = 0;
+  virtual std::vector<CodeRegion> code_regions() const = 0;
+  // Where an address in the kernel's code or read-only data led when it got there, and the reverse.
+  virtual std::optional<Physical> trusted_frame(Virtual address) const = 0;
+  virtual std::optional<Virtual> trusted_address(Physical address) const = 0;
+  // Whether this frame can serve as the top-level page table (kPageTables).
+  virtual bool is_root_table(Physical frame) const = 0;
+
+  // What an honest kernel may do to itself, whoever asks for it.
   virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
+  virtual bool is_honest_gate(unsigned vector, const Gate& before, const Gate& after) const = 0;
+  virtual bool may_clear_write_protection(Virtual instruction) const = 0;
+
+  virtual ControlRegisters control_registers() const = 0;
+  // EFER, or an MSR that says where SYSCALL or SYSENTER go.
+  virtual std::optional<std::uint64_t> msr(std::uint32_t number) const = 0;
 
   // Read from the guest now. Virtual addresses are those of the running CPU; the kernel's half is
   // visible even where page-table isolation hides it from the guest.
@@ -264,6 +330,18 @@ class Context {
   // Shows `watcher` each access of this kind that touches these bytes, through any mapping and by
   // any road. Such accesses to the rest of their frames become slower; other frames pay nothing.
   virtual void watch(PhysicalRange bytes, Access access, Watcher watcher) = 0;
+
+  // The same for every frame that holds the kernel's code, or its read-only data, now or later.
+  virtual void watch(FrameType type, Access access, Watcher watcher) = 0;
+
+  // Shows `vetter` the first use of each mapping outside VMX guests, and the first after any frame
+  // changes its type. It sees later uses too, but how many depends on the engine: so once it has
+  // let a use pass, it must let that use pass in silence. Denial::kSkip makes the processor use
+  // `frame` as the vetter left it, until it next walks the tables.
+  virtual void vet_mappings(std::function<Verdict(MappingUse&)> vetter) = 0;
+
+  // Is told of each region that comes or goes, but not of those that loading a snapshot changes.
+  virtual void on_code_change(std::function<void(const CodeRegion&, bool added)> listener) = 0;
 
   // Calls `owner.*Method`, a `Verdict (const Instruction&)`, at each matching instruction. Adding
   // a probe throws away all compiled code, so add them when arming.

@@ -20,7 +20,11 @@ class Adapter final : public GuestOs {
       : GuestOs(hardware, kernel),
         image_(image_of(kernel.symbols())),
         kernel_root_(kernel.symbols().find("idle_pg_table")),
-        booted_(hardware, kernel, {"init_done"}, std::move(events.booted)),
+        booted_(hardware, kernel, {"init_done"},
+                [this, booted = std::move(events.booted)] {
+                  finish_boot();
+                  booted();
+                }),
         panicking_(hardware, kernel, {"panic"}),
         panicked_(hardware, kernel, {"machine_halt", "machine_restart"}, std::move(events.panicked),
                   &panicking_) {}
@@ -31,21 +35,13 @@ class Adapter final : public GuestOs {
     return booted_.is_reachable() ? GuestOs::why_not_booted() : "Xen has no symbol init_done";
   }
 
-  void visit(sva::StateVisitor& visitor) override {
+  void visit_own(sva::StateVisitor& visitor) override {
     booted_.visit(visitor);
     panicking_.visit(visitor);
     panicked_.visit(visitor);
   }
 
   sva::VirtualRange image() const override { return image_; }
-
-  std::vector<sva::KernelSection> kernel_code() const override {
-    return {kernel().frames_of(kernel().section("_stext", "_etext"))};
-  }
-
-  std::vector<sva::KernelSection> kernel_read_only_data() const override {
-    return {kernel().frames_of(kernel().section("_srodata", "_erodata"))};
-  }
 
   sva::SystemCallTable system_call_table() const override {
     throw sva::CannotArm("Xen has no system-call table");
@@ -65,6 +61,18 @@ class Adapter final : public GuestOs {
  private:
   std::optional<sva::Physical> kernel_root() const override {
     return kernel_root_ ? std::optional(kernel().physical(*kernel_root_)) : std::nullopt;
+  }
+
+  void finish_boot() {
+    using enum sva::Knowledge;
+    learn(kImageCode, [this] { add_to_map({{.bytes = kernel().section("_stext", "_etext")}}); });
+    learn(kImageReadOnlyData, [this] {
+      add_to_map(
+          {{.bytes = kernel().section("_srodata", "_erodata")}, sva::FrameType::kReadOnlyData});
+    });
+    for (const sva::Knowledge knowledge : {kAllCode, kPageTables, kEntryPoints}) {
+      lack(knowledge, "of Xen, only its own code and read-only data are known");
+    }
   }
 
   sva::VirtualRange image_;

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "monitors/hardware.h"
 
@@ -28,13 +29,29 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
 
   emulator::MemoryGate& memory() const override { return gate_; }
   cpu::Steps position() const override { return steps; }
+  unsigned cpu_count() const override { return cpus.size(); }
   cpu::CpuIndex running() const override { return current; }
   cpu::Registers registers(cpu::CpuIndex cpu) const override { return cpus.at(cpu); }
+  std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex /*cpu*/,
+                                               std::uint32_t number) const override {
+    return msrs.contains(number) ? msrs.at(number) : 0;
+  }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     probes[next_probe_] = probe;
     return cpu::ProbeId{next_probe_++};
   }
-  void remove_probe(cpu::ProbeId probe) override { probes.erase(static_cast<unsigned>(probe)); }
+  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) override {
+    mapping_probes[next_probe_] = std::move(probe);
+    return cpu::ProbeId{next_probe_++};
+  }
+  void recheck_mappings(cpu::Physical first, std::uint64_t /*size*/,
+                        cpu::Privilege /*privilege*/) override {
+    rechecked.emplace_back(first.value());
+  }
+  void remove_probe(cpu::ProbeId probe) override {
+    probes.erase(static_cast<unsigned>(probe));
+    mapping_probes.erase(static_cast<unsigned>(probe));
+  }
   void add_probe_bitcode(std::span<const std::byte> /*bitcode*/) override {}
   void request_stop(std::string reason) override { stop_reason = std::move(reason); }
 
@@ -63,6 +80,35 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
       }
     }
     ++steps;
+    return verdict;
+  }
+
+  // Shows the mapping probes an access of the current CPU, as after a walk from its CR3.
+  cpu::Verdict use(sva::Virtual address, cpu::Access access, bool user_page = false) {
+    std::vector<cpu::Physical> entries;
+    sva::Physical next = root_of(cpu().cr3);
+    for (unsigned level = 4; level > 0; --level) {
+      const sva::Physical entry = next + (8 * ((address.value() >> (3 + (9 * level))) % 512));
+      entries.emplace_back(entry.value());
+      next = root_of(peek<std::uint64_t>(entry));
+    }
+    return use_cached(address, next, access, user_page, entries);
+  }
+  // The same from an entry in the TLB.
+  cpu::Verdict use_cached(sva::Virtual address, sva::Physical frame, cpu::Access access,
+                          bool user_page = false, std::span<const cpu::Physical> entries = {}) {
+    cpu::MappingUse shown = {.page = cpu::Virtual(address.page().value()),
+                             .frame = cpu::Physical(frame.value()),
+                             .access = access,
+                             .cpu = current,
+                             .by_user = cpu().privilege_level == 3,
+                             .user_page = user_page,
+                             .entries = entries};
+    cpu::Verdict verdict = cpu::Verdict::kAllow;
+    for (const auto& [id, probe] : mapping_probes) {
+      verdict = std::max(verdict, probe(shown));
+    }
+    used_frame = sva::Physical(shown.frame.value());
     return verdict;
   }
 
@@ -96,6 +142,10 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   cpu::CpuIndex current = 0;
   cpu::Steps steps = 0;
   std::map<unsigned, cpu::InstructionProbe> probes;
+  std::map<unsigned, cpu::MappingProbe> mapping_probes;
+  std::map<std::uint32_t, std::uint64_t> msrs;
+  std::vector<sva::Physical> rechecked;
+  sva::Physical used_frame;
   std::optional<std::string> stop_reason;
 
  private:

@@ -40,8 +40,14 @@ FakeLinux::FakeLinux(MonitorOptions monitor_options, const FakeLinuxOptions& opt
   }
   write_tables(options);
   write_structures();
+  write_code();
+  hardware->map(frame(kUserRoot), at(kEntry).page(), frame(0));
+  hardware->map(frame(kKernelRoot), kModuleCode, kModuleFrames);
+  hardware->map(frame(kKernelRoot), kModuleCode + 0x1000, kModuleFrames + 0x1000);
+  hardware->map(frame(kKernelRoot), kModuleInit, kModuleFrames + 0x2000);
   for (cpu::Registers& cpu : hardware->cpus) {
     cpu.cr3 = frame(kKernelRoot).value();
+    cpu.interrupt_table = cpu::Virtual(at(kInterruptTable).value());
     cpu.gs_base = cpu::Virtual(at(kPerCpu).value());
     cpu.general[cpu::kRsp] = at(kStack).value();
   }
@@ -57,6 +63,15 @@ void FakeLinux::write_tables(const FakeLinuxOptions& options) {
                                            {"entry_SYSCALL_64", kEntry},
                                            {"__text_poke", kTextPoke},
                                            {"handler", kHandler},
+                                           {"function", kFunction},
+                                           {"__SCT__hook", kTailCall},
+                                           {"load_module", kLoader},
+                                           {"blocking_notifier_call_chain_robust", kNotifyComing},
+                                           {"blocking_notifier_call_chain", kNotify},
+                                           {"set_memory_x", kMakeExecutable},
+                                           {"module_memfree", kFree},
+                                           {"bpf_int_jit_compile", kCompileBpf},
+                                           {"arch_prepare_kprobe", kPrepareKprobe},
                                            {"console_flush_on_panic", kPanicFlush},
                                            {"_etext", kCodeEnd},
                                            {"__start_rodata", kReadOnly},
@@ -64,14 +79,18 @@ void FakeLinux::write_tables(const FakeLinuxOptions& options) {
                                            {"__stop_BTF", kBtf + btf.size()},
                                            {"linux_banner", kBanner},
                                            {"sys_call_table", kSystemCalls},
-                                           {"init_mm", kInitMm},
+                                           {"__start___jump_table", kSiteTables},
+                                           {"__stop___jump_table", kSiteTables + 16},
+                                           {"__start_static_call_sites", kSiteTables + 16},
+                                           {"__stop_static_call_sites", kSiteTables + 24},
+                                           {"__start_mcount_loc", kSiteTables + 24},
+                                           {"__stop_mcount_loc", kSiteTables + 32},
                                            {"init_task", kIdleTask},
                                            {"kthreadd_task", kThreadStarterPointer},
                                            {"__end_rodata", kReadOnlyEnd},
                                            {"system_state", kSystemState},
                                            {"modules", kModuleList},
-                                           {"poking_addr", kPokingAddress},
-                                           {"poking_mm", kPokingMm},
+                                           {"module_notify_list", kNotifiers},
                                            {"init_top_pgt", kKernelRoot},
                                            {"_end", kEnd}}) {
     if (name != options.without_symbol) {
@@ -92,13 +111,11 @@ void FakeLinux::write_structures() {
   };
   set(kBanner, "Linux version 6.1.7-fake (builder)");
   set(kSystemCalls, std::array{at(kHandler), at(kHandler), at(kTextPoke)});
-  set(kInitMm + 24, at(kKernelRoot));
+
   set(kIdleTask + 32, "swapper/0");
   set(kThreadStarterPointer, at(kThreadStarter));
   set(kThreadStarter + 12, std::array{2, 2});
-  set(kPokingAddress, kPokingMapping);
-  set(kPokingMm, at(kMm));
-  set(kMm + 24, at(kPokingRoot));
+
   set(kPerCpu + 0x18, at(kTask));
   set(kTask + 16, kPid);
   set(kTask + 32, "insmod");
@@ -107,18 +124,36 @@ void FakeLinux::write_structures() {
   set(kModule + 8, at(kModuleList));
   set(kModule + 24, "driver");
   set(kModule + 96, at(kModuleKallsyms));
-  set(kModule + 128, sva::VirtualRange{.first = kModuleCode, .size = 0x1000});
-  set(kModule + 144, sva::VirtualRange{.first = kModuleInit, .size = 0x1000});
+  set(kModule + 128, kModuleCode);
+  set(kModule + 136, std::array{0x2000, 0x1000});
+  set(kModule + 144, kModuleInit);
+  set(kModule + 152, std::array{0x1000, 0x1000});
   set(kModuleKallsyms, at(kModuleSymbols));
   set(kModuleKallsyms + 8, 3);
   set(kModuleKallsyms + 16, at(kModuleStrings));
   set(kModuleStrings + 1, "work");
   set(kModuleStrings + 6, "setup");
   const auto symbol = [](std::uint32_t name, sva::Virtual address) {
-    return Elf64_Sym{name, 0, 0, 1, address.value(), 0};
+    return Elf64_Sym{name, STT_FUNC, 0, 1, address.value(), 0};
   };
   set(kModuleSymbols,
       std::array{Elf64_Sym{}, symbol(1, kModuleCode + 0x40), symbol(6, kModuleInit + 0x10)});
+}
+
+void FakeLinux::write_code() {
+  // NOP; push %rbp; mov %rsp, %rbp; NOP; call to the next; ds incl (%rax); mov $1, %eax; ret
+  hardware->poke(frame(kFunction),
+                 std::to_array<std::uint8_t>({0x0f, 0x1f, 0x44, 0, 0, 0x55, 0x48, 0x89, 0xe5,
+                                              0x66, 0x90, 0xe8, 0, 0, 0,    0,    0x3e, 0xff,
+                                              0,    0xb8, 1,    0, 0, 0,    0xc3}));
+  hardware->poke(frame(kTailCall), std::to_array<std::uint8_t>({0xc3, 0xcc, 0xcc, 0xcc, 0xcc}));
+  const auto relative = [this](std::uint32_t member, std::uint32_t target) {
+    hardware->poke(frame(member), target - member);
+  };
+  relative(kSiteTables, kJumpLabel);
+  relative(kSiteTables + 4, kJumpTarget);
+  relative(kSiteTables + 16, kStaticCall);
+  hardware->poke(frame(kSiteTables + 24), at(kTracedCall));
 }
 
 void FakeLinux::set_system_call_entry(sva::Virtual entry) {
@@ -135,18 +170,38 @@ void FakeLinux::boot() {
   set_system_state(3);
 }
 
-void FakeLinux::load_cr3(sva::Physical root) {
-  const std::uint64_t with_pcid = root.value() | 5;
-  hardware->execute(at(0), cpu::InstructionClass::kControlRegisterWrite, 3, with_pcid);
-  hardware->cpu().cr3 = with_pcid;
+void FakeLinux::call(std::uint64_t function, std::initializer_list<std::uint64_t> arguments,
+                     std::uint64_t return_to) {
+  constexpr std::array kArguments = {cpu::kRdi, cpu::kRsi, cpu::kRdx, cpu::kRcx};
+  auto& registers = hardware->cpu().general;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    registers.at(kArguments.at(i)) = std::data(arguments)[i];
+  }
+  registers[cpu::kRsp] -= sizeof(sva::Virtual);
+  hardware->poke(frame(registers[cpu::kRsp] - at(0).value()), at(return_to));
+  hardware->execute(at(function));
 }
 
-void FakeLinux::call_text_poke(sva::Virtual target, std::uint64_t size) {
-  auto& registers = hardware->cpu().general;
-  registers[cpu::kRsi] = target.value();
-  registers[cpu::kRcx] = size;
-  hardware->execute(at(kTextPoke));
-  registers[cpu::kRsp] -= 0x80;
+void FakeLinux::return_to(std::uint64_t offset) {
+  hardware->cpu().general[cpu::kRsp] += sizeof(sva::Virtual);
+  hardware->execute(at(offset));
+}
+
+void FakeLinux::call_text_poke(sva::Virtual target, const std::vector<std::uint8_t>& bytes) {
+  hardware->memory().poke(cpu::Physical(frame(kStack).value()), std::as_bytes(std::span(bytes)));
+  call(kTextPoke, {0, target.value(), at(kStack).value(), bytes.size()});
+  return_to();
+}
+
+bool FakeLinux::store_bytes(sva::Physical target, const std::vector<std::uint8_t>& bytes) {
+  const std::uint64_t before = monitor->finish().violations;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    hardware->memory().write({.index = hardware->current}, cpu::Physical((target + i).value()),
+                             std::as_bytes(std::span(&bytes[i], 1)));
+  }
+  std::vector<std::uint8_t> found(bytes.size());
+  hardware->read(target, std::as_writable_bytes(std::span(found)));
+  return found == bytes && monitor->finish().violations == before;
 }
 
 bool FakeLinux::store(const cpu::Requester& who, sva::Physical target, std::size_t size) {

@@ -122,7 +122,11 @@ Bytes make_btf(bool like_6_12) {
              {{"symtab", pointer, 0}, {"num_symtab", integer, 8}, {"strtab", pointer, 16}});
 
   const int region = add_struct(types, like_6_12 ? "module_memory" : "module_layout", 16,
-                                {{"base", pointer, 0}, {"size", integer, 8}});
+                                {{"base", pointer, 0},
+                                 {"size", integer, 8},
+                                 {"text_size", integer, 12},
+                                 {"ro_size", integer, 8},
+                                 {"ro_after_init_size", integer, 8}});
   const int regions = btf__add_array(types, integer, region, 2);
   add_struct(types, "module", 160,
              {{"list", pointer, 8}, {"name", text, 24}, {"kallsyms", pointer, 96}});

@@ -1,22 +1,12 @@
-// mmu against a miniature kernel, which can take roads and miss steps that a real one would not.
-#include <gtest/gtest.h>
+// mmu's rules on writes, against a miniature kernel that can do what a real one would not.
+#include <random>
 
-#include "policies/registry.h"
-#include "tests/monitors/fake_linux.h"
+#include "tests/policies/mmu_fixture.h"
 
 namespace policies {
 namespace {
 
-using monitors::FakeLinux;
-using enum FakeLinux::Offset;
 using Road = cpu::Requester::Kind;
-
-class Mmu : public testing::Test, public FakeLinux {
- protected:
-  Mmu() : FakeLinux({.policies = {find("mmu").value()}}) {}
-
-  bool store_at(std::uint64_t offset) { return store(at(offset), frame(offset)); }
-};
 
 TEST_F(Mmu, ProtectsWholeFramesFromTheEndOfBoot) {
   set_system_call_entry();
@@ -65,152 +55,173 @@ TEST_F(Mmu, RecordsWhoWroteWhatWhere) {
   EXPECT_EQ(row.detail, "write of ff ff to handler+0x2 through an alias");
 }
 
+TEST_F(Mmu, NamesTheSystemCallWhoseEntryIsWritten) {
+  boot();
+  EXPECT_FALSE(store_at(kSystemCalls + 17));
+  EXPECT_FALSE(store_at(kSystemCalls + 24));
+  EXPECT_THAT(rules(), ElementsAre("syscall-table", "rodata-write"));
+  EXPECT_THAT(sink.rows[0].detail, HasSubstr("system call 2"));
+}
+
+TEST_F(Mmu, KeepsTheGates) {
+  boot();
+  EXPECT_TRUE(store_bytes(frame(kInterruptTable), {0}));  // changes nothing
+  EXPECT_FALSE(store_at(kInterruptTable + (16 * 14) + 6));
+  EXPECT_THAT(rules(), ElementsAre("idt"));
+  EXPECT_THAT(sink.rows[0].detail, HasSubstr("vector 14"));
+}
+
+TEST(MmuArming, SaysWhichRulesItLacksAndKeepsTheRest) {
+  FakeLinux guest({.policies = {find("mmu").value()}}, {.without_symbol = "__text_poke"});
+  guest.boot();
+  const monitors::PolicyStatus status = guest.monitor->finish().policies.at(0);
+  std::vector<std::string> rules;
+  for (const auto& [rule, why] : status.unarmed_rules) {
+    rules.push_back(rule);
+    EXPECT_THAT(why, HasSubstr("no symbol __text_poke"));
+  }
+  EXPECT_THAT(rules, ElementsAre("code-write", "remap", "foreign-code", "user-code"));
+  EXPECT_FALSE(guest.store(FakeLinux::at(kReadOnly), FakeLinux::frame(kReadOnly)));
+}
+
+class MmuPatching : public Mmu {
+ protected:
+  MmuPatching() { boot(); }
+};
+
+TEST_F(MmuPatching, LetsEachSiteTakeItsOwnFormsOnly) {
+  EXPECT_TRUE(replace(at(kJumpLabel), {0xeb, kJumpTarget - kJumpLabel - 2}));
+  EXPECT_TRUE(replace(at(kJumpLabel), {0x66, 0x90}));
+  EXPECT_TRUE(replace(at(kTracedCall), branch(kCall, at(kTracedCall), at(kHandler))));
+  EXPECT_TRUE(replace(at(kTracedCall), kNop));
+  EXPECT_TRUE(replace(at(kStaticCall), branch(kCall, at(kStaticCall), kModuleCode + 0x40)));
+  EXPECT_TRUE(replace(at(kStaticCall), {0x2e, 0x2e, 0x2e, 0x31, 0xc0}));
+  EXPECT_TRUE(replace(at(kTailCall), branch(kJump, at(kTailCall), at(kHandler))));
+  EXPECT_TRUE(replace(at(kTailCall), {0xc3, 0xcc, 0xcc, 0xcc, 0xcc}));
+  EXPECT_THAT(rules(), IsEmpty());
+
+  EXPECT_FALSE(patch(at(kJumpLabel), {0xeb, kJumpTarget - kJumpLabel - 3}));
+  EXPECT_FALSE(patch(at(kTracedCall), branch(kJump, at(kTracedCall), at(kHandler))));
+  EXPECT_FALSE(patch(at(kTracedCall), branch(kCall, at(kTracedCall), at(kHandler + 1))));
+  EXPECT_FALSE(patch(at(kStaticCall), branch(kCall, at(kStaticCall), at(kStack))));
+  EXPECT_FALSE(patch(at(kTailCall), branch(kCall, at(kTailCall), at(kHandler))));
+  EXPECT_FALSE(patch(at(kMove), branch(kCall, at(kMove), at(kHandler))));
+}
+
+TEST_F(MmuPatching, VetsTheStepsUnderABreakpointToo) {
+  EXPECT_TRUE(patch(at(kTracedCall), {kInt3}));
+  EXPECT_FALSE(patch(at(kTracedCall + 1), {1, 2, 3, 4}));
+  EXPECT_FALSE(patch(at(kTracedCall), {0xb8}));
+  EXPECT_FALSE(patch(at(kTracedCall + 1), {kInt3}));
+}
+
+TEST_F(MmuPatching, AllowsABreakpointOnlyOnAnInstructionAndOnlyItsOwnByteBack) {
+  EXPECT_FALSE(patch(at(kMove + 1), {kInt3}));
+  EXPECT_TRUE(patch(at(kMove), {kInt3}));
+  EXPECT_FALSE(patch(at(kMove + 1), {kInt3}));
+  EXPECT_TRUE(patch(at(kJumpTarget), {kInt3}));
+  EXPECT_FALSE(patch(at(kMove), {0xb9}));
+  load_monitor(save_monitor());
+  EXPECT_TRUE(patch(at(kMove), {0xb8}));
+}
+
+TEST_F(MmuPatching, AllowsLockButNeverTakesItAway) {
+  EXPECT_TRUE(patch(at(kLockPrefix), {0xf0}));
+  EXPECT_FALSE(patch(at(kLockPrefix), {0x3e}));
+}
+
+TEST_F(MmuPatching, AllowsADetourToGeneratedCodeOnly) {
+  generate(kPrepareKprobe);
+  const std::vector<std::uint8_t> original = {0xb8, 1, 0, 0, 0};
+  EXPECT_FALSE(replace(at(kMove), branch(kJump, at(kMove), at(kHandler))));
+  EXPECT_FALSE(patch(at(kMove), {kJump}));
+  EXPECT_TRUE(replace(at(kMove), branch(kJump, at(kMove), kGenerated + 0x20)));
+  EXPECT_FALSE(patch(at(kMove), {original[0]}));  // would make a new constant of the distance
+  EXPECT_FALSE(replace(at(kMove), {0xb8, 2, 0, 0, 0}));
+  EXPECT_TRUE(replace(at(kMove), original));
+}
+
+TEST_F(MmuPatching, OpensOnlyTheBytesAskedForAndOnlyToInstructions) {
+  call_text_poke(at(kMove), {kInt3});
+  EXPECT_FALSE(store_bytes(frame(kMove), {0x90}));
+  EXPECT_FALSE(store_bytes(frame(kJumpTarget), {kInt3}));
+  const std::byte breakpoint{kInt3};
+  hardware->memory().write({.kind = Road::kDevice}, cpu::Physical(frame(kMove).value()),
+                           {&breakpoint, 1});
+  EXPECT_EQ(hardware->peek<std::uint8_t>(frame(kMove)), 0xb8);
+  load_monitor(save_monitor());
+  EXPECT_TRUE(store_bytes(frame(kMove), {kInt3}));
+  EXPECT_FALSE(patch(at(kReadOnly), {kInt3}));
+}
+
 TEST_F(Mmu, LetsAPatchThatBeganDuringBootFinish) {
   set_system_call_entry();
   set_system_state(1);
-  load_monitor(save_monitor());
-  hardware->current = 1;
-  call_text_poke(at(0), 1);
-  load_cr3(frame(kPokingRoot));
-  hardware->current = 0;
+  call_text_poke(at(kMove), {kInt3});
   set_system_state(3);
-  EXPECT_FALSE(store(kPokingMapping, frame(0)));
-  hardware->current = 1;
-  EXPECT_TRUE(store(kPokingMapping, frame(0)));
+  EXPECT_TRUE(store_bytes(frame(kMove), {kInt3}));
 }
 
-TEST_F(Mmu, KeepsNothingOpenFromAPatchThatEndedDuringBoot) {
-  set_system_call_entry();
-  set_system_state(1);
-  call_text_poke(at(0), 1);
-  load_cr3(frame(kPokingRoot));
-  load_cr3(frame(kKernelRoot));
-  set_system_state(3);
-  load_cr3(frame(kPokingRoot));
-  EXPECT_FALSE(store(kPokingMapping, frame(0)));
-}
-
-// The kernel has been asked to patch five bytes that straddle two pages.
-class MmuPatching : public Mmu {
- protected:
-  static constexpr std::uint64_t kSite = 0x1ffe;
-
-  MmuPatching() {
-    boot();
-    call_text_poke(at(kSite), 5);
+TEST_F(MmuPatching, NoRandomRequestsChangeAnOrdinaryInstruction) {
+  std::mt19937_64 random(5);
+  const std::array<std::uint8_t, 8> likely = {kInt3, kInt3, kJump, kCall, 0x90, 0xb8, 0, 0xff};
+  unsigned allowed = 0;
+  for (unsigned round = 0; round < 20'000; ++round) {
+    std::vector<std::uint8_t> bytes(random() % 2 == 0 ? 1 : 1 + (random() % 9));
+    for (std::uint8_t& byte : bytes) {
+      byte = random() % 4 == 0 ? static_cast<std::uint8_t>(random()) : likely.at(random() % 8);
+    }
+    allowed += patch(at(kFunction + (random() % 25)), bytes) ? 1 : 0;
+    ASSERT_THAT(hardware->peek<std::uint8_t>(frame(kMove)), AnyOf(0xb8, kInt3));
+    ASSERT_EQ(hardware->peek<std::uint32_t>(frame(kMove + 1)), 1U);
   }
-  void enter() { load_cr3(frame(kPokingRoot)); }
-  // A processor's store never crosses a page.
-  bool patch(std::uint64_t offset = kSite, std::size_t size = 2) {
-    return store(kPokingMapping + (offset - 0x1000), frame(offset), size);
-  }
-};
-
-TEST_F(MmuPatching, IsAllowedOnlyWhileTheMappingIsLoaded) {
-  EXPECT_FALSE(patch());
-  enter();
-  EXPECT_TRUE(patch());
-  enter();  // as on the way back from an NMI
-  EXPECT_TRUE(patch(kSite + 4, 1));
-  load_cr3(frame(kKernelRoot));
-  EXPECT_FALSE(patch());
-  enter();
-  EXPECT_FALSE(patch()) << "a request is good once";
+  EXPECT_GT(allowed, 0U);
 }
 
-TEST_F(MmuPatching, OpensOnlyTheBytesAskedFor) {
-  enter();
-  EXPECT_FALSE(patch(kSite - 1, 1));
-  EXPECT_FALSE(patch(kSite + 5, 1));
-  EXPECT_FALSE(patch(kSite + 4, 2));
-  EXPECT_FALSE(store(kPokingMapping + 0xffe, frame(0xffe))) << "the mapping was pointed elsewhere";
-}
+TEST_F(MmuPatching, GeneratedCodeIsWrittenOnlyDuringACallOnItsOwnRoad) {
+  generate(kCompileBpf);
+  EXPECT_FALSE(store(kGenerated, kGeneratedFrame));
+  call(kPrepareKprobe, {});
+  EXPECT_FALSE(store(kGenerated, kGeneratedFrame));
+  return_to();
 
-TEST_F(MmuPatching, OpensNoOtherMappingRoadCpuOrStack) {
-  enter();
-  EXPECT_FALSE(store_at(kSite));
-  const cpu::Virtual mapped(kPokingMapping.value() + 0xffe);
-  EXPECT_FALSE(store({.kind = Road::kPageWalk, .address = mapped}, frame(kSite)));
-  hardware->cpus[1] = hardware->cpus[0];
-  hardware->current = 1;
-  EXPECT_FALSE(patch());
-  load_cr3(frame(kKernelRoot));
-  hardware->current = 0;
-  EXPECT_TRUE(patch()) << "another CPU's switch must not end the patching";
-  hardware->cpu().general[cpu::kRsp] -= 0x8000;
-  EXPECT_FALSE(patch());
-}
-
-TEST_F(MmuPatching, FollowsAThreadThatMigratesBeforeItSwitches) {
-  hardware->cpus[1] = hardware->cpus[0];
-  hardware->cpu().general[cpu::kRsp] -= 0x8000;
-  enter();
-  EXPECT_FALSE(patch()) << "this is another thread";
-  hardware->current = 1;
-  enter();
-  EXPECT_TRUE(patch());
-}
-
-TEST_F(MmuPatching, IsShutInUserModeInAVmxGuestAndUnderAnotherRoot) {
-  enter();
-  cpu::Registers& cpu = hardware->cpu();
-  const cpu::Registers honest = cpu;
-  cpu.privilege_level = 3;
-  EXPECT_FALSE(patch());
-  cpu = honest;
-  cpu.in_vmx_guest = true;
-  EXPECT_FALSE(patch());
-  cpu = honest;
-  cpu.cr3 = frame(kKernelRoot).value();
-  EXPECT_FALSE(patch());
-  cpu = honest;
-  EXPECT_TRUE(patch());
-}
-
-TEST_F(MmuPatching, IgnoresAForgedRoot) {
-  hardware->poke(frame(kMm + 24), at(kKernelRoot));
-  call_text_poke(at(kSite), 5);
-  load_cr3(frame(kKernelRoot));
-  EXPECT_FALSE(patch());
-  enter();
-  EXPECT_TRUE(patch());
-}
-
-TEST_F(MmuPatching, IgnoresAForgedAddress) {
-  hardware->poke(frame(kPokingAddress), at(0x1000));
-  call_text_poke(at(kSite), 5);
-  enter();
-  EXPECT_FALSE(store_at(kSite));
-  EXPECT_TRUE(patch());
-}
-
-TEST_F(MmuPatching, OpensNeitherReadOnlyDataNorHugeRanges) {
-  for (const auto& [offset, size] : {std::pair{0UL + kReadOnly, 1UL}, {0, 0x2001}, {0, ~0UL}}) {
-    load_cr3(frame(kKernelRoot));
-    call_text_poke(at(offset), size);
-    enter();
-    EXPECT_FALSE(store(kPokingMapping, frame(offset))) << offset << " " << size;
-  }
-}
-
-TEST_F(MmuPatching, SurvivesASnapshotInTheMiddle) {
-  enter();
+  call(kCompileBpf, {});
   load_monitor(save_monitor());
-  EXPECT_TRUE(patch());
-  load_cr3(frame(kKernelRoot));
-  enter();
-  EXPECT_FALSE(patch());
+  EXPECT_TRUE(store_bytes(kGeneratedFrame + 8, kNop));
+  EXPECT_FALSE(store_at(kHandler));
+  hardware->current = 1;
+  hardware->cpu().general[cpu::kRsp] = at(kStack - 0x5000).value();
+  EXPECT_FALSE(store(kGenerated, kGeneratedFrame));
+  hardware->current = 0;
+  return_to();
+  EXPECT_FALSE(store(kGenerated, kGeneratedFrame));
+
+  EXPECT_TRUE(replace(kGenerated + 8, branch(kJump, kGenerated + 8, kGenerated + 0x40)));
+  EXPECT_FALSE(replace(kGenerated + 8, branch(kJump, kGenerated + 8, at(kHandler + 1))));
+  EXPECT_FALSE(patch(kGenerated + 0x20, {kInt3}));
 }
 
-TEST(Registry, DefaultsExistAndBitcodeIsEmbedded) {
-  ASSERT_FALSE(default_names().empty());
-  for (const std::string& name : default_names()) {
-    EXPECT_TRUE(find(name)) << name;
-  }
-  EXPECT_FALSE(find("none"));
-  ASSERT_GT(probe_bitcode().size(), 4U);
-  EXPECT_EQ(std::string_view(reinterpret_cast<const char*>(probe_bitcode().data()), 4),
-            "BC\xc0\xde");
+TEST_F(MmuPatching, GuardsAModuleUntilItIsFreed) {
+  EXPECT_FALSE(store(kModuleCode, kModuleFrames));
+  EXPECT_FALSE(store(kModuleCode + 0x1000, kModuleFrames + 0x1000));
+  EXPECT_THAT(rules(), ElementsAre("code-write", "rodata-write"));
+  const auto loaded = save_monitor();
+  free(kModuleCode);
+  EXPECT_TRUE(store(kModuleCode, kModuleFrames));
+  EXPECT_TRUE(store(kModuleCode + 0x1000, kModuleFrames + 0x1000));
+  EXPECT_FALSE(store(kModuleInit, kModuleFrames + 0x2000));
+  load_monitor(loaded);
+  EXPECT_FALSE(store(kModuleCode, kModuleFrames));
+}
+
+TEST_F(MmuPatching, AForgedModuleCannotTakeTheImageWithItWhenFreed) {
+  free(kModuleCode);
+  hardware->map(frame(kKernelRoot), kModuleCode, frame(kHandler).page());
+  announce_module(kLoader);
+  free(kModuleCode);
+  free(sva::Virtual());
+  free(at(0));
+  EXPECT_FALSE(store_at(kHandler));
 }
 
 }  // namespace

@@ -1,0 +1,61 @@
+#include "monitors/armed_policy.h"
+
+#include <utility>
+
+#include "cpu-model/check.h"
+
+namespace monitors {
+
+ArmedPolicy::ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware, GuestOs& os,
+                         Recorder recorder)
+    : hardware_(hardware),
+      os_(os),
+      recorder_(std::move(recorder)),
+      policy_(std::move(policy)),
+      hooks_(hardware) {
+  policy_->arm(*this);
+}
+
+void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) {
+  hooks_.watch(bytes, access, std::move(watcher));
+}
+
+void ArmedPolicy::watch(sva::FrameType type, sva::Access access, Watcher watcher) {
+  cpu::check(type == sva::FrameType::kCode || type == sva::FrameType::kReadOnlyData,
+             "a policy watches code or read-only data by type");
+  frame_watches_.emplace_back(hardware_, os_.map(), type, access, std::move(watcher));
+}
+
+void ArmedPolicy::vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) {
+  os_.page_tables().follow();  // first, so that it hears of each walk before the vetter does
+  hooks_.vet([vetter = std::move(vetter)](cpu::MappingUse& use) {
+    sva::MappingUse shown = {.page = sva::Virtual(use.page.value()),
+                             .frame = sva::Physical(use.frame.value()),
+                             .is_fetch = use.access == cpu::Access::kFetch,
+                             .by_user = use.by_user,
+                             .user_page = use.user_page};
+    const sva::Verdict verdict = vetter(shown);
+    use.frame = cpu::Physical(shown.frame.value());
+    return static_cast<cpu::Verdict>(verdict.code());
+  });
+}
+
+void ArmedPolicy::on_code_change(std::function<void(const sva::CodeRegion&, bool)> listener) {
+  subscriptions_.emplace_back(
+      os_.map(), [listener = std::move(listener)](const Region& region, KernelMap::Change change,
+                                                  bool is_loading) {
+        if (region.type == sva::FrameType::kCode && !is_loading) {
+          listener(region, change == KernelMap::Change::kAdded);
+        }
+      });
+}
+
+void ArmedPolicy::add_probe(const sva::ProbeFilter& filter, ProbeFunction function, void* owner) {
+  hooks_.probe(filter, function, owner);
+}
+
+void ArmedPolicy::leave_unarmed(std::string_view rule, std::string_view why) {
+  unarmed_rules_.push_back({.rule = std::string(rule), .why = std::string(why)});
+}
+
+}  // namespace monitors

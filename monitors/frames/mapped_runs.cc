@@ -1,0 +1,26 @@
+#include "monitors/frames/mapped_runs.h"
+
+#include <algorithm>
+
+namespace monitors {
+
+std::vector<MappedRun> mapped_runs(const AddressSpace& space, sva::VirtualRange range) {
+  constexpr std::uint64_t kMaxSize = std::uint64_t{1} << 30;
+  const std::uint64_t size = std::min(range.size, kMaxSize) + range.first.page_offset();
+  std::vector<MappedRun> runs;
+  for (std::uint64_t offset = 0; offset < size; offset += sva::kPageSize) {
+    const sva::Virtual page = range.first.page() + offset;
+    const auto rights = space.rights(page);
+    if (!rights) {
+      continue;
+    }
+    if (runs.empty() || runs.back().rights != *rights ||
+        runs.back().bytes.first + runs.back().bytes.size != page) {
+      runs.push_back({.bytes = {.first = page, .size = 0}, .rights = *rights});
+    }
+    runs.back().bytes.size += sva::kPageSize;
+  }
+  return runs;
+}
+
+}  // namespace monitors

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <memory>
+#include <new>
 #include <optional>
+#include <span>
+#include <type_traits>
 #include <vector>
 
 #include "cpu-model/address.h"
@@ -35,23 +40,50 @@ class SeenTargets {
   std::array<std::int64_t, kMost> distances_ = {};
 };
 
-// What the interpreter reads at every run comes first.
+// A boot's code is far larger than the host's caches, so waiting for memory is the interpreter's
+// main cost. What it reads at every run comes last, and the instructions lie right behind it.
 struct alignas(64) Block {
+  static std::unique_ptr<Block> make(std::span<const Instruction> instructions);
+  // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): `make` allocates, and not by size
+  static void operator delete(void* block, std::align_val_t alignment) {
+    ::operator delete(block, alignment);
+  }
+
+  Physical address;
+  std::uint64_t race = 0;        // the last of the JIT's that it entered
+  std::vector<Region*> regions;  // that hold a copy, or will
+  SeenTargets targets;
+  // An instruction that straddles two pages is a block of its own, and this has its second part.
+  std::optional<Physical> second_frame;
+  RegionEntry compiled;
+  std::uint64_t compile_at = 0;
   std::uint64_t key = 0;  // Mode::key
-  std::vector<Instruction> instructions;
+  std::span<const Instruction> instructions;
   // Where it last went on to in the same page: by falling through, and otherwise.
   std::array<Block*, 2> neighbours = {};
   std::uint64_t runs = 0;  // in the interpreter
-  std::uint64_t compile_at = 0;
-  RegionEntry compiled;
   unsigned size = 0;
   bool ends_indirectly = false;
-  // An instruction that straddles two pages is a block of its own, and this has its second part.
-  std::optional<Physical> second_frame;
-  Physical address;
-  std::uint64_t race = 0;  // the last of the JIT's that it entered
-  SeenTargets targets;
-  std::vector<Region*> regions;  // that hold a copy, or will
 };
+
+inline std::unique_ptr<Block> Block::make(std::span<const Instruction> instructions) {
+  static_assert(std::is_trivially_destructible_v<Instruction>);
+  void* memory =
+      ::operator new(sizeof(Block) + instructions.size_bytes(), std::align_val_t{alignof(Block)});
+  std::unique_ptr<Block> block(::new (memory) Block);
+  auto* first = reinterpret_cast<Instruction*>(block.get() + 1);
+  block->instructions = {first,
+                         std::uninitialized_copy(instructions.begin(), instructions.end(), first)};
+  return block;
+}
+
+// Asks for what a run of the block needs first. Null does no harm.
+[[gnu::always_inline]] inline void prefetch(const Block* block) {
+  constexpr std::size_t kLine = alignof(Block), kEnd = sizeof(Block) + (2 * sizeof(Instruction));
+  const auto start = std::bit_cast<std::uintptr_t>(block);
+  for (std::size_t offset = kLine; offset < kEnd; offset += kLine) {
+    __builtin_prefetch(std::bit_cast<const void*>(start + offset));
+  }
+}
 
 }  // namespace cpu

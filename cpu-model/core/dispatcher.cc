@@ -16,6 +16,7 @@ namespace {
   const Instruction* const end = next + block.instructions.size();
   const Instruction* const last =
       next + std::min<std::uint64_t>(block.instructions.size(), cpu.deadline - cpu.icount);
+  for (const Block* neighbour : block.neighbours) prefetch(neighbour);
   do {
     step(cpu, *next++);
   } while (next != last && cpu.async_event == 0);

@@ -41,15 +41,6 @@ std::span<const std::byte> rest_of_page(Cpu& cpu, Physical address) {
       .subspan(address.page_offset());
 }
 
-void append(Cpu& cpu, Block& block, Instruction instruction) {
-  instruction.probes = cpu.core.probes().match(
-      instruction.instruction_class(), (block.address + block.size).page_offset(), cpu.mode);
-  block.instructions.push_back(instruction);
-  block.size += instruction.size();
-  block.ends_indirectly =
-      instruction.flow() >= Flow::kIndirectJump && instruction.flow() <= Flow::kReturn;
-}
-
 Block& decode_block(Cpu& cpu, Physical address) {
   const std::span<const std::byte> bytes = rest_of_page(cpu, address);
   Instruction instruction;
@@ -63,17 +54,27 @@ Block& decode_block(Cpu& cpu, Physical address) {
     if (!decode(cpu, joined, instruction)) cpu.exception(BX_GP_EXCEPTION, 0);
   }
 
-  auto block = std::make_unique<Block>();
+  static std::vector<Instruction> decoded;  // kept for its capacity
+  decoded.clear();
+  unsigned size = 0;
+  do {
+    instruction.probes = cpu.core.probes().match(instruction.instruction_class(),
+                                                 (address + size).page_offset(), cpu.mode);
+    decoded.push_back(instruction);
+    size += instruction.size();
+  } while (instruction.flow() == Flow::kNext && size < bytes.size() &&
+           decoded.size() < kMostInstructionsInBlock &&
+           decode(cpu, bytes.subspan(size), instruction));
+
+  auto block = Block::make(decoded);
+  const Flow flow = decoded.back().flow();
+  block->size = size;
+  block->ends_indirectly = flow >= Flow::kIndirectJump && flow <= Flow::kReturn;
   block->key = cpu.mode.key(address);
   block->address = address;
   block->second_frame = second_frame;
   block->compile_at =
       cpu.mode.is_64_bit() ? cpu.core.hot_threshold() : std::numeric_limits<std::uint64_t>::max();
-  do {
-    append(cpu, *block, instruction);
-  } while (instruction.flow() == Flow::kNext && block->size < bytes.size() &&
-           block->instructions.size() < kMostInstructionsInBlock &&
-           decode(cpu, bytes.subspan(block->size), instruction));
   return cpu.core.code().add(std::move(block));
 }
 

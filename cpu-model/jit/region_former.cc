@@ -81,12 +81,13 @@ class RegionFormer {
 
   void admit(Block& block, std::int64_t offset) {
     indices_[offset] = region_->blocks.size();
-    region_->blocks.push_back({.offset = static_cast<std::int32_t>(offset),
-                               .instructions = block.instructions,
-                               .frame = block.address.page(),
-                               .second_frame = block.second_frame,
-                               .runs = block.runs,
-                               .successors = {}});
+    region_->blocks.push_back(
+        {.offset = static_cast<std::int32_t>(offset),
+         .instructions = {block.instructions.begin(), block.instructions.end()},
+         .frame = block.address.page(),
+         .second_frame = block.second_frame,
+         .runs = block.runs,
+         .successors = {}});
     region_->sources.push_back(&block);
     region_->instruction_count += block.instructions.size();
     for (const std::int64_t target : targets_of(block, offset)) propose(target);

@@ -200,6 +200,7 @@ TEST_F(Recording, ObserversFindWhatAnUnprotectedRunDid) {
   EXPECT_EQ(sql("SELECT count(DISTINCT state_digest) FROM runs"), "1");
   EXPECT_EQ(sql("SELECT DISTINCT run_id, action FROM violations"), "2|audited");
   EXPECT_EQ(sql("SELECT run_id, policy FROM armed"), "2|mmu");
+  EXPECT_CONTAINS(expect_status(0, "sva-emu log --runs").out, "a replay of run 1, policy mmu");
 
   EXPECT_FALSE(contains(expect_status(0, kReplay).err, "audited"));
   EXPECT_CONTAINS(expect_status(0, kReplay + std::string("--run 2")).err, "violation 1: mmu");

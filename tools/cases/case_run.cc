@@ -21,6 +21,7 @@
 #include "tools/cases/script_player.h"
 #include "tools/cases/transcript.h"
 #include "tools/files.h"
+#include "tools/run/copies.h"
 #include "tools/run/guest_run.h"
 #include "tools/run/replay.h"
 
@@ -36,7 +37,8 @@ constexpr std::string_view kMessages = "messages";
 constexpr std::string_view kLineEnds = "line-ends";
 constexpr std::string_view kRunId = "run-id";
 
-void add_files(const TestCase& test, fs::path& initrd, const ScratchFolder& scratch) {
+void add_files(const TestCase& test, RunSettings& settings) {
+  fs::path& initrd = settings.machine.initrd;
   std::vector<GuestFile> files;
   files.reserve(test.files.size() + 1);
   for (const auto& [in_guest, on_host] : test.files) {
@@ -48,8 +50,8 @@ void add_files(const TestCase& test, fs::path& initrd, const ScratchFolder& scra
   if (files.empty()) return;
   std::string contents = initrd.empty() ? "" : read_file(initrd);
   append_files(contents, files);
-  initrd = scratch / "initrd";
-  write_file(initrd, contents);
+  if (!settings.copies) settings.copies = std::make_shared<Copies>();
+  initrd = settings.copies->add("initrd", emulator::text_bytes(contents));
 }
 
 ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch) {
@@ -158,7 +160,7 @@ CaseRun run_case(const TestCase& test, RunSettings settings) {
   const emulator::StopSignals signals;
   const ScratchFolder scratch;
   if (settings.log.empty()) settings.log = scratch / kDefaultLog;
-  add_files(test, settings.machine.initrd, scratch);
+  add_files(test, settings);
   return in_child([&] { return play(test, settings, scratch); }, settings.log, scratch);
 }
 

@@ -52,6 +52,22 @@ void print_by_run(std::span<const store::LoggedRun> runs,
   }
 }
 
+void print_runs(std::span<const store::LoggedRun> runs) {
+  for (const store::LoggedRun& run : runs) {
+    const std::string kind =
+        run.start.replay_of
+            ? fmt::format("a replay of run {}, ", static_cast<std::int64_t>(*run.start.replay_of))
+            : "";
+    const std::string ending = run.end ? fmt::format("{} at instruction {}", run.end->exit_reason,
+                                                     with_commas(run.end->instructions))
+                                       : "running or killed";
+    print(for_terminal(fmt::format("run {}, {}, {}policy {}, {}: {}",
+                                   static_cast<std::int64_t>(run.id), run.started, kind,
+                                   run.start.policies, ending, run.start.command)) +
+          "\n");
+  }
+}
+
 }  // namespace
 
 ExitStatus log_command(const Invocation& invocation) {
@@ -59,14 +75,18 @@ ExitStatus log_command(const Invocation& invocation) {
   store::ViolationFilter filter;
   bool json = false;
   bool csv = false;
+  bool runs_only = false;
   OptionParser parser("sva-emu log", "Lists the violations in a log, also while a guest runs.",
                       "The log is an ordinary SQLite file: sqlite3 can ask it anything else.");
   parser.operands("LOG", fmt::format("The log (default {})", kDefaultLog), logs);
   add_filter_options(parser, filter);
   parser.flag("--json", "Print every column, as a JSON array", json);
   parser.flag("--csv", "Print every column, as CSV", csv);
+  parser.flag("--runs", "List the runs instead", runs_only);
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
   if (json && csv) throw InputError("--json and --csv cannot be combined");
+  const bool filtered = filter.run || filter.policy || filter.rule || filter.process;
+  if (runs_only && (json || csv || filtered)) throw InputError("--runs takes no other option");
   if (logs.size() > 1) throw InputError(fmt::format("unexpected second log '{}'", logs[1]));
 
   const std::string file = logs.empty() ? std::string(kDefaultLog) : logs.front();
@@ -79,10 +99,11 @@ ExitStatus log_command(const Invocation& invocation) {
                                  counted(runs.size(), "run")));
   }
 
-  if (json || csv) {
+  if (runs_only) {
+    print_runs(runs);
+  } else if (json || csv) {
     print(json ? as_json(rows) : as_csv(rows));
   } else if (rows.empty()) {
-    const bool filtered = filter.run || filter.policy || filter.rule || filter.process;
     say(fmt::format("no {}violations in {} ({})", filtered ? "such " : "", file,
                     counted(runs.size(), "run")));
   } else {

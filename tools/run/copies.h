@@ -12,7 +12,8 @@ namespace tools {
 
 class Copies {
  public:
-  // The copy has the same file name as the original.
+  // The copy has the same file name as the original. A bare name stands for contents that no
+  // lasting file has.
   std::filesystem::path add(const std::filesystem::path& original, emulator::ByteView contents);
   // Any other file is its own original. The result is absolute.
   std::filesystem::path original_of(const std::filesystem::path& file) const;

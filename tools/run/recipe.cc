@@ -200,7 +200,8 @@ class Reader final : public Ledger {
       return;
     }
     path = copies_of(settings_).add(entry->path, *entry->contents);
-    if (run_ && role != "snapshot") say_if_changed(role, *entry);
+    if (run_ && role != "snapshot" && fs::path(entry->path).is_absolute())
+      say_if_changed(role, *entry);
   }
 
   void disk(Name name, fs::path& image, emulator::DiskOptions& options) override {
@@ -275,7 +276,7 @@ class PipeCopier final : public Ledger {
   void file(Name name, fs::path& path, Keep keep) override {
     if (std::error_code unreadable; keep == Keep::kDigest || !fs::is_fifo(path, unreadable)) return;
     const emulator::ImageFile pipe(name, path, settings_.machine.memory_bytes);
-    path = copies_of(settings_).add(path, pipe.bytes());
+    path = copies_of(settings_).add(name, pipe.bytes());
   }
 
   void text(Name /*name*/, std::string& /*value*/) override {}

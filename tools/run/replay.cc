@@ -120,6 +120,7 @@ class Replay::Implementation {
     snapshots_.attach(monitor_);
     machine_.observe_output([this](std::string_view text) { show(text); });
     cursor_.agreed_at = start_ = machine_.position();
+    recording_.end = std::max(recording_.end, start_);
     if (!recording_.digests.empty()) compare(recording_.digests.front());
   }
 

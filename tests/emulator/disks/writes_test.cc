@@ -118,6 +118,27 @@ TEST_F(Writes, StateThatDoesNotFitIsRefused) {
               ThrowsMessage<InputError>(HasSubstr("does not have")));
 }
 
+TEST_F(Writes, IdentityFollowsTheContentsAndNotTheHoles) {
+  shell("truncate -s 4M raw && cp --sparse=always raw holes && cp --sparse=never raw solid");
+  EXPECT_EQ(open("holes")->identity(), open("solid")->identity());
+  patch("holes", 3 << 20, text_bytes("x"));
+  patch("solid", (3 << 20) + (1 << 17), text_bytes("x"));
+  EXPECT_NE(open("holes")->identity(), open("raw")->identity());
+  EXPECT_NE(open("holes")->identity(), open("solid")->identity());
+}
+
+TEST_F(Writes, ARememberedIdentityEndsWithAChangeThatKeepsSizeAndDate) {
+  setenv("XDG_CACHE_HOME", folder.c_str(), 1);
+  shell("truncate -s 64M raw && touch -d @1 raw && sleep 2");
+  const std::string before = open("raw")->identity();
+  EXPECT_FALSE(std::filesystem::is_empty("sva-emu/digests"));
+  EXPECT_EQ(open("raw")->identity(), before);
+  patch("raw", 1 << 25, text_bytes("x"));
+  shell("touch -d @1 raw && sleep 2");
+  EXPECT_NE(open("raw")->identity(), before);
+  unsetenv("XDG_CACHE_HOME");
+}
+
 class WriteThrough : public Writes {
  protected:
   WriteThrough() { options.write_through = true; }
@@ -132,6 +153,34 @@ TEST_F(WriteThrough, ChangesTheImageAndTheDigest) {
   EXPECT_TRUE(get("raw") == model.contents);
   EXPECT_NE(state.digest(), untouched);
   EXPECT_THAT([&] { state.load(saved); }, ThrowsMessage<InputError>(HasSubstr("cannot go back")));
+}
+
+TEST_F(WriteThrough, CanBeUndoneAndRepeatedWithoutTheImageChanging) {
+  std::vector<std::pair<std::uint64_t, Bytes>> replaced;
+  options.before_replacing = [&](const auto&, std::uint64_t offset, ByteView old) {
+    replaced.emplace(replaced.begin(), offset, Bytes(old.begin(), old.end()));
+  };
+  const auto same_requests = random;
+  auto disk = open("raw");
+  const std::string identity = disk->identity();
+  exercise(*disk, 300);
+  const std::string digest = state_of(*disk).digest();
+  disk.reset();
+  exercise(*open("raw"), 300);
+  const Bytes latest = get("raw");
+
+  options.replaced_blocks = [&](const auto&, const TakeBlocks& take) {
+    for (const auto& [offset, old] : replaced) take(offset, old);
+  };
+  disk = open("raw");
+  EXPECT_TRUE(contents(*disk) == original);
+  EXPECT_EQ(disk->identity(), identity);
+  random = same_requests;
+  model.contents = original;
+  exercise(*disk, 300);
+  EXPECT_EQ(state_of(*disk).digest(), digest);
+  EXPECT_FALSE(disk->write(0, text_bytes("QFI\xfb")));
+  EXPECT_TRUE(get("raw") == latest);
 }
 
 TEST_F(WriteThrough, NeedsAPlainRawImage) {

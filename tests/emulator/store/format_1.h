@@ -117,6 +117,16 @@ INSERT INTO violations VALUES (1, 1, 500, 1, 'mmu', 'code-write', 'denied', 3, '
   'poke+0x10', 81, 'insmod', '0xffffffff81000040', '0x1000040', 'wrote 1 byte');
 INSERT INTO measurements VALUES (1, 1, 600, 81, 'sh', '/bin/true', 'sha256', 'abcd', 'allowed');
 INSERT INTO inputs VALUES (1, 1, 400, 450, 1, X'6c730a');
+INSERT INTO unarmed VALUES (1, 'cfi', NULL, 'no symbols');
+INSERT INTO settings VALUES (1, 'cpus', X'32');
+INSERT INTO files VALUES (1, 'kernel', X'2f6b',
+  '6923dd1bc0460082c5d55a831908c24a282860b7f1cd6c2b79cf1bc8857c639c', 1);
+INSERT INTO files VALUES (1, 'guest', X'2f64', 'abcd', 0);
+INSERT INTO pieces VALUES ('6923dd1bc0460082c5d55a831908c24a282860b7f1cd6c2b79cf1bc8857c639c',
+  X'28b52ffd24063100006b65726e656c18d08aee');
+INSERT INTO contents SELECT digest, 0, digest FROM pieces;
+INSERT INTO digests VALUES (1, 900, 1, 'ram', 'ef01');
+INSERT INTO replaced_blocks VALUES (1, 1, X'2f64', 4096, X'28b52ffd24031900006f6c641440866c');
 )sql";
 
 }  // namespace emulator::store

@@ -169,6 +169,32 @@ TEST_F(StoreTest, AFormat1LogIsReadAndGainsARun) {
   EXPECT_EQ(reader.inputs(RunId{1}).at(0).bytes, "ls\n");
 }
 
+TEST_F(StoreTest, AFormat1RecordingIsRead) {
+  sql(kFormat1Log);
+  const LogReader reader(file_);
+  const Recipe recipe = reader.recipe(RunId{1});
+  EXPECT_EQ(recipe.settings.at("cpus"), "2");
+  EXPECT_EQ(as_text(*recipe.files.at("kernel").contents), "kernel");
+  EXPECT_EQ(recipe.files.at("guest").path + recipe.files.at("guest").digest, "/dabcd");
+  EXPECT_EQ(reader.runs().at(0).reached, 700U);
+  EXPECT_EQ(reader.unarmed(RunId{1}).at(0), (Unarmed{.policy = "cfi", .reason = "no symbols"}));
+  EXPECT_EQ(reader.digests(RunId{1}).at(0), (StateDigests{900, true, {{"ram", "ef01"}}}));
+  std::string replaced;
+  reader.replaced_blocks(RunId{1}, "/d", [&](std::uint64_t offset, ByteView blocks) {
+    replaced += std::to_string(offset).append(as_text(blocks));
+  });
+  EXPECT_EQ(replaced, "4096old");
+}
+
+TEST_F(StoreTest, ABurstOfFramesKeepsItsPlaceInTheJournal) {
+  const JournalEntry frame = {.kind = JournalEntry::Kind::kNetworkFrame, .bytes = "frame"};
+  const JournalEntry key = {.bytes = "key"};
+  RunLog log(file_, a_start());
+  for (const JournalEntry& entry : {frame, key, frame, frame}) log.append(entry);
+  log.end_burst();
+  EXPECT_EQ(LogReader(file_).inputs(log.id()), (std::vector{frame, key, frame, frame}));
+}
+
 TEST_F(StoreTest, JournalEntriesComeBackByRun) {
   const std::vector<JournalEntry> entries = {
       {.position = 5, .time = cpu::Time(9), .bytes = std::string("\0\xff", 2)},

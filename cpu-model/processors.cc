@@ -154,6 +154,14 @@ void Processors::add_probe_bitcode(std::span<const std::byte> bitcode) {
   if (Jit* jit = core_->jit()) jit->add_probe_bitcode(bitcode);
 }
 
+InterruptProbeId Processors::add_interrupt_probe(InterruptProbe probe) {
+  return core_->interrupt_probes().add(std::move(probe));
+}
+
+void Processors::remove_interrupt_probe(InterruptProbeId probe) {
+  core_->interrupt_probes().remove(probe);
+}
+
 void Processors::visit(StateVisitor& visitor) {
   core_->visit(visitor);
 }

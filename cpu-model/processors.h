@@ -16,6 +16,7 @@
 #include "cpu-model/bus.h"
 #include "cpu-model/clock.h"
 #include "cpu-model/engine.h"
+#include "cpu-model/interrupt_probe.h"
 #include "cpu-model/probe.h"
 #include "cpu-model/state_visitor.h"
 
@@ -140,6 +141,9 @@ class Processors {
   void observe_steps(StepObserver* observer);
   // The bytes must outlive this object.
   void add_probe_bitcode(std::span<const std::byte> bitcode);
+  // Neither is safe from an interrupt probe.
+  InterruptProbeId add_interrupt_probe(InterruptProbe probe);
+  void remove_interrupt_probe(InterruptProbeId probe);
 
   // Between calls to `run` only. Covers position, turn, registers, local APICs and TLBs. Loading
   // forgets direct grants but keeps decoded code: call `memory_changed` for RAM that is replaced.

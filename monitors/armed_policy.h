@@ -32,6 +32,9 @@ class ArmedPolicy final : private sva::Context {
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) override;
   void on_code_change(std::function<void(const sva::CodeRegion&, bool added)> listener) override;
   void add_probe(const sva::ProbeFilter& filter, ProbeFunction function, void* owner) override;
+  void probe_interrupts(InterruptProbe probe) override {
+    hooks_.probe_interrupts(std::move(probe));
+  }
   void leave_unarmed(std::string_view rule, std::string_view why) override;
   bool record(const sva::Violation& violation) override { return recorder_(violation); }
 

@@ -180,6 +180,12 @@ void GuestOs::add_to_map(Region region) {
   }
 }
 
+const sva::ControlFlow& GuestOs::control_flow() const {
+  throw sva::CannotArm(
+      fmt::format("sva-emu does not know how {} switches stacks and fixes up faults",
+                  monitors::name_of(kernel_.os())));
+}
+
 sva::Virtual per_cpu_area(const cpu::Registers& registers) {
   const sva::Virtual active(registers.gs_base.value());
   return registers.privilege_level == 0 && in_upper_half(active)

@@ -89,6 +89,7 @@ class GuestOs : public sva::Guest {
   std::optional<sva::Process> current_process() const final;
   std::vector<sva::Module> modules() const final;
   std::string name_of(sva::Virtual address) const final;
+  const sva::ControlFlow& control_flow() const override;
 
  protected:
   // A top-level page table that maps all of the kernel.

@@ -37,6 +37,12 @@ class MachineHardware final : public Hardware {
     machine_.processors().add_probe_bitcode(bitcode);
   }
   void request_stop(std::string reason) override { machine_.request_stop(std::move(reason)); }
+  cpu::InterruptProbeId add_interrupt_probe(cpu::InterruptProbe probe) override {
+    return machine_.processors().add_interrupt_probe(std::move(probe));
+  }
+  void remove_interrupt_probe(cpu::InterruptProbeId probe) override {
+    machine_.processors().remove_interrupt_probe(probe);
+  }
 
  private:
   emulator::Machine& machine_;

@@ -33,6 +33,8 @@ class Hardware : public PhysicalMemory {
   virtual void remove_probe(cpu::ProbeId probe) = 0;
   virtual void add_probe_bitcode(std::span<const std::byte> bitcode) = 0;
   virtual void request_stop(std::string reason) = 0;
+  virtual cpu::InterruptProbeId add_interrupt_probe(cpu::InterruptProbe probe) = 0;
+  virtual void remove_interrupt_probe(cpu::InterruptProbeId probe) = 0;
 
   // RAM's frames are numbered without a gap, for tables with a row for each.
   std::size_t frame_count() const { return memory().ram().size() / sva::kPageSize; }

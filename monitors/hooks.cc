@@ -68,6 +68,12 @@ cpu::ProbeFilter for_processors(const sva::ProbeFilter& filter) {
   return result;
 }
 
+sva::InterruptTransfer::Place for_policies(const cpu::InterruptTransfer::Place& place) {
+  return {.code = sva::Virtual(place.code.value()),
+          .stack = sva::Virtual(place.stack.value()),
+          .user = place.user};
+}
+
 // The gate watches whole frames.
 bool touches(const emulator::MemoryAccess& access, sva::PhysicalRange bytes) {
   const sva::PhysicalRange accessed = {.first = sva::Physical(access.address.value()),
@@ -117,6 +123,17 @@ void Hooks::vet(cpu::MappingProbe probe) {
   probes_.push_back(hardware_.add_mapping_probe(std::move(probe)));
 }
 
+void Hooks::probe_interrupts(sva::Context::InterruptProbe probe) {
+  interrupt_probes_.push_back(
+      hardware_.add_interrupt_probe([probe = std::move(probe)](const cpu::InterruptTransfer& seen) {
+        return probe({.from = for_policies(seen.from),
+                      .to = for_policies(seen.to),
+                      .vector = seen.vector,
+                      .cpu = seen.cpu})
+            .allows();
+      }));
+}
+
 void Hooks::observe(const sva::ProbeFilter& filter, Observer observer) {
   probe(filter, call_observer, &observers_.emplace_back(std::move(observer)));
 }
@@ -137,6 +154,9 @@ void Hooks::clear() {
   }
   for (const emulator::WatcherId watcher : std::exchange(watchers_, {})) {
     hardware_.memory().unwatch_all(watcher);
+  }
+  for (const cpu::InterruptProbeId probe : std::exchange(interrupt_probes_, {})) {
+    hardware_.remove_interrupt_probe(probe);
   }
 }
 

@@ -24,6 +24,7 @@ class Hooks {
 
   void probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function, void* owner);
   void watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher);
+  void probe_interrupts(sva::Context::InterruptProbe probe);
 
   void vet(cpu::MappingProbe probe);
 
@@ -40,6 +41,7 @@ class Hooks {
   Hardware& hardware_;
   std::vector<cpu::ProbeId> probes_;
   std::vector<emulator::WatcherId> watchers_;
+  std::vector<cpu::InterruptProbeId> interrupt_probes_;
   std::deque<Observer> observers_;  // outlive `clear`, since one of them may be calling it
 };
 

@@ -35,11 +35,12 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report, 
                          const sva::Guest& guest) {
   const cpu::CpuIndex cpu = hardware_.running();
   const cpu::Virtual rip = hardware_.registers(cpu).rip;
+  const sva::Virtual blamed = report.on_behalf_of.value_or(sva::Virtual(rip.value()));
   const std::optional<sva::Process> process = guest.current_process();
   const std::optional<std::int64_t> pid = process ? std::optional(process->pid) : std::nullopt;
 
   RuleRows& rule = rules_[{std::string(policy), std::string(report.rule)}];
-  const auto [row, note] = choose_row(rule, rip, {pid, page_of(report)});
+  const auto [row, note] = choose_row(rule, cpu::Virtual(blamed.value()), {pid, page_of(report)});
   ++total_;
   if (++row.count > 1) {
     if (std::has_single_bit(row.count)) {
@@ -58,7 +59,7 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report, 
       .rule = printable(report.rule, kMaxNameSize),
       .action = action,
       .rip = rip,
-      .symbol = printable(guest.name_of(sva::Virtual(rip.value())), kMaxNameSize),
+      .symbol = printable(guest.name_of(blamed), kMaxNameSize),
       .pid = pid,
       .process = process ? printable(process->name, kMaxNameSize) : "",
       .address =

@@ -20,6 +20,13 @@ void flush_pcid_page(BX_CPU_C* cpu, std::uint16_t pcid, std::uint64_t address);
 void flush_vpid(BX_CPU_C* cpu, std::uint16_t vpid, bool keep_globals);
 void flush_guests(BX_CPU_C* cpu);
 void delivering_exception(BX_CPU_C* cpu);
+struct Origin {
+  std::uint64_t rip;
+  std::uint64_t rsp;
+  bool user;
+};
+void interrupted(BX_CPU_C* cpu, Origin origin, std::uint8_t vector);
+void returned_from_interrupt(BX_CPU_C* cpu, Origin origin);
 void spinning(BX_CPU_C* cpu);
 void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
 // False if there is no such register.

@@ -153,6 +153,17 @@ void delivering_exception(BX_CPU_C* cpu) {
   }
 }
 
+void interrupted(BX_CPU_C* cpu, Origin origin, std::uint8_t vector) {
+  Core::live().interrupt_probes().show(
+      Cpu::of(cpu), {cpu::Virtual(origin.rip), cpu::Virtual(origin.rsp), origin.user}, vector);
+}
+
+void returned_from_interrupt(BX_CPU_C* cpu, Origin origin) {
+  Core::live().interrupt_probes().show(
+      Cpu::of(cpu), {cpu::Virtual(origin.rip), cpu::Virtual(origin.rsp), origin.user},
+      std::nullopt);
+}
+
 void spinning(BX_CPU_C* /*cpu*/) {
   Core::live().yield_turn();
 }

@@ -10,6 +10,7 @@
 #include "cpu-model/bochs/parameters.h"
 #include "cpu-model/core/code_cache.h"
 #include "cpu-model/core/cpu.h"
+#include "cpu-model/core/interrupt_probes.h"
 #include "cpu-model/core/models.h"
 #include "cpu-model/core/probe_set.h"
 #include "cpu-model/processors.h"
@@ -46,6 +47,7 @@ class Core {
   Time now() const { return built_ ? clock_.now() : Time(0); }
   CodeCache& code() { return code_; }
   ProbeSet& probes() { return probes_; }
+  InterruptProbes& interrupt_probes() { return interrupt_probes_; }
   Jit* jit() const { return jit_.get(); }
   const Model& model() const { return model_; }
   bx_list_c& bochs_state() { return bochs_state_; }
@@ -66,6 +68,7 @@ class Core {
   bool dispatching_ = false;
   bx_list_c bochs_state_{nullptr, "cpus"};
   ProbeSet probes_;
+  InterruptProbes interrupt_probes_;
   CodeCache code_;
   std::vector<std::unique_ptr<Cpu>> cpus_;
   std::vector<BX_CPU_C*> bochs_cpus_;

@@ -157,6 +157,20 @@ struct Instruction {
   }
 };
 
+// An interrupt or exception that has just been delivered, or a 64-bit IRET that has just been done.
+struct InterruptTransfer {
+  struct Place {
+    Virtual code;
+    Virtual stack;
+    bool user = false;
+  };
+
+  Place from;  // what the interrupt saved, or the IRET itself
+  Place to;
+  std::optional<std::uint8_t> vector = std::nullopt;  // none for an IRET
+  std::uint32_t cpu = 0;
+};
+
 // Verdicts
 
 enum class Denial : std::uint8_t {
@@ -170,6 +184,8 @@ struct Violation {
   std::optional<Physical> physical = std::nullopt;
   std::string detail = {};  // may hold guest text, which is made harmless for you
   Denial denial = Denial::kSkip;
+  // The code to name as the symbol, where the instruction is in a thunk that much code shares.
+  std::optional<Virtual> on_behalf_of = std::nullopt;
 };
 
 // Only Context::report makes a verdict that denies, so nothing is denied without a record.
@@ -253,6 +269,64 @@ class CannotArm : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A call or an interrupt in kernel mode that has not returned yet.
+struct Frame {
+  static constexpr std::uint64_t kVectors = 256;
+  static constexpr Virtual kUnknown{kVectors};  // for `running`
+
+  Virtual stack;  // where a call put its return address, or the interrupted stack pointer
+  Virtual resumes_at;
+  Virtual running;  // a place in the code that runs in a call's frame, or an interrupt's vector
+
+  constexpr bool is_interrupt() const { return running.value() < kVectors; }
+};
+
+// What this kernel's control flow may do, beyond calls to entries and returns to callers. The
+// answers rest on the kernel's code and on copies of its tables, never on its writable data.
+// `frames` are those of the running thread, oldest first.
+class ControlFlow {
+ public:
+  // How the return from an interrupt may differ from the interrupted point.
+  enum class Resumption : std::uint8_t {
+    kForbidden,
+    kFixup,
+    kJump,    // the handler has emulated a jump
+    kCall,    // a call, whose return address is on top of the stack
+    kReturn,  // a return, which is still to be checked
+    kRepeat,  // the handler runs once more
+  };
+
+  virtual ~ControlFlow() = default;
+
+  virtual bool is_entry(Virtual address) const = 0;
+  // Calls `forget` whenever an entry or a jump may have ceased to be valid, for as long as it
+  // lives.
+  virtual void on_withdrawal(std::weak_ptr<std::function<void()>> forget) const = 0;
+  // For a target that is not an entry.
+  virtual bool may_call(std::span<const Frame> frames, Virtual from, Virtual target) const = 0;
+  virtual bool may_jump(Virtual from, Virtual target) const = 0;
+  // Code that makes an indirect branch for whoever calls it or jumps to it.
+  virtual bool is_thunk(Virtual address) const = 0;
+  // The thunks that do so by a call, and a return to another address than it pushed.
+  virtual VirtualRange retpolines() const = 0;
+  // Code that returns for whoever jumps to it.
+  virtual bool is_return_thunk(Virtual address) const = 0;
+
+  // Whether this code returns on another thread's stack.
+  virtual bool switches_threads(Virtual address) const = 0;
+  virtual bool starts_thread(Virtual target) const = 0;
+  // Whether a thread that is switched away from with these frames never runs again.
+  virtual bool ends_thread(std::span<const Frame> frames) const = 0;
+  // Every frame that may be open now, on any stack, with `running` unknown. For arming only: it
+  // believes the guest.
+  virtual std::vector<Frame> open_frames() const = 0;
+
+  // For a return from `slot` that is not to the newest frame: how many frames it honestly ends.
+  virtual std::optional<std::size_t> frames_ended(std::span<const Frame> frames, Virtual slot,
+                                                  Virtual target) const = 0;
+  virtual Resumption resumption(const Frame& interrupt, Virtual target, Virtual stack) const = 0;
+};
+
 // Facts about the guest, the same for every operating system. Asking changes nothing in it.
 class Guest {
  public:
@@ -282,6 +356,8 @@ class Guest {
   virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
   virtual bool is_honest_gate(unsigned vector, const Gate& before, const Gate& after) const = 0;
   virtual bool may_clear_write_protection(Virtual instruction) const = 0;
+  // May throw CannotArm. It lives as long as this object.
+  virtual const ControlFlow& control_flow() const = 0;
 
   virtual ControlRegisters control_registers() const = 0;
   // EFER, or an MSR that says where SYSCALL or SYSENTER go.
@@ -321,6 +397,7 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
 class Context {
  public:
   using Watcher = std::function<Verdict(const MemoryAccess&)>;
+  using InterruptProbe = std::function<Verdict(const InterruptTransfer&)>;
   using ProbeFunction = std::uint8_t (*)(void* owner, const Instruction* instruction);
 
   virtual ~Context() = default;
@@ -349,6 +426,10 @@ class Context {
   void probe(const ProbeFilter& filter, Owner& owner) {
     add_probe(filter, &probe_entry<Owner, Method>, &owner);
   }
+
+  // Shows `probe` every such transfer outside VMX guests. Denying an IRET raises #GP(0) at its
+  // destination, before anything there has run; a delivery cannot be denied.
+  virtual void probe_interrupts(InterruptProbe probe) = 0;
 
   // For a rule that this guest gives no hold for, while the policy's others work. The user is told.
   virtual void leave_unarmed(std::string_view rule, std::string_view why) = 0;

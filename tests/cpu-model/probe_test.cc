@@ -228,5 +228,45 @@ TEST(Probe, SeesWhatIsWrittenToControlRegistersAndMsrs) {
   EXPECT_EQ(machine.registers().kernel_gs_base, Virtual(0));
 }
 
+TEST(InterruptProbe, SeesAnIretAndTheFaultThatItsDenialRaisesAtTheDestination) {
+  constexpr std::uint8_t kGeneralProtection = 13;
+  constexpr Virtual kDestination(kCode + 0x40);
+  constexpr Virtual kStack(0x300000);
+  for (const bool allow : {true, false}) {
+    TestMachine machine(eager(Engine::kJit));
+    machine.store(kCode, GUEST_CODE(R"(
+   0: pushq $0
+      pushq $0x300000
+      pushfq
+      mov %cs, %eax
+      push %rax
+      pushq $0x100040
+      iretq
+      .skip 0x40 - (. - 0b)
+      inc %rbx
+      hlt
+    )"));
+    machine.start(kCode);
+    std::vector<InterruptTransfer> seen;
+    machine.processors().add_interrupt_probe([&](const InterruptTransfer& transfer) {
+      seen.push_back(transfer);
+      return allow;
+    });
+    ASSERT_TRUE(machine.run());
+    EXPECT_EQ(machine.registers().general[kRbx], allow ? 1 : 0);
+    ASSERT_EQ(seen.size(), allow ? 1 : 2);
+    EXPECT_EQ(seen[0].vector, std::nullopt);
+    EXPECT_EQ(seen[0].from.stack, Virtual(TestMachine::kStackTop - 40));
+    EXPECT_EQ(seen[0].to.code, kDestination);
+    EXPECT_EQ(seen[0].to.stack, kStack);
+    if (!allow) {
+      EXPECT_EQ(seen[1].vector, kGeneralProtection);
+      EXPECT_EQ(seen[1].from.code, kDestination);
+      EXPECT_EQ(seen[1].from.stack, kStack);
+      EXPECT_EQ(machine.fault_vector(), kGeneralProtection);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace cpu::test

@@ -54,6 +54,14 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   }
   void add_probe_bitcode(std::span<const std::byte> /*bitcode*/) override {}
   void request_stop(std::string reason) override { stop_reason = std::move(reason); }
+  cpu::InterruptProbeId add_interrupt_probe(cpu::InterruptProbe probe) override {
+    const cpu::InterruptProbeId id{next_probe_++};
+    interrupt_probes[id] = std::move(probe);
+    return id;
+  }
+  void remove_interrupt_probe(cpu::InterruptProbeId probe) override {
+    interrupt_probes.erase(probe);
+  }
 
   cpu::Registers& cpu() { return cpus.at(current); }
 
@@ -147,6 +155,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   std::vector<sva::Physical> rechecked;
   sva::Physical used_frame;
   std::optional<std::string> stop_reason;
+  std::map<cpu::InterruptProbeId, cpu::InterruptProbe> interrupt_probes;
 
  private:
   void memory_changed(cpu::Physical /*address*/, std::size_t /*size*/) override {}

@@ -7,7 +7,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "policies/registry.h"
 #include "tools/cases/judge.h"
 #include "tools/cases/transcript.h"
 #include "tools/output.h"
@@ -17,10 +16,11 @@ namespace {
 
 constexpr std::size_t kTimedCommand = 1;
 
-TestCase case_for(const Workload& workload, double scale) {
+TestCase case_for(const Workload& workload, double scale,
+                  const std::vector<PolicyChoice>& policies) {
   const auto bytes = static_cast<std::uint64_t>(static_cast<double>(workload.input_bytes) * scale);
   TestCase test = {
-      .settings = {.seed = 1, .policies = parse_policies(policies::default_names()), .log = {}},
+      .settings = {.seed = 1, .policies = policies, .log = {}},
       .commands = {fmt::format("cd /tmp && sample-text {} >input", bytes), workload.timed,
                    fmt::format("test $? = 0 && test $(stat -c %s input) = {} && {} && echo correct",
                                bytes, workload.check)},
@@ -46,11 +46,17 @@ std::vector<Workload> workloads() {
           {.name = "sha256sum",
            .input_bytes = 12'000'000,
            .timed = "/bin/sha256sum input input input input input input input input >output",
-           .check = "test $(grep -cxF \"$(busybox sha256sum input)\" output) = 8"}};
+           .check = "test $(grep -cxF \"$(busybox sha256sum input)\" output) = 8"},
+          // A million reads and a million writes.
+          {.name = "syscalls",
+           .input_bytes = 16'000'000,
+           .timed = "dd if=input of=output bs=16 2>/dev/null",
+           .check = "cmp input output"}};
 }
 
-Sample measure(const Workload& workload, double scale, cpu::Engine engine) {
-  TestCase test = case_for(workload, scale);
+Sample measure(const Workload& workload, double scale, cpu::Engine engine,
+               const std::vector<PolicyChoice>& policies) {
+  TestCase test = case_for(workload, scale, policies);
   test.settings.machine.processors.engine.engine = engine;
   CaseRun run = run_case(test, test.settings);
   if (const Failures failures = judge(test, test.expect, run); !failures.empty()) {

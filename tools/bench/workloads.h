@@ -26,7 +26,8 @@ struct Sample {
   CaseRun run = {};
 };
 
-// Boots a fresh guest with the default policies. Throws if they do not arm, or the check fails.
-Sample measure(const Workload& workload, double scale, cpu::Engine engine);
+// Boots a fresh guest. Throws if a policy does not arm or objects, or the check fails.
+Sample measure(const Workload& workload, double scale, cpu::Engine engine,
+               const std::vector<PolicyChoice>& policies);
 
 }  // namespace tools

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "emulator/input_error.h"
+#include "policies/registry.h"
 #include "tools/bench/workloads.h"
 #include "tools/cases/judge.h"
 #include "tools/commands/commands.h"
@@ -17,6 +18,7 @@ namespace tools {
 namespace {
 
 constexpr std::string_view kRow = "{:<11}{:>14}  {:<22}{:<22}{:<20}{}\n";
+constexpr std::string_view kCostRow = "{:<11}{:>14}  {:<22}{:<22}{}\n";
 
 std::vector<std::string> workload_names() {
   std::vector<std::string> names;
@@ -55,9 +57,10 @@ std::string benchmark(const Workload& workload, double scale, std::uint64_t repe
   std::vector<double> jit;
   std::vector<double> ratios;
   cpu::Steps instructions = 0;
+  const std::vector<PolicyChoice> policies = parse_policies(policies::default_names());
   for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
-    const Sample slow = measure(workload, scale, cpu::Engine::kInterpreter);
-    const Sample fast = measure(workload, scale, cpu::Engine::kJit);
+    const Sample slow = measure(workload, scale, cpu::Engine::kInterpreter, policies);
+    const Sample fast = measure(workload, scale, cpu::Engine::kJit, policies);
     if (const Failures differences = compare_engines(fast.run, slow.run); !differences.empty()) {
       throw std::runtime_error(fmt::format("on {}, {}", workload.name, join(differences, "; ")));
     }
@@ -75,10 +78,35 @@ std::string benchmark(const Workload& workload, double scale, std::uint64_t repe
       fmt::format("{:.0f}, {:.0f}", millions / median(interpreter), millions / median(jit)));
 }
 
+// The same on the JIT alone, without and with the policies.
+std::string cost(const Workload& workload, double scale, std::uint64_t repeats,
+                 const std::vector<PolicyChoice>& policies) {
+  std::vector<double> without;
+  std::vector<double> with;
+  std::vector<double> ratios;
+  cpu::Steps instructions = 0;
+  for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
+    const Sample bare = measure(workload, scale, cpu::Engine::kJit, {});
+    const Sample guarded = measure(workload, scale, cpu::Engine::kJit, policies);
+    if (bare.instructions != guarded.instructions) {
+      throw std::runtime_error(fmt::format("on {}, the policies changed the run", workload.name));
+    }
+    instructions = bare.instructions;
+    without.push_back(bare.time.count());
+    with.push_back(guarded.time.count());
+    ratios.push_back(guarded.time / bare.time);
+    say(fmt::format("{}, {} of {}: without {:.2f} s, with {:.2f} s", workload.name, repeat, repeats,
+                    without.back(), with.back()));
+  }
+  return fmt::format(kCostRow, workload.name, with_commas(instructions), spread(without, " s"),
+                     spread(with, " s"), spread(ratios, "x"));
+}
+
 }  // namespace
 
 ExitStatus bench_command(const Invocation& invocation) {
   std::vector<std::string> lists;
+  std::vector<std::string> costed;
   std::uint64_t repeats = 3;
   double scale = 1;
   OptionParser parser("sva-emu bench",
@@ -86,11 +114,25 @@ ExitStatus bench_command(const Invocation& invocation) {
                       "The default policies are on, and the JIT's time includes compiling.");
   parser.repeated_option("--workload", "LIST", join(workload_names(), ", ") + " (default all)",
                          lists);
+  parser.repeated_option("--cost", "POLICIES",
+                         "Instead, time the JIT without and with these policies", costed);
   parser.option("--repeats", "N", "Runs on each engine (default 3)",
                 [&](const std::string& text) { repeats = parse_whole_number(text, 1, 1000); });
   parser.option("--scale", "FACTOR", "Multiplies the size of the input (default 1)",
                 [&](const std::string& text) { scale = parse_number(text, 0.001, 10); });
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
+
+  if (!costed.empty()) {
+    const std::vector<PolicyChoice> policies = parse_policies(costed);
+    std::string table =
+        fmt::format(kCostRow, "workload", "instructions", "no policy", names_of(policies), "ratio");
+    for (const Workload& workload : choose_workloads(lists)) {
+      table += cost(workload, scale, repeats, policies);
+    }
+    print(table + fmt::format("\nMedian (lowest-highest) of {} at scale {}, on the JIT.\n",
+                              counted(repeats, "repeat"), scale));
+    return ExitStatus::kClean;
+  }
 
   std::string table = fmt::format(kRow, "workload", "instructions", "interpreter", "JIT",
                                   "speed-up", "M instructions/s");

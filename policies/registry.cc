@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "policies/cfi/cfi.h"
 #include "policies/mmu/mmu.h"
 
 // From probe_bitcode.S.
@@ -11,7 +12,7 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  return {mmu()};
+  return {mmu(), cfi()};
 }
 
 std::optional<sva::PolicyDefinition> find(std::string_view name) {

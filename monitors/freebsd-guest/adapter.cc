@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "monitors/frames/frame_watch.h"
+#include "monitors/freebsd-guest/control_flow.h"
 #include "monitors/freebsd-guest/entry_points.h"
 #include "monitors/freebsd-guest/roads.h"
 #include "monitors/freebsd-guest/structures.h"
@@ -27,6 +28,7 @@ class Adapter final : public GuestOs {
         image_(image_of(kernel.symbols())),
         structures_(kernel, hardware),
         roads_(hardware, *this, structures_),
+        control_flow_(hardware, *this),
         gates_(kernel),
         patch_watch_(hardware, map(), sva::FrameType::kCode, sva::Access::kWrite,
                      [this](const sva::MemoryAccess& write) {
@@ -52,6 +54,7 @@ class Adapter final : public GuestOs {
     panicking_.visit(visitor);
     panicked_.visit(visitor);
     roads_.visit(visitor);
+    control_flow_.visit(visitor);
   }
 
   sva::VirtualRange image() const override { return image_; }
@@ -73,6 +76,11 @@ class Adapter final : public GuestOs {
   bool may_clear_write_protection(sva::Virtual instruction) const override {
     const auto function = kernel().symbols().around(instruction);
     return function && function->name == "disable_wp";
+  }
+
+  const sva::ControlFlow& control_flow() const override {
+    require(sva::Knowledge::kAllCode);
+    return control_flow_;
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
@@ -150,6 +158,7 @@ class Adapter final : public GuestOs {
   sva::Physical kernel_root_;
   Structures structures_;
   Roads roads_;
+  ControlFlow control_flow_;
   HonestGates gates_;
   FrameWatch patch_watch_;
   Milestone booted_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "monitors/hooks.h"
+#include "monitors/linux-guest/control_flow.h"
 #include "monitors/linux-guest/modules.h"
 #include "monitors/linux-guest/panic_watch.h"
 #include "monitors/linux-guest/regions.h"
@@ -41,6 +42,7 @@ class Adapter final : public GuestOs {
         modules_(kernel),
         panic_watch_(hardware, kernel, events_.panicked),
         roads_(hardware, *this, modules_),
+        control_flow_(hardware, *this),
         patching_(hardware),
         hooks_(hardware) {
     if (const auto routine = symbol("__text_poke")) {
@@ -65,6 +67,7 @@ class Adapter final : public GuestOs {
     tasks_.visit(visitor);
     panic_watch_.visit(visitor);
     roads_.visit(visitor);
+    control_flow_.visit(visitor);
     if (phase != phase_) {
       enter(phase);
     }
@@ -90,6 +93,11 @@ class Adapter final : public GuestOs {
 
   bool is_kernel_patching(const sva::MemoryAccess& write) const override {
     return patches().covers(write) || roads_.is_generating(write);
+  }
+
+  const sva::ControlFlow& control_flow() const override {
+    require(sva::Knowledge::kAllCode);
+    return control_flow_;
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
@@ -188,6 +196,7 @@ class Adapter final : public GuestOs {
   Modules modules_;
   PanicWatch panic_watch_;
   Roads roads_;
+  ControlFlow control_flow_;
   Hooks patching_;
   Phase phase_ = Phase::kEarlyBoot;
   Hooks hooks_;  // those that wait for the next phase

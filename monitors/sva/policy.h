@@ -312,8 +312,8 @@ class ControlFlow {
   // Code that returns for whoever jumps to it.
   virtual bool is_return_thunk(Virtual address) const = 0;
 
-  // Whether this code returns on another thread's stack.
-  virtual bool switches_threads(Virtual address) const = 0;
+  // The first instructions of the functions that return on another thread's stack.
+  virtual std::vector<Virtual> thread_switches() const = 0;
   virtual bool starts_thread(Virtual target) const = 0;
   // Whether a thread that is switched away from with these frames never runs again.
   virtual bool ends_thread(std::span<const Frame> frames) const = 0;

@@ -68,22 +68,27 @@ std::optional<Rights> AddressSpace::rights(sva::Virtual address) const {
   return mapping ? std::optional(mapping->rights) : std::nullopt;
 }
 
-std::optional<AddressSpace::Mapping> AddressSpace::look_up(sva::Virtual address) const {
+bool AddressSpace::has_tables_for(sva::Virtual address) const {
+  return look_up(address, 2).has_value();
+}
+
+std::optional<AddressSpace::Mapping> AddressSpace::look_up(sva::Virtual address,
+                                                           unsigned last_level) const {
   if (paging_ == Paging::kOff) {
     return Mapping{.address = sva::Physical(address.value()), .rights = {}};
   }
   if (paging_ == Paging::kLegacy) {
     return std::nullopt;
   }
-  const auto mapping = walk(root_, address);
+  const auto mapping = walk(root_, address, last_level);
   if (!mapping && kernel_root_ && in_upper_half(address)) {
-    return walk(*kernel_root_, address);
+    return walk(*kernel_root_, address, last_level);
   }
   return mapping;
 }
 
-std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root,
-                                                        sva::Virtual address) const {
+std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root, sva::Virtual address,
+                                                        unsigned last_level) const {
   const unsigned levels = paging_ == Paging::kFiveLevel ? 5 : 4;
   if (!is_canonical(address, levels)) {
     return std::nullopt;
@@ -100,7 +105,7 @@ std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root,
     }
     rights.writable = rights.writable && (entry & kWritable) != 0;
     rights.executable = rights.executable && (entry & kNoExecute) == 0;
-    if (level == 1 || (entry & kLargePage) != 0) {
+    if (level == last_level || (entry & kLargePage) != 0) {
       if (level > kHighestLeafLevel) {
         return std::nullopt;
       }

@@ -50,6 +50,8 @@ class AddressSpace {
 
   std::optional<sva::Physical> translate(sva::Virtual address) const;
   std::optional<Rights> rights(sva::Virtual address) const;
+  // False if nothing in the same 2 MiB can be mapped.
+  bool has_tables_for(sva::Virtual address) const;
   bool read(sva::Virtual address, std::span<std::byte> data) const;
   // Up to the first NUL, or `limit` bytes.
   std::optional<std::string> read_text(sva::Virtual address, std::size_t limit) const;
@@ -72,8 +74,8 @@ class AddressSpace {
     Rights rights;
   };
 
-  std::optional<Mapping> look_up(sva::Virtual address) const;
-  std::optional<Mapping> walk(sva::Physical root, sva::Virtual address) const;
+  std::optional<Mapping> look_up(sva::Virtual address, unsigned last_level = 1) const;
+  std::optional<Mapping> walk(sva::Physical root, sva::Virtual address, unsigned last_level) const;
 
   const PhysicalMemory* memory_;
   Paging paging_;

@@ -138,7 +138,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     sva::Physical table = root;
     for (unsigned level = levels; level > leaf; --level) {
       if (peek<std::uint64_t>(entry_in(table, level)) == 0) {
-        poke(entry_in(table, level), new_table().value() | 1);
+        poke(entry_in(table, level), new_table().value() | 3);
       }
       table = root_of(peek<std::uint64_t>(entry_in(table, level)));
     }

@@ -96,7 +96,9 @@ Bytes make_kallsyms(std::vector<NamedAddress> symbols, std::uint64_t base, Kalls
   }
   Bytes base_table;
   Bytes count;
-  append(base_table, base);
+  if (format.with_base) {
+    append(base_table, base);
+  }
   append(count, static_cast<std::uint32_t>(symbols.size()));
   const Bytes order(format.order_before_tokens ? 3 * symbols.size() : 0, std::byte{1});
   const Bytes addresses = join_aligned({offsets, base_table});

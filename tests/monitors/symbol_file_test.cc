@@ -1,0 +1,252 @@
+// Files given with --symbols, their types, and kernels that need them or lack types altogether.
+#include <gmock/gmock.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <fstream>
+
+#include "emulator/boot/image_file.h"
+#include "emulator/input_error.h"
+#include "monitors/inspection.h"
+#include "monitors/symbols/ctf_types.h"
+#include "policies/registry.h"
+#include "tests/monitors/fake_linux.h"
+#include "tests/monitors/kernel_tables.h"
+#include "tests/monitors/loaded_kernel.h"
+
+namespace monitors {
+namespace {
+
+using emulator::Bytes;
+using testing::HasSubstr;
+
+// struct proc, as mini_freebsd.c has it.
+void expect_proc(const Types& types) {
+  EXPECT_EQ(types.size_of("proc"), 64U);
+  EXPECT_EQ(types.field("proc", "p_pid"), (Field{16, 4}));
+  EXPECT_EQ(types.field("proc", "p_comm"), (Field{40, 20}));
+  EXPECT_EQ(types.field("proc", "started.fraction"), (Field{32, 8}));
+  EXPECT_EQ(types.enumerator("state", "kZombie"), 7U);
+  for (const char* path : {"flag", "p_pid.x", "", "missing"}) {
+    EXPECT_FALSE(types.field("proc", path)) << path;
+  }
+  EXPECT_FALSE(types.size_of("missing"));
+}
+
+Bytes make_ctf(std::uint8_t version, bool compressed) {
+  Bytes types;
+  std::string strings(1, '\0');
+  const auto add = [&](std::uint32_t value, unsigned size = 4) {
+    emulator::append(types, emulator::bytes_of(value).first(size));
+  };
+  const unsigned word = version == 2 ? 2 : 4;
+  const auto name = [&](const std::string& text) {
+    add(text.empty() ? 0 : strings.size());
+    strings += text + '\0';
+  };
+  const auto type = [&](const std::string& text, unsigned kind, unsigned count, unsigned size) {
+    name(text);
+    add(kind << (version == 2 ? 11 : 26) | count, word);
+    add(size, word);
+  };
+  const auto member = [&](const std::string& text, unsigned id, unsigned offset) {
+    name(text);
+    add(id, word);
+    add(8 * offset, word);
+  };
+  // clang-format off
+  type("int", 1, 0, 4); add(32);                                                   // 1
+  type("long", 1, 0, 8); add(64);                                                  // 2
+  type("char", 1, 0, 1); add(8);                                                   // 3
+  type("unsigned", 1, 0, 4); add(1);                                               // 4: a bit-field
+  type("", 4, 0, 0); add(3, word); add(1, word); add(20);                          // 5: char[20]
+  type("", 5, 1, 1); add(1);                                                       // 6: a function
+  type("", 6, 2, 16); member("seconds", 2, 0); member("fraction", 2, 8);           // 7
+  type("time_value", 10, 0, 7);                                                    // 8
+  type("", 12, 0, 8);                                                              // 9: const
+  type("", 7, 1, 16); member("started", 9, 0);                                     // 10: a union
+  type("state", 8, 1, 4); name("kZombie"); add(7);                                 // 11
+  type("proc", 6, 4, 64); member("flag", 4, 8); member("p_pid", 1, 16); member("", 10, 24);
+  member("p_comm", 5, 40);
+  // clang-format on
+
+  Bytes body = std::exchange(types, {});
+  for (const std::uint32_t value :
+       {0xcff1U | version << 16 | (compressed ? 1U : 0U) << 24, 0U, 0U, 0U, 0U, 0U, 0U,
+        static_cast<std::uint32_t>(body.size()), static_cast<std::uint32_t>(strings.size())}) {
+    add(value);
+  }
+  emulator::append(body, emulator::text_bytes(strings));
+  if (compressed) {
+    Bytes packed(compressBound(body.size()));
+    uLongf size = packed.size();
+    compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<Bytef*>(body.data()),
+             body.size());
+    body.assign(packed.data(), packed.data() + size);
+  }
+  emulator::append(types, body);
+  return types;
+}
+
+TEST(Types, DwarfAndBothVersionsOfCtfAgree) {
+  const SymbolFile file(fixture("mini_freebsd"));
+  expect_proc(*file.types());
+  for (const std::uint8_t version : {2, 3}) {
+    for (const bool compressed : {false, true}) {
+      const auto types = parse_ctf(make_ctf(version, compressed));
+      ASSERT_TRUE(types);
+      expect_proc(*types);
+    }
+  }
+  EXPECT_FALSE(parse_ctf(make_ctf(4, false)));
+}
+
+TEST(Types, CtfSurvivesMutation) {
+  std::mt19937_64 random(8);
+  unsigned right = 0;
+  constexpr unsigned kRounds = 10'000;
+  for (unsigned round = 0; round < kRounds; ++round) {
+    Bytes bytes = make_ctf(2 + (round % 2), false);
+    mutate(bytes, random);
+    const auto types = parse_ctf(bytes);
+    right += types && types->field("proc", "started.fraction") == Field{32, 8} &&
+                     types->field("proc", "p_comm") && types->enumerator("state", "kZombie")
+                 ? 1
+                 : 0;
+  }
+  EXPECT_GT(right, 0U);
+  EXPECT_LT(right, kRounds);
+}
+
+class SymbolFiles : public testing::Test {
+ protected:
+  ~SymbolFiles() override { std::filesystem::remove(path_); }
+
+  // Empty if the file is taken.
+  std::string complaint_about(const Bytes& contents) {
+    std::ofstream(path_, std::ios::binary) << emulator::as_text(contents);
+    try {
+      const SymbolFile file(path_);
+      file.source_of(file.symbols().find("traced").value_or(sva::Virtual()));
+      if (file.types() != nullptr) {
+        file.types()->field("proc", "started.fraction");
+      }
+      return "";
+    } catch (const emulator::InputError& error) {
+      EXPECT_THAT(error.what(), HasSubstr(path_.string()));
+      return error.what();
+    }
+  }
+
+  static Bytes kernel() {
+    const emulator::ImageFile file("kernel", fixture("mini_freebsd"), 1U << 20);
+    return {file.bytes().begin(), file.bytes().end()};
+  }
+
+ private:
+  std::filesystem::path path_ = testing::TempDir() + "symbols-" + std::to_string(getpid());
+};
+
+TEST_F(SymbolFiles, ABadOneIsRefusedByNameAndCause) {
+  EXPECT_EQ(complaint_about(kernel()), "");
+  EXPECT_THAT(complaint_about(Bytes(100, std::byte{'x'})), HasSubstr("not a valid ELF file"));
+  Bytes other = kernel();
+  other[offsetof(Elf64_Ehdr, e_machine)] = std::byte{EM_AARCH64};
+  EXPECT_THAT(complaint_about(other), HasSubstr("not for x86-64"));
+  other = kernel();
+  other.resize(other.size() / 2);
+  EXPECT_NE(complaint_about(other), "");
+  EXPECT_THROW(SymbolFile("/nonexistent"), emulator::InputError);
+}
+
+TEST_F(SymbolFiles, AMutatedOneIsTakenOrRefused) {
+  std::mt19937_64 random(9);
+  unsigned refused = 0;
+  constexpr unsigned kRounds = 500;
+  for (unsigned round = 0; round < kRounds; ++round) {
+    Bytes bytes = kernel();
+    mutate(round % 2 == 0 ? std::span(bytes).first(64) : std::span(bytes).last(5000), random);
+    refused += complaint_about(bytes).empty() ? 0 : 1;
+  }
+  EXPECT_GT(refused, 0U);
+  EXPECT_LT(refused, kRounds);
+}
+
+TEST(LinuxFile, GivesSymbolsAndTypesAtTheRandomisedAddress) {
+  struct Nothing final : sva::Policy {
+    void arm(sva::Context& /*context*/) override {}
+  };
+  const MonitorOptions options = {
+      .policies = {{"nothing", "", [] { return std::make_unique<Nothing>(); }}},
+      .symbol_files = {fixture("mini_linux")}};
+  for (const bool same_build : {true, false}) {
+    LoadedKernel guest("mini_linux", options, {.slide = 0x1a00'0000, .with_symbols = false});
+    if (!same_build) {
+      guest.hardware->poke(
+          guest.frame(SymbolFile(fixture("mini_linux")).build_id().address + 0x1a00'0000), 0);
+    }
+    guest.set_system_call_entry("entry_SYSCALL_64");
+    guest.store(guest.frame("system_state"), 3);
+    EXPECT_FALSE(guest.monitor->finish().policies.at(0).armed_at);
+    guest.store(guest.frame("system_state"), 5);
+    const Summary summary = guest.monitor->finish();
+    EXPECT_EQ(summary.policies.at(0).armed_at.has_value(), same_build);
+    EXPECT_EQ(summary.kernel, same_build ? "Linux 6.6.0-mini" : "");
+    if (same_build) {
+      EXPECT_EQ(guest.monitor->inspection().name_of(guest.at("some_task")), "some_task+0x0");
+    } else {
+      EXPECT_THAT(summary.policies.at(0).why_not_armed, HasSubstr("build ID"));
+    }
+  }
+}
+
+TEST(LinuxWithoutTypes, StillNamesProcessesAndModules) {
+  using enum FakeLinux::Offset;
+  FakeLinux guest({.policies = {policies::find("mmu").value()}}, {.without_symbol = "__start_BTF"});
+  guest.hardware->poke(FakeLinux::frame(kTask + 12), std::array{1, 1});
+  guest.boot();
+  guest.load_monitor(guest.save_monitor());
+  guest.hardware->poke(FakeLinux::frame(kTask + 16), 99);
+  guest.hardware->execute(FakeLinux::kModuleInit + 0x12);
+  EXPECT_FALSE(guest.store(FakeLinux::at(kHandler), FakeLinux::frame(kHandler)));
+
+  const Violation& row = guest.sink.rows.at(0);
+  EXPECT_EQ(row.symbol, "setup+0x2 [driver]");
+  EXPECT_EQ(row.pid, 99);
+  EXPECT_EQ(row.process, "insmod");
+  const auto unarmed = guest.monitor->finish().policies.at(0).unarmed_rules;
+  ASSERT_EQ(unarmed.size(), 1U);
+  EXPECT_EQ(unarmed[0].rule, "code-write (for modules)");
+}
+
+TEST(XenAdapter, NamesAddressesGuardsCodeAndSaysWhatItCannot) {
+  constexpr sva::Virtual kOrigin(0xffff'82d0'4000'0000);
+  constexpr sva::Virtual kCode = kOrigin + 0x20'0000;
+  constexpr sva::Physical kFrames(0x40'0000);
+  auto owned = std::make_unique<FakeHardware>();
+  FakeHardware& hardware = *owned;
+  const sva::Physical root = hardware.new_table();
+  hardware.cpu().cr3 = root.value();
+  hardware.map(root, kCode, kFrames, 2);
+  hardware.memory().poke(
+      cpu::Physical(kFrames.value() + 0x2000),
+      make_kallsyms({{"_stext", kCode.value()},
+                     {"do_xen_version", kCode.value() + 0x10},
+                     {"setup.c#init_done", kCode.value() + 0x20},
+                     {"_etext", kCode.value() + 0x1000}},
+                    kOrigin.value(), {.absolute_per_cpu = false, .with_base = false}));
+  RecordingSink sink;
+  Monitor monitor(std::move(owned), {.policies = {policies::find("mmu").value()}}, sink);
+  hardware.execute(kCode, cpu::InstructionClass::kMsrWrite, 0xc000'0082, 0);
+  hardware.execute(kCode + 0x20);
+  hardware.execute(kCode + 0x12);
+  hardware.memory().write({}, cpu::Physical(kFrames.value()), emulator::bytes_of(1));
+
+  EXPECT_EQ(sink.rows.at(0).symbol, "do_xen_version+0x2");
+  const Summary summary = monitor.finish();
+  EXPECT_EQ(summary.kernel, "Xen");
+  EXPECT_EQ(summary.policies.at(0).unarmed_rules.size(), policies::find("mmu")->rules.size() - 1);
+}
+
+}  // namespace
+}  // namespace monitors

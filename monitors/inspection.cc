@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "monitors/rule_book.h"
+
 namespace monitors {
 
 Inspection::Inspection(const Hardware& hardware, const GuestOs* os, const SymbolFiles& files)
@@ -88,6 +90,10 @@ std::optional<SourceLine> Inspection::source_of(sva::Virtual address) const {
 std::string Inspection::frame_type(sva::Physical address) const {
   constexpr std::array kNames = {"data", "kernel code", "kernel read-only data", "page table"};
   return os_ == nullptr ? "unknown" : kNames.at(static_cast<std::size_t>(os_->frame_type(address)));
+}
+
+bool Inspection::can_be_excepted(sva::Virtual address) const {
+  return os_ != nullptr && monitors::can_be_excepted(*os_, address);
 }
 
 }  // namespace monitors

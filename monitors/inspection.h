@@ -35,6 +35,8 @@ class Inspection {
   std::optional<SourceLine> source_of(sva::Virtual address) const;
   // In words, such as "kernel code" or "data".
   std::string frame_type(sva::Physical address) const;
+  // Whether an exception could name the instruction there.
+  bool can_be_excepted(sva::Virtual address) const;
 
  private:
   const Hardware& hardware_;

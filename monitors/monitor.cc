@@ -50,12 +50,19 @@ class Monitor::Implementation {
         files_(options.symbol_files.begin(), options.symbol_files.end()),
         violations_(*hardware_, sink),
         search_(*hardware_) {
-    for (sva::PolicyDefinition& definition : options.policies) {
-      slots_.emplace_back(std::move(definition),
-                          options.audit ? Action::kAudited : Action::kDenied);
+    for (const sva::PolicyDefinition& definition : options.policies) {
+      const RuleBook own(options.relaxations[definition.name],
+                         options.audit ? Action::kAudited : Action::kDenied);
+      const auto other = options.observers_relaxations.find(definition.name);
+      if (other == options.observers_relaxations.end()) {
+        slots_.emplace_back(definition, own);
+      } else {
+        slots_.emplace_back(definition, RuleBook(other->second, Action::kAudited), own);
+      }
     }
-    for (sva::PolicyDefinition& definition : options.observers) {
-      slots_.emplace_back(std::move(definition), Action::kAudited);
+    for (const sva::PolicyDefinition& definition : options.observers) {
+      slots_.emplace_back(
+          definition, RuleBook(options.observers_relaxations[definition.name], Action::kAudited));
     }
     if (!slots_.empty() && !options.probe_bitcode.empty()) {
       hardware_->add_probe_bitcode(options.probe_bitcode);
@@ -79,6 +86,10 @@ class Monitor::Implementation {
       summary.policies.push_back(slot.status());
       if (!has_booted()) {
         summary.policies.back().why_not_armed = why_not_booted();
+        continue;
+      }
+      for (std::string& warning : slot.rules().warnings(*os_)) {
+        summary.warnings.push_back(std::move(warning));
       }
     }
     return summary;
@@ -212,11 +223,15 @@ class Monitor::Implementation {
 
   void arm(PolicySlot& slot) {
     slot.arm(*hardware_, *os_, [this, &slot](const sva::Violation& report) {
-      violations_.add(slot.name(), report, slot.action(), *os_);
-      if (stop_on_violation_) {
-        stop(StopCause::kViolation, "a policy was violated");
+      const sva::Virtual rip(hardware_->registers(hardware_->running()).rip.value());
+      const auto [is_reported, action] = slot.judge(report, rip, *os_);
+      if (is_reported) {
+        violations_.add(slot.name(), report, action, *os_);
+        if (stop_on_violation_) {
+          stop(StopCause::kViolation, "a policy was violated");
+        }
       }
-      return slot.action() == Action::kDenied;
+      return action == Action::kDenied;
     });
   }
 

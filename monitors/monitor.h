@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,6 +16,7 @@
 
 #include "cpu-model/clock.h"
 #include "cpu-model/state_visitor.h"
+#include "monitors/relaxation.h"
 #include "monitors/violation.h"
 #include "sva/policy.h"
 
@@ -27,10 +29,15 @@ namespace monitors {
 class Hardware;
 class Inspection;
 
+using RelaxationsByPolicy = std::map<std::string, std::vector<Relaxation>>;
+
 struct MonitorOptions {
   std::vector<sva::PolicyDefinition> policies = {};
   // These only audit, whatever the others do, so they never change the run.
   std::vector<sva::PolicyDefinition> observers = {};
+  RelaxationsByPolicy relaxations = {};
+  // For one of `policies`, these decide in its place what is reported, but not what is denied.
+  RelaxationsByPolicy observers_relaxations = {};
   // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
   std::span<const std::byte> probe_bitcode = {};
   // Kernels and modules, for guests that do not describe themselves. A bad one is an InputError.
@@ -44,11 +51,17 @@ struct UnarmedRule {
   std::string why;
 };
 
+struct RelaxationUse {
+  Relaxation relaxation;
+  std::uint64_t count = 0;  // of the violations that it spared
+};
+
 struct PolicyStatus {
   std::string name;
   std::optional<cpu::Steps> armed_at;
   std::string why_not_armed;  // finishes the sentence "The policy could not arm: ..."
-  std::vector<UnarmedRule> unarmed_rules = {};  // of a policy that did arm
+  std::vector<UnarmedRule> unarmed_rules = {};  // of a policy that did arm, unless they are off
+  std::vector<RelaxationUse> relaxations = {};
 };
 
 // Why the monitor stopped the machine.

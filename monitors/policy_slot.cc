@@ -38,13 +38,24 @@ std::string PolicySlot::key() const {
 }
 
 PolicyStatus PolicySlot::status() const {
-  if (!armed_) {
-    return {.name = name(), .armed_at = std::nullopt, .why_not_armed = refusal_};
+  PolicyStatus status = {.name = name(),
+                         .armed_at = std::nullopt,
+                         .why_not_armed = refusal_,
+                         .relaxations = reporting_.uses()};
+  if (armed_) {
+    status.armed_at = armed_at_;
+    status.unarmed_rules = armed_->unarmed_rules();
+    std::erase_if(status.unarmed_rules,
+                  [this](const UnarmedRule& unarmed) { return reporting_.is_off(unarmed.rule); });
   }
-  return {.name = name(),
-          .armed_at = armed_at_,
-          .why_not_armed = {},
-          .unarmed_rules = armed_->unarmed_rules()};
+  return status;
+}
+
+PolicySlot::Ruling PolicySlot::judge(const sva::Violation& report, sva::Virtual rip,
+                                     const GuestOs& os) {
+  const std::optional<Action> reported = reporting_.judge(report, rip, os);
+  const std::optional<Action> enforced = enforcing_ ? enforcing_->judge(report, rip, os) : reported;
+  return {.is_reported = reported.has_value(), .action = enforced.value_or(Action::kAudited)};
 }
 
 void PolicySlot::arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder) {

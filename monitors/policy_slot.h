@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,20 +11,31 @@
 #include "monitors/armed_policy.h"
 #include "monitors/guest_os.h"
 #include "monitors/monitor.h"
+#include "monitors/rule_book.h"
 
 namespace monitors {
 
 class PolicySlot {
  public:
-  PolicySlot(sva::PolicyDefinition definition, Action action)
-      : definition_(std::move(definition)), action_(action) {}
+  // `reporting` alone decides what is logged. Without `enforcing`, it also decides what is denied.
+  PolicySlot(sva::PolicyDefinition definition, RuleBook reporting,
+             std::optional<RuleBook> enforcing = std::nullopt)
+      : definition_(std::move(definition)),
+        reporting_(std::move(reporting)),
+        enforcing_(std::move(enforcing)) {}
 
   const std::string& name() const { return definition_.name; }
-  Action action() const { return action_; }
+  const RuleBook& rules() const { return reporting_; }
   // What its saved state is filed under.
   std::string key() const;
   PolicyStatus status() const;
   bool is_armed() const { return armed_ != nullptr; }
+
+  struct Ruling {
+    bool is_reported;
+    Action action;
+  };
+  Ruling judge(const sva::Violation& report, sva::Virtual rip, const GuestOs& os);
 
   void arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder);
   void disarm();
@@ -38,7 +50,8 @@ class PolicySlot {
   void visit(sva::StateVisitor& visitor);
 
   sva::PolicyDefinition definition_;
-  Action action_;
+  RuleBook reporting_;
+  std::optional<RuleBook> enforcing_;
   std::unique_ptr<ArmedPolicy> armed_;
   cpu::Steps armed_at_ = 0;
   std::string refusal_;

@@ -123,6 +123,18 @@ std::vector<Unarmed> LogReader::unarmed(RunId run) const {
   return all;
 }
 
+std::vector<Relaxation> LogReader::relaxations(RunId run) const {
+  std::vector<Relaxation> all;
+  database_->run(
+      "SELECT policy, rule, kind, symbol, module, reason, count FROM relaxations WHERE run_id = ?"
+      " ORDER BY rowid",
+      {static_cast<std::int64_t>(run)}, [&](const Row& row) {
+        all.push_back({row.text(0), row.text(1), row.text(2), row.text(3), row.text(4), row.text(5),
+                       row.integer(6)});
+      });
+  return all;
+}
+
 Recipe LogReader::recipe(RunId run) const {
   Recipe recipe;
   database_->run("SELECT name, value FROM settings WHERE run_id = ?",

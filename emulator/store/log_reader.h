@@ -51,6 +51,7 @@ class LogReader {
   std::vector<LoggedViolation> violations(const ViolationFilter& filter = {}) const;
   std::vector<JournalEntry> inputs(RunId run) const;
   std::vector<Unarmed> unarmed(RunId run) const;
+  std::vector<Relaxation> relaxations(RunId run) const;
   // Where each policy armed.
   std::map<std::string, cpu::Steps> armed(RunId run) const;
 

@@ -89,6 +89,19 @@ struct Unarmed {
   bool operator==(const Unarmed&) const = default;
 };
 
+// A rule that a policy file audits or turns off, or an exception to one.
+struct Relaxation {
+  std::string policy = {};
+  std::string rule = {};
+  std::string kind = {};  // "audit", "off" or "exception"
+  std::string symbol = {};
+  std::string module = {};
+  std::string reason = {};
+  std::optional<std::int64_t> count = std::nullopt;  // of its uses, once the run has ended
+
+  bool operator==(const Relaxation&) const = default;
+};
+
 struct Measurement {
   cpu::Steps instruction = 0;
   std::optional<std::int64_t> pid = std::nullopt;

@@ -82,6 +82,20 @@ void RunLog::add_unarmed(const Unarmed& unarmed) {
                     {integer(id_), unarmed.policy, or_null(unarmed.rule), unarmed.reason});
 }
 
+void RunLog::set_relaxations(const std::vector<Relaxation>& relaxations) {
+  if (relaxations.empty()) return;
+  database_->transaction([&] {
+    database_->run("DELETE FROM relaxations WHERE run_id = ?", {integer(id_)});
+    for (const Relaxation& row : relaxations) {
+      database_->insert(
+          "INSERT INTO relaxations (run_id, policy, rule, kind, symbol, module, reason, count)"
+          " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+          {integer(id_), row.policy, row.rule, row.kind, or_null(row.symbol), or_null(row.module),
+           or_null(row.reason), or_null(row.count)});
+    }
+  });
+}
+
 ViolationId RunLog::add_violation(const Violation& violation) {
   return ViolationId{database_->insert(
       "INSERT INTO violations (run_id, instruction, cpu, policy, rule, action, count, rip, symbol,"

@@ -28,6 +28,8 @@ class RunLog final : public JournalSink {
 
   void add_armed(std::string_view policy, cpu::Steps instruction);
   void add_unarmed(const Unarmed& unarmed);
+  // In place of those that the run had.
+  void set_relaxations(const std::vector<Relaxation>& relaxations);
   ViolationId add_violation(const Violation& violation);
   void set_count(ViolationId violation, std::uint64_t count);
   void add_measurement(const Measurement& measurement);

@@ -1,7 +1,6 @@
 #include "tools/cases/test_case.h"
 
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -15,42 +14,25 @@
 #include "tools/files.h"
 #include "tools/run/snapshot.h"
 #include "tools/text.h"
+#include "tools/toml_reading.h"
 
 namespace tools {
 namespace {
 
 namespace fs = std::filesystem;
 using emulator::InputError;
+using toml_reading::boolean;
+using toml_reading::for_each_item;
+using toml_reading::KeyReaders;
+using toml_reading::number;
+using toml_reading::PlacedError;
+using toml_reading::read_placed;
+using toml_reading::table;
+using toml_reading::text;
+using toml_reading::texts;
+using toml_reading::Value;
 
 constexpr Seconds kDefaultTimeout{300};
-constexpr std::uintmax_t kLargestFile = 1 << 20;
-
-// An error that already names its file and line.
-class PlacedError : public InputError {
- public:
-  PlacedError(const toml::source_region& where, std::string_view problem)
-      : InputError(
-            fmt::format("{}:{}: {}", where.path ? *where.path : "", where.begin.line, problem)) {}
-};
-
-// The readers below throw a bare InputError, and this says where the value is.
-void read_placed(const toml::key& key, const std::function<void()>& read) {
-  try {
-    read();
-  } catch (const PlacedError&) {
-    throw;
-  } catch (const InputError& error) {
-    throw PlacedError(key.source(), fmt::format("{}: {}", key.str(), error.what()));
-  }
-}
-
-const toml::table& table(const toml::node& node) {
-  if (!node.is_table()) throw InputError("this must be a table, written with single brackets");
-  return *node.as_table();
-}
-
-using Value = const toml::node&;
-using KeyReaders = std::map<std::string, std::function<void(Value)>>;
 
 const std::vector<std::string>& top_level_values() {
   static const std::vector<std::string> kKeys = {
@@ -65,43 +47,18 @@ const std::vector<std::string>& guest_values() {
   return kKeys;
 }
 
+std::string hint_for(const std::string& key) {
+  if (std::ranges::count(top_level_values(), key) != 0) {
+    return fmt::format("'{}' belongs above the first [table]", key);
+  }
+  if (std::ranges::count(guest_values(), key) != 0) {
+    return fmt::format("'{}' belongs in the [guest] table", key);
+  }
+  return "";
+}
+
 void read_keys(Value node, const KeyReaders& readers) {
-  for (const auto& entry : table(node)) {
-    const toml::key& key = entry.first;
-    const std::string name(key.str());
-    if (const auto reader = readers.find(name); reader != readers.end()) {
-      read_placed(key, [&] { reader->second(entry.second); });
-    } else if (std::ranges::count(top_level_values(), name) != 0) {
-      throw PlacedError(key.source(), fmt::format("'{}' belongs above the first [table]", name));
-    } else if (std::ranges::count(guest_values(), name) != 0) {
-      throw PlacedError(key.source(), fmt::format("'{}' belongs in the [guest] table", name));
-    } else {
-      std::vector<std::string> known;
-      for (const auto& choice : readers) known.push_back(choice.first);
-      throw PlacedError(key.source(),
-                        fmt::format("unknown key '{}'; {}", name, suggestion(name, known)));
-    }
-  }
-}
-
-// One item will do for a list of them.
-void for_each_item(Value node, const std::function<void(Value)>& read) {
-  if (const toml::array* items = node.as_array()) {
-    for (Value item : *items) read(item);
-  } else {
-    read(node);
-  }
-}
-
-std::string text(Value node) {
-  if (!node.is_string()) throw InputError("this must be text, in quotes");
-  return node.as_string()->get();
-}
-
-std::vector<std::string> texts(Value node) {
-  std::vector<std::string> all;
-  for_each_item(node, [&](Value item) { all.push_back(text(item)); });
-  return all;
+  toml_reading::read_table(node, readers, hint_for);
 }
 
 // The console is compared without its carriage returns.
@@ -116,18 +73,6 @@ std::vector<std::string> console_texts(Value node) {
   std::vector<std::string> all;
   for_each_item(node, [&](Value item) { all.push_back(console_text(item)); });
   return all;
-}
-
-// As text, for the parsers that the command line uses.
-std::string number(Value node) {
-  if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
-  if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
-  throw InputError("this must be a number, without quotes");
-}
-
-bool boolean(Value node) {
-  if (!node.is_boolean()) throw InputError("this must be true or false, without quotes");
-  return node.as_boolean()->get();
 }
 
 fs::path host_file(Value node, const TestCase& test) {
@@ -247,9 +192,10 @@ void read_files(Value node, TestCase& test) {
   }
 }
 
-std::vector<PolicyChoice> policy_list(Value node) {
+std::vector<PolicyChoice> policy_list(Value node, const TestCase& test) {
   const std::vector<std::string> lists = texts(node);
-  return lists.empty() ? std::vector<PolicyChoice>() : parse_policies(lists);
+  return lists.empty() ? std::vector<PolicyChoice>()
+                       : parse_policies(lists, test.file.parent_path());
 }
 
 void read_top_level(const toml::table& root, TestCase& test) {
@@ -259,7 +205,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
   read_keys(root,
             {{"description", [&](Value v) { test.description = trim(text(v)); }},
              {"commands", [&](Value v) { test.commands = texts(v); }},
-             {"policies", [&](Value v) { settings.policies = policy_list(v); }},
+             {"policies", [&](Value v) { settings.policies = policy_list(v, test); }},
              {"audit", [&](Value v) { settings.audit = boolean(v); }},
              {"cpus",
               [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},
@@ -334,26 +280,10 @@ void require_sense(const toml::table& root, const TestCase& test) {
   }
 }
 
-toml::table parse_toml(const fs::path& file) {
-  require_readable_file(file);
-  if (fs::file_size(file) > kLargestFile) {
-    throw InputError(fmt::format("{} is too large to be a test case", file.string()));
-  }
-  const std::string source = read_file(file);
-  if (source.find('\0') != std::string::npos) {
-    throw InputError(fmt::format("{} is not UTF-8 text; save it as UTF-8", file.string()));
-  }
-  try {
-    return toml::parse(source, file.string());
-  } catch (const toml::parse_error& error) {
-    throw PlacedError(error.source(), error.description());
-  }
-}
-
 }  // namespace
 
 TestCase read_test_case(const fs::path& file) {
-  const toml::table root = parse_toml(file);
+  const toml::table root = toml_reading::parse_file(file, "a test case");
   TestCase test = {
       .file = file,
       .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};

@@ -35,7 +35,8 @@ std::vector<RunReport> read_runs(const ReplayOptions& options) {
         reports.emplace_back(RunReport{.run = run,
                                        .violations = reader.violations({.run = run.id}),
                                        .armed = reader.armed(run.id),
-                                       .unarmed = reader.unarmed(run.id)});
+                                       .unarmed = reader.unarmed(run.id),
+                                       .relaxations = reader.relaxations(run.id)});
     for (const emulator::JournalEntry& input :
          reader.inputs(run.start.replay_of.value_or(run.id))) {
       if (input.kind != emulator::JournalEntry::Kind::kStop)

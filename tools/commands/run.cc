@@ -91,10 +91,11 @@ ExitStatus run_command(const Invocation& invocation) {
   bool version = false;
   OptionParser parser("sva-emu", "Runs an x86-64 guest under security policies.", footer());
   add_machine_options(parser, settings.machine);
-  parser.repeated_option("--policy", "LIST",
-                         fmt::format("Names or none, with commas or repeated (default {})",
-                                     names_of(default_policies())),
-                         policy_lists);
+  parser.repeated_option(
+      "--policy", "LIST",
+      fmt::format("Names, FILE.toml or none, with commas or repeated (default {})",
+                  names_of(default_policies())),
+      policy_lists);
   add_run_options(parser, settings);
   bool no_record = false;
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);

@@ -11,6 +11,7 @@
 #include "policies/registry.h"
 #include "tools/debugger/causes.h"
 #include "tools/output.h"
+#include "tools/run/policy_file.h"
 #include "tools/text.h"
 
 namespace tools::debugger {
@@ -45,6 +46,7 @@ struct Account {
   Document document = {};
   std::vector<Cause> causes = {};
   Document next = {};
+  bool can_be_excepted = true;  // as far as is known
 };
 
 class Explainer {
@@ -98,6 +100,10 @@ void Explainer::look_at(const LoggedViolation& row, Account& account) {
           {"Memory", guest_.describe_frame(sva::Physical(violation.physical->value()))});
     }
     account.causes = causes_of(violation, guest_, moment);
+    // A row names another place than `rip` only when that is a thunk, called from honest code.
+    account.can_be_excepted =
+        guest_.inspection().can_be_excepted(sva::Virtual(violation.rip.value())) ||
+        guest_.inspection().name_of(sva::Virtual(violation.rip.value())) != violation.symbol;
   });
   const auto id = static_cast<std::int64_t>(row.id);
   account.next.push_back(command(options_, "replay",
@@ -267,6 +273,21 @@ Section rule_of(const emulator::store::Violation& violation) {
           denied ? "The attempt was denied." : "The attempt was only audited, so it took effect.")};
 }
 
+Section how_to_allow(const emulator::store::Violation& violation, bool can_be_excepted) {
+  Section section = {"If it is honest"};
+  std::vector<std::string> lines =
+      exception_for(violation.policy, violation.rule, violation.symbol);
+  if (can_be_excepted && !lines.empty()) {
+    section.text = "This exception allows it, whoever calls that code.";
+  } else {
+    section.text = "No exception can name this place, so the whole rule has to give way.";
+    lines = {fmt::format("[{}]", violation.policy), fmt::format("{} = \"audit\"", violation.rule)};
+  }
+  section.text += " Put it in a policy file, and run with --policy default,FILE.toml:";
+  for (const std::string& line : lines) section.rows.push_back({{line}});
+  return section;
+}
+
 Section logged_facts(const emulator::store::Violation& violation, const std::string& why) {
   Section section = {"No replay", fmt::format("Only the log's row can be shown: {}.", why)};
   section.rows = {{{"instruction", with_commas(violation.instruction)}},
@@ -311,7 +332,12 @@ Explanations explain_violations(const ReplayOptions& options,
     }
   }
   if (explainer) explainer->add_causes(accounts, "What made it possible");
-  for (Account& account : accounts) result.documents.push_back(std::move(account.document));
+  for (std::size_t i = 0; i < accounts.size(); ++i) {
+    Document& document = result.documents.emplace_back(std::move(accounts[i].document));
+    if (!rule_sentence(violations[i].violation).empty()) {
+      document.push_back(how_to_allow(violations[i].violation, accounts[i].can_be_excepted));
+    }
+  }
   return result;
 }
 

@@ -9,6 +9,7 @@
 
 #include "tools/debugger/explanation.h"
 #include "tools/debugger/report_style.h"
+#include "tools/run/summary.h"
 #include "tools/text.h"
 
 namespace tools::debugger {
@@ -222,6 +223,9 @@ std::string run_section(const std::string& log, const RunReport& report) {
   for (const emulator::store::Unarmed& unarmed : report.unarmed) {
     html += note(fmt::format("{}{} could not arm: {}.", unarmed.policy,
                              unarmed.rule.empty() ? "" : " / " + unarmed.rule, unarmed.reason));
+  }
+  for (const emulator::store::Relaxation& relaxation : report.relaxations) {
+    html += note(fmt::format("The {}.", tools::describe(relaxation)));
   }
   if (!report.why_not_replayed.empty()) {
     html += note(fmt::format("The run could not be replayed: {}.", report.why_not_replayed));

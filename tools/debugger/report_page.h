@@ -16,6 +16,7 @@ struct RunReport {
   std::vector<emulator::store::LoggedViolation> violations = {};
   std::map<std::string, cpu::Steps> armed = {};
   std::vector<emulator::store::Unarmed> unarmed = {};
+  std::vector<emulator::store::Relaxation> relaxations = {};
   std::vector<cpu::Steps> inputs = {};
   std::map<emulator::store::ViolationId, Document> explanations = {};
   std::string why_not_replayed = {};

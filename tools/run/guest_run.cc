@@ -51,6 +51,7 @@ GuestRun::GuestRun(RunSettings settings)
       log_(settings_.log, start_of(settings_), recipe()),
       recorder_(log_),
       monitor_(machine_, monitor_options(settings_), recorder_) {
+  log_relaxations(settings_.policies, log_);
   snapshots_.attach(monitor_);
   machine_.observe_output(note_console_output);
   if (settings_.save && !settings_.save->on_text.empty()) watch_for_save_text();
@@ -108,6 +109,7 @@ ExitStatus GuestRun::run(emulator::Console& console, const Driver& driver) {
   say(fmt::format("{}, state digest {}", counted(machine_.position(), "instruction"), digest));
   ExitStatus status =
       std::max(status_of_guest(outcome, summary), report_arming(settings_.policies, summary, log_));
+  if (settings_.audit && !settings_.policies.empty()) say("every rule was only audited");
   say(fmt::format("{}, logged as run {} in {}", counted(summary.violations, "violation"),
                   static_cast<std::int64_t>(id()), settings_.log.string()));
   if (settings_.statistics) {

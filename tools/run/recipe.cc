@@ -89,11 +89,23 @@ void list(Ledger& ledger, emulator::MachineOptions& options) {
   });
 }
 
+void list(Ledger& ledger, Name item, monitors::Relaxation& relaxation) {
+  auto& [rule, kind, symbol, module, reason] = relaxation;
+  ledger.text(item + ".rule", rule);
+  ledger.number(item + ".kind", kind,
+                static_cast<std::uint64_t>(monitors::Relaxation::Kind::kException));
+  ledger.text(item + ".symbol", symbol);
+  ledger.text(item + ".module", module);
+  ledger.text(item + ".reason", reason);
+}
+
 void list_policies(Ledger& ledger, std::vector<PolicyChoice>& policies, bool can_deny) {
   ledger.items("policy", policies, [&](Name item, PolicyChoice& choice) {
-    auto& [name, named] = choice;
+    auto& [name, named, relaxations] = choice;
     ledger.text(item, name);
     ledger.number(item + ".named", named);
+    ledger.items(item + ".relaxation", relaxations,
+                 [&](Name part, monitors::Relaxation& each) { list(ledger, part, each); });
     const auto definition = policies::find(name);
     if (!definition) throw InputError(fmt::format("this version has no policy '{}'", name));
     if (can_deny)

@@ -87,12 +87,7 @@ void Recording::choose_policies(const store::LogReader& log, const ReplayOptions
                   [&](const PolicyChoice& policy) { return !armed.contains(policy.name); });
   }
   std::vector<PolicyChoice> observers;
-  for (const PolicyChoice& policy : wanted) {
-    const auto is_in = [&](const std::vector<PolicyChoice>& list) {
-      return std::ranges::count(list, policy.name, &PolicyChoice::name) != 0;
-    };
-    if (!is_in(in_force.policies) && !is_in(observers)) observers.push_back(policy);
-  }
+  for (const PolicyChoice& policy : wanted) choose(observers, policy);
   monitor = monitor_options(in_force, observers);
 }
 

@@ -37,6 +37,7 @@ void ReplaySession::open_log() {
   start.replay_of = replay_.source().id;
   log_.emplace(replay_.settings().log, start,
                recipe_of_observers({.policies = observers_, .symbols = symbols_}));
+  log_relaxations(observers_, *log_);
   recorder_.emplace(*log_).before_saying([this] { flush_output(); });
   replay_.report_to(*recorder_);
 }

@@ -9,6 +9,7 @@
 
 #include "emulator/input_error.h"
 #include "policies/registry.h"
+#include "tools/run/policy_file.h"
 #include "tools/text.h"
 
 namespace tools {
@@ -22,17 +23,9 @@ constexpr std::array<std::string_view, 3> kEngineNames = {"interp", "jit", "lock
 [[noreturn]] void refuse_policy(std::string_view name) {
   std::vector<std::string> available;
   for (const sva::PolicyDefinition& policy : policies::all()) available.push_back(policy.name);
-  throw InputError(fmt::format("this version has no policy '{}'; the choices are {}, default, none",
-                               name, join(available, ", ")));
-}
-
-void add_once(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
-  const auto earlier = std::ranges::find(chosen, policy.name, &PolicyChoice::name);
-  if (earlier == chosen.end()) {
-    chosen.push_back(policy);
-  } else if (policy.named) {
-    earlier->named = true;
-  }
+  throw InputError(fmt::format(
+      "this version has no policy '{}'; the choices are {}, default, none, or a FILE.toml", name,
+      join(available, ", ")));
 }
 
 std::vector<sva::PolicyDefinition> definitions_of(std::span<const PolicyChoice> choices) {
@@ -41,6 +34,12 @@ std::vector<sva::PolicyDefinition> definitions_of(std::span<const PolicyChoice> 
     if (auto policy = policies::find(choice.name)) definitions.push_back(std::move(*policy));
   }
   return definitions;
+}
+
+monitors::RelaxationsByPolicy relaxations_of(std::span<const PolicyChoice> choices) {
+  monitors::RelaxationsByPolicy all;
+  for (const PolicyChoice& choice : choices) all[choice.name] = choice.relaxations;
+  return all;
 }
 
 }  // namespace
@@ -57,15 +56,29 @@ emulator::store::RunStart start_of(const RunSettings& settings) {
 
 monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                          std::span<const PolicyChoice> observers) {
-  return {.policies = definitions_of(settings.policies),
-          .observers = definitions_of(observers),
-          .probe_bitcode = policies::probe_bitcode(),
-          .symbol_files = settings.symbols,
-          .audit = settings.audit,
-          .stop_on_violation = settings.stop_on_violation};
+  monitors::MonitorOptions options = {.policies = definitions_of(settings.policies),
+                                      .observers = definitions_of(observers),
+                                      .relaxations = relaxations_of(settings.policies),
+                                      .observers_relaxations = relaxations_of(observers),
+                                      .probe_bitcode = policies::probe_bitcode(),
+                                      .symbol_files = settings.symbols,
+                                      .audit = settings.audit,
+                                      .stop_on_violation = settings.stop_on_violation};
+  std::erase_if(options.observers, [&](const sva::PolicyDefinition& observer) {
+    return options.relaxations.contains(observer.name);
+  });
+  return options;
 }
 
-std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists) {
+PolicyChoice& choose(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
+  const auto earlier = std::ranges::find(chosen, policy.name, &PolicyChoice::name);
+  if (earlier == chosen.end()) return chosen.emplace_back(policy);
+  earlier->named |= policy.named;
+  return *earlier;
+}
+
+std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
+                                         const std::filesystem::path& folder) {
   std::vector<PolicyChoice> chosen;
   bool none = false;
   for (const std::string& part : split(join(lists, ","), ',')) {
@@ -73,9 +86,11 @@ std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists) {
     if (name == "none") {
       none = true;
     } else if (name == "default") {
-      for (const PolicyChoice& policy : default_policies()) add_once(chosen, policy);
+      for (const PolicyChoice& policy : default_policies()) choose(chosen, policy);
     } else if (policies::find(name)) {
-      add_once(chosen, {.name = name, .named = true});
+      choose(chosen, {.name = name, .named = true});
+    } else if (lower_case(name).ends_with(".toml")) {
+      apply_policy_file(folder / name, chosen);
     } else {
       refuse_policy(name);
     }

@@ -30,6 +30,7 @@ class Copies;
 struct PolicyChoice {
   std::string name;
   bool named = false;  // rather than part of `default`: then it is an error if it cannot arm
+  std::vector<monitors::Relaxation> relaxations = {};
 
   bool operator==(const PolicyChoice&) const = default;
 };
@@ -62,11 +63,15 @@ struct RunSettings {
 };
 
 emulator::store::RunStart start_of(const RunSettings& settings);
+// An observer that is also in force only changes what the policy reports.
 monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                          std::span<const PolicyChoice> observers = {});
 
-// Each list is comma-separated.
-std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists);
+// Each list is comma-separated. Policy files in them are relative to `folder`.
+std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
+                                         const std::filesystem::path& folder = {});
+// Adds the policy unless it is there, and gives its entry.
+PolicyChoice& choose(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy);
 std::vector<PolicyChoice> default_policies();
 // "mmu,cfi", or "none".
 std::string names_of(std::span<const PolicyChoice> policies);

@@ -3,11 +3,65 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "tools/output.h"
 #include "tools/text.h"
 
 namespace tools {
+namespace {
+
+namespace store = emulator::store;
+
+store::Relaxation row_of(const std::string& policy, const monitors::Relaxation& relaxation,
+                         std::optional<std::int64_t> count) {
+  // In the order of Relaxation::Kind.
+  constexpr std::array kKinds = {"audit", "off", "exception"};
+  return {.policy = policy,
+          .rule = relaxation.rule,
+          .kind = kKinds.at(static_cast<std::size_t>(relaxation.kind)),
+          .symbol = relaxation.symbol,
+          .module = relaxation.module,
+          .reason = relaxation.reason,
+          .count = count};
+}
+
+void report_relaxations(std::span<const PolicyChoice> choices, const monitors::Summary& summary,
+                        store::RunLog& log) {
+  std::vector<store::Relaxation> rows;
+  for (const monitors::PolicyStatus& status : summary.policies) {
+    if (std::ranges::count(choices, status.name, &PolicyChoice::name) == 0) continue;
+    for (const monitors::RelaxationUse& use : status.relaxations) {
+      rows.push_back(row_of(status.name, use.relaxation, use.count));
+    }
+  }
+  log.set_relaxations(rows);
+  for (const store::Relaxation& row : rows) say(describe(row));
+}
+
+}  // namespace
+
+void log_relaxations(std::span<const PolicyChoice> choices, store::RunLog& log) {
+  std::vector<store::Relaxation> rows;
+  for (const PolicyChoice& choice : choices) {
+    for (const monitors::Relaxation& relaxation : choice.relaxations) {
+      rows.push_back(row_of(choice.name, relaxation, std::nullopt));
+    }
+  }
+  log.set_relaxations(rows);
+}
+
+std::string describe(const store::Relaxation& relaxation) {
+  const auto& [policy, rule, kind, symbol, module, reason, count] = relaxation;
+  const std::string place = module.empty()   ? symbol
+                            : symbol.empty() ? "module " + module
+                                             : fmt::format("{} [{}]", symbol, module);
+  const std::string state = kind == "audit" ? "was only audited"
+                            : kind == "off" ? "was off"
+                                            : "had an exception for " + place;
+  return fmt::format("rule {} of {} {}{}", rule, policy, state,
+                     count ? fmt::format(", which let {} pass", counted(*count, "violation")) : "");
+}
 
 ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::Summary& summary,
                          emulator::store::RunLog& log) {
@@ -31,6 +85,7 @@ ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::
                     status.name, status.why_not_armed));
     if (choice->named) result = ExitStatus::kEmulatorFailed;
   }
+  report_relaxations(choices, summary, log);
   return result;
 }
 

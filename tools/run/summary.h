@@ -20,4 +20,9 @@ ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::
 void say_statistics(emulator::Machine& machine, cpu::Engine engine, cpu::Steps steps,
                     Seconds elapsed);
 
+// At the start, so that even a run that is killed shows them. report_arming adds the counts.
+void log_relaxations(std::span<const PolicyChoice> choices, emulator::store::RunLog& log);
+// Such as "rule idt of mmu was off, which let 2 violations pass".
+std::string describe(const emulator::store::Relaxation& relaxation);
+
 }  // namespace tools

@@ -70,6 +70,16 @@ CREATE TABLE unarmed (
   rule TEXT,
   reason TEXT NOT NULL
 );
+CREATE TABLE relaxations (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  policy TEXT NOT NULL,
+  rule TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  symbol TEXT,
+  module TEXT,
+  reason TEXT,
+  count INTEGER
+);
 CREATE TABLE settings (
   run_id INTEGER NOT NULL REFERENCES runs,
   name TEXT NOT NULL,

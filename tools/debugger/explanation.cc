@@ -75,6 +75,7 @@ class Explainer {
   Replay replay_;
   Timeline timeline_;
   GuestView guest_;
+  std::string_view activity_ = "replaying";
   std::chrono::steady_clock::time_point last_progress_ = std::chrono::steady_clock::now();
 };
 
@@ -166,6 +167,7 @@ void Explainer::add_causes(std::span<Account> accounts, const std::string& headi
   for (const Account& account : accounts) {
     for (const Cause& cause : account.causes) questions.push_back(cause.question);
   }
+  activity_ = "searching backwards";
   find_origins(timeline_, questions);
 
   auto answered = questions.begin();
@@ -259,7 +261,7 @@ void Explainer::say_progress() {
   const auto now = std::chrono::steady_clock::now();
   if (now - last_progress_ < kProgressInterval) return;
   last_progress_ = now;
-  say(fmt::format("replaying: at instruction {} of {}", with_commas(replay_.position()),
+  say(fmt::format("{}: at instruction {} of {}", activity_, with_commas(replay_.position()),
                   with_commas(replay_.end())));
 }
 

@@ -137,6 +137,20 @@ TEST_F(Gdb, TheGuestRunsOnWhenGdbLeaves) {
   EXPECT_EQ(read("guest.out"), "begin\nend\n");
 }
 
+TEST_F(Gdb, AClientThatSendsRubbishOrASignalEndsTheWait) {
+  const std::string waiting = ": >err; sva-emu " + use_kernel("hello") + R"( --gdb 0 2>err &
+    until port=$(grep -oP '127.0.0.1:\K[0-9]+' err); do kill -0 $! || exit 99; sleep 0.02; done
+  )";
+  const Result rubbish = expect_status(0, waiting + R"(
+    exec 3<>/dev/tcp/127.0.0.1/$port
+    { printf '$'; head -c 1000000 /dev/zero; printf '#00\3$m100000,4#ee'; } >&3
+    head -c 14 <&3
+    exec 3>&-
+    wait $!)");
+  EXPECT_EQ(rubbish.out, "-+$02b0ad1b#4chello\n");
+  expect_status(3, waiting + "kill $!; wait $!");
+}
+
 TEST_F(Gdb, APortInUseIsRefusedBeforeAnythingIsLogged) {
   const int taken = socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in place = {};

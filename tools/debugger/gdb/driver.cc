@@ -12,7 +12,7 @@ namespace {
 
 // Linux and FreeBSD call these once a module is in place, and before any of its code.
 constexpr std::array<std::string_view, 2> kModuleStarters = {"do_init_module",
-                                                             "linker_file_sysinit"};
+                                                             "linker_file_register_modules"};
 
 bool runs_forwards(const Resume& resume) {
   return resume.kind == Resume::Kind::kContinue || resume.kind == Resume::Kind::kStep;

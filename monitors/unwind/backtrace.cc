@@ -100,17 +100,29 @@ std::vector<Frame> backtrace(const AddressSpace& space, const cpu::Registers& re
   for (std::size_t i = 0; i < registers.general.size(); ++i) {
     state->registers[i] = registers.general[i];
   }
+  const auto rule_at = [&](sva::Virtual address) {
+    const auto table = find_table(address);
+    const auto rule = table ? table->rule_at(space, address) : std::nullopt;
+    return rule && rule->kind != OrcRule::Kind::kUnknown ? rule : std::nullopt;
+  };
   std::vector<Frame> frames;
   while (state && frames.size() < kMostFrames) {
     frames.push_back(state->frame);
-    if (in_upper_half(frames.front().address) && !in_upper_half(state->frame.address)) {
+    if (frames.size() > 1 && in_upper_half(frames[frames.size() - 2].address) &&
+        !in_upper_half(state->frame.address)) {
       break;
     }
-    const sva::Virtual place = state->frame.place();
-    const auto table = find_table(place);
-    const auto rule = table ? table->rule_at(space, place) : std::nullopt;
-    state = rule && rule->kind != OrcRule::Kind::kUnknown ? caller_by_orc(space, *state, *rule)
-                                                          : caller_by_frame_pointer(space, *state);
+    if (const auto rule = rule_at(state->frame.place())) {
+      state = caller_by_orc(space, *state, *rule);
+      continue;
+    }
+    // Code that the tables do not know, such as data, may have been called just now.
+    const Value rsp = state->registers[cpu::kRsp];
+    const auto caller =
+        state_of(load(space, rsp, 0), true, add(rsp, 8), state->registers[cpu::kRbp]);
+    state = !state->frame.is_return_address && caller && rule_at(caller->frame.place())
+                ? caller
+                : caller_by_frame_pointer(space, *state);
   }
   return frames;
 }

@@ -118,6 +118,12 @@ TEST_P(Unwind, FollowsFramePointersFromEveryPartOfAFunction) {
   EXPECT_THAT(frames(0x110, 0x1008, 0x1100), from(0x110));
 }
 
+TEST_P(Unwind, FindsTheCallerOfCodeThatNoTableKnows) {
+  add_row(0x200, GetParam().end, kNone, 0);
+  put(0x1000, 0x210);
+  EXPECT_THAT(frames(0x100, 0x1000, 1), ElementsAre(at(0x100), returning_to(0x210)));
+}
+
 TEST_P(Unwind, EndsOnAStackThatLoops) {
   add_row(0x100, GetParam().call, kSp, 0);
   put(0xff8, 0x110);

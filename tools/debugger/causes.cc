@@ -28,13 +28,19 @@ class Finder {
     const auto address = violation_.address
                              ? std::optional(sva::Virtual(violation_.address->value()))
                              : std::nullopt;
-    if (address == instruction_.address) {
-      ask_mapping(*address, /*fetch=*/true);
+    // An address may also be a value, such as an MSR's. Then it comes with no frame.
+    const bool is_operand =
+        address && instruction_.operand && address->page() == instruction_.operand->page();
+    const bool is_access = is_operand || (address && violation_.physical);
+    if (address == instruction_.address ||
+        (is_access && !is_operand && address->page() == instruction_.address.page())) {
+      ask_mapping(instruction_.address, /*fetch=*/true);
       ask_bytes(Cause::Kind::kBytes, "The instruction",
-                {*address, std::max(instruction_.size, 1U)});
-    } else if (instruction_.flow != Flow::kNext) {
+                {instruction_.address, std::max(instruction_.size, 1U)});
+      ask_load_of(instruction_.address);
+    } else if (instruction_.flow != Flow::kNext && !violation_.physical) {
       ask_pointer(address);
-    } else if (address) {
+    } else if (is_access) {
       ask_mapping(*address, /*fetch=*/false);
     }
     return std::move(causes_);
@@ -83,11 +89,16 @@ class Finder {
     } else if (instruction_.operand) {
       return ask_bytes(Cause::Kind::kPointer, "The pointer", {*instruction_.operand, kPointerSize});
     }
-    // The target came in a register: look for the load that put it there.
-    for (auto step = moment_.earlier.rbegin(); target && step != moment_.earlier.rend(); ++step) {
-      if (step->operand_value == target->value() && step->instruction.operand != top) {
-        return ask_bytes(Cause::Kind::kPointer, "The pointer",
-                         {*step->instruction.operand, kPointerSize});
+    if (target) ask_load_of(*target);
+  }
+
+  // For a target that came in a register. A retpoline's own use of the stack is not its source.
+  void ask_load_of(sva::Virtual target) {
+    const sva::Virtual top(registers_.general[cpu::kRsp]);
+    for (auto step = moment_.earlier.rbegin(); step != moment_.earlier.rend(); ++step) {
+      const std::optional<sva::Virtual> place = step->instruction.operand;
+      if (step->operand_value == target.value() && place != top && place != top - kPointerSize) {
+        return ask_bytes(Cause::Kind::kPointer, "The pointer", {*place, kPointerSize});
       }
     }
   }

@@ -130,7 +130,7 @@ std::vector<Row> GuestView::backtrace_rows(cpu::CpuIndex cpu) const {
       monitors::unwind::backtrace(inspection(), space(cpu), processors().registers(cpu));
   for (const monitors::unwind::Frame& frame : frames) {
     std::string name = inspection().name_of(frame.address);
-    if (monitors::in_upper_half(frames.front().address) &&
+    if (!rows.empty() && monitors::in_upper_half(frames[rows.size() - 1].address) &&
         !monitors::in_upper_half(frame.address)) {
       name = "(user mode)";
     }

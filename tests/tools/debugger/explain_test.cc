@@ -78,6 +78,15 @@ TEST_F(Explain, FindsWhoWroteAPointerOrAReturnAddress) {
                   {"The return address at", "(1 earlier)", "> " + address("call_register")});
 }
 
+TEST_F(Explain, TellsAFetchFromAnAccessAndFromAMereValue) {
+  record();
+  add_violation("handle", "$pc");
+  add_violation("clear_protection", "$rdi");
+  expect_in_order(explain("1"), {"The PDE at", "The instruction at " + address("handle"),
+                                 "The pointer at " + address("handler")});
+  EXPECT_FALSE(contains(explain("2"), "What made it possible"));
+}
+
 TEST_F(Explain, GdbStopsAtAViolationFromEitherSide) {
   record();
   add_violation("write_window", "$rdi");

@@ -19,7 +19,7 @@ note() { echo "shell echo $1 \$(date +%s.%N) \$(cut -d' ' -f14,15 /proc/$emulato
 {
   printf '%s\n' "target remote $place" "monitor violations off" "$(note start)" continue "$(note first-pass)"
   for ((i = 1; i <= 40; i++)); do
-    printf '%s\n' "monitor goto $((start + (end - start) / 41 * (i * 17 % 41)))" continue "$(note goto)" \
+    printf '%s\n' "monitor goto $((start + (end - start) * (i * 17 % 41) / 41))" continue "$(note goto)" \
       reverse-stepi "$(note reverse-stepi)"
   done
   echo "shell grep VmHWM /proc/$emulator/status >$scratch/memory"

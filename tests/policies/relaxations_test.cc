@@ -1,8 +1,10 @@
 // What a policy file's settings do to mmu, on the miniature Linux.
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "monitors/inspection.h"
 #include "tests/policies/mmu_fixture.h"
 
 namespace policies {

@@ -81,15 +81,21 @@ class Finder {
   void ask_pointer(std::optional<sva::Virtual> target) {
     const sva::Virtual top(registers_.general[cpu::kRsp]);
     if (instruction_.flow == Flow::kReturn) {
-      // A retpoline puts a register's value there just before.
-      if (moment_.earlier.empty() || moment_.earlier.back().instruction.operand != top) {
-        return ask_bytes(Cause::Kind::kPointer, "The return address", {top, kPointerSize});
+      // A retpoline puts a register's value there, and may then jump to a shared return.
+      const auto last = std::find_if(moment_.earlier.rbegin(), moment_.earlier.rend(),
+                                     [](const Executed& step) { return !step.instruction.target; });
+      const auto value = guest_.space(moment_.cpu).read<sva::Virtual>(top);
+      if (value && last != moment_.earlier.rend() && last->instruction.operand == top) {
+        ask_load_of(*value);
       }
-      target = guest_.space(moment_.cpu).read<sva::Virtual>(top);
+      if (causes_.empty()) {
+        ask_bytes(Cause::Kind::kPointer, "The return address", {top, kPointerSize});
+      }
     } else if (instruction_.operand) {
-      return ask_bytes(Cause::Kind::kPointer, "The pointer", {*instruction_.operand, kPointerSize});
+      ask_bytes(Cause::Kind::kPointer, "The pointer", {*instruction_.operand, kPointerSize});
+    } else if (target) {
+      ask_load_of(*target);
     }
-    if (target) ask_load_of(*target);
   }
 
   // For a target that came in a register. A retpoline's own use of the stack is not its source.

@@ -162,8 +162,11 @@ std::string GuestView::describe_frame(sva::Physical address) const {
   if (guest.kernel() != nullptr) {
     const sva::VirtualRange image = guest.kernel_image();
     const std::uint64_t offset = address - guest.kernel()->physical(image.first);
-    if (offset < image.size)
-      text += ". The kernel's own name for it is " + name_of(image.first + offset);
+    // Gaps in the image are unmapped, and their frames put to other uses.
+    const sva::Virtual own = image.first + offset;
+    if (image.contains(own) && space(processors().running()).translate(own) == address) {
+      text += ". The kernel's own name for it is " + name_of(own);
+    }
   }
   return text + ".";
 }

@@ -72,6 +72,10 @@ call_handler:
   mov rax, [handler]
 call_register:
   call rax
+  push rbp
+  mov [rsp], rax
+  jmp shared_return
+shared_return:
   ret
 handle:
   ret

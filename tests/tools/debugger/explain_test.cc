@@ -72,6 +72,8 @@ TEST_F(Explain, FindsWhoWroteAPointerOrAReturnAddress) {
   record();
   add_violation("call_register", "$rax");
   add_violation("handle", "*(long*)$rsp");
+  add_violation("shared_return", "$rax");
+  expect_in_order(explain("3"), {"The pointer at " + address("handler")});
   expect_in_order(explain("1"), {"The pointer at " + address("handler"), "(2 earlier)",
                                  "> " + address("call_handler")});
   expect_in_order(explain("2"),

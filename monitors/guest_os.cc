@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace monitors {
 
 GuestOs::GuestOs(Hardware& hardware, const Kernel& kernel)
@@ -21,10 +23,52 @@ void GuestOs::visit(sva::StateVisitor& visitor) {
   map_.visit(visitor);
   patches_.visit(visitor);
   page_tables_.visit(visitor);
+  visitor.field("system calls", system_calls_.first);
+  visitor.field("system call count", system_calls_.count);
+  visitor.field("system call size", system_calls_.entry_size);
+  visitor.field("fixed bytes", system_calls_.fixed);
+  visitor.field("interrupt table", interrupt_table_);
+  visitor.field("table pages", table_pages_);
   for (std::vector<char>& gap : gaps_) {
     visitor.field("gap", gap);
   }
   visit_own(visitor);
+}
+
+void GuestOs::note_entry_tables() {
+  const auto note_pages = [this](sva::VirtualRange bytes) {
+    for (sva::Virtual page = bytes.first.page(); page < bytes.first + bytes.size;
+         page = page + sva::kPageSize) {
+      const auto frame = translate(page);
+      if (!frame) {
+        throw sva::CannotArm("the table is not mapped");
+      }
+      if (!trusted_frame(page)) {
+        table_pages_.push_back({.address = page, .frame = *frame});
+      }
+    }
+  };
+  learn(sva::Knowledge::kSystemCallTable, [&] {
+    system_calls_ = find_system_calls();
+    std::ranges::for_each(system_calls_.fixed, note_pages);
+  });
+  learn(sva::Knowledge::kEntryPoints, [&] {
+    require(sva::Knowledge::kEntryPoints);
+    constexpr std::uint64_t kVectors = 256;
+    interrupt_table_ = {.first = control_registers().interrupt_table,
+                        .size = kVectors * sizeof(sva::Gate)};
+    note_pages(interrupt_table_);
+  });
+}
+
+sva::SystemCallTable GuestOs::system_call_table() const {
+  require(sva::Knowledge::kSystemCallTable);
+  return system_calls_;
+}
+
+sva::VirtualRange GuestOs::interrupt_table() const {
+  require(sva::Knowledge::kEntryPoints);
+  return interrupt_table_;
 }
 
 std::string GuestOs::why_not_booted() const {
@@ -90,7 +134,9 @@ std::vector<sva::CodeRegion> GuestOs::code_regions() const {
 }
 
 std::optional<sva::Physical> GuestOs::trusted_frame(sva::Virtual address) const {
-  return map_.frame_of(address);
+  const auto table = std::ranges::find(table_pages_, address.page(), &TablePage::address);
+  return table == table_pages_.end() ? map_.frame_of(address)
+                                     : table->frame + address.page_offset();
 }
 
 std::optional<sva::Virtual> GuestOs::trusted_address(sva::Physical address) const {

@@ -49,6 +49,9 @@ class GuestOs : public sva::Guest {
   // code.
   void visit(sva::StateVisitor& visitor);
 
+  // At the end of the trusted boot, before any policy arms.
+  void note_entry_tables();
+
   // From the first byte of the kernel's file to the last of its data.
   virtual sva::VirtualRange image() const = 0;
   // These three read the live guest, and are bounded whatever it holds.
@@ -71,6 +74,8 @@ class GuestOs : public sva::Guest {
   std::optional<std::uint64_t> field_offset(std::string_view structure,
                                             std::string_view field) const final;
   void require(sva::Knowledge knowledge) const final;
+  sva::SystemCallTable system_call_table() const final;
+  sva::VirtualRange interrupt_table() const final;
   sva::FrameType frame_type(sva::Physical address) const final;
   std::vector<sva::CodeRegion> code_regions() const final;
   std::optional<sva::Physical> trusted_frame(sva::Virtual address) const final;
@@ -95,6 +100,8 @@ class GuestOs : public sva::Guest {
   // A top-level page table that maps all of the kernel.
   virtual std::optional<sva::Physical> kernel_root() const = 0;
 
+  // May throw sva::CannotArm.
+  virtual sva::SystemCallTable find_system_calls() const = 0;
   virtual void visit_own(sva::StateVisitor& visitor) = 0;
 
   Hardware& hardware() const { return hardware_; }
@@ -111,6 +118,13 @@ class GuestOs : public sva::Guest {
   PageTables page_tables_;
   CodePatches patches_;
   KernelMap::Subscription forgetting_;
+  struct TablePage {
+    sva::Virtual address;
+    sva::Physical frame;
+  };
+  sva::SystemCallTable system_calls_;
+  sva::VirtualRange interrupt_table_;
+  std::vector<TablePage> table_pages_;
   // By Knowledge: why it is missing, or nothing.
   std::array<std::vector<char>, static_cast<std::size_t>(sva::Knowledge::kEntryPoints) + 1> gaps_;
 };

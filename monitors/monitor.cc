@@ -156,6 +156,7 @@ class Monitor::Implementation {
       return;
     }
     const auto booted = [this] {
+      os_->note_entry_tables();
       for (PolicySlot& slot : slots_) {
         arm(slot);
         slot.announce(sink_);

@@ -38,8 +38,18 @@ void patch_code(void) {
   restore_wp(was_on);
 }
 
+// The linker runs the resolver in the middle of loading the module, as it does DTrace's.
+static int resolved(void) {
+  return 1;
+}
+static int (*resolver(void))(void) {
+  return resolved;
+}
+int indirect(void) __attribute__((ifunc("resolver")));
+
 // What DTrace and a driver do, and then undo.
 void honest(void) {
+  printf("ifunc gives %d\n", indirect());
   volatile uint8_t* entry = sys_getppid;
   const uint8_t original = *entry;
   const bool was_on = disable_wp();

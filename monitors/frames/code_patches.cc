@@ -206,11 +206,13 @@ bool CodePatches::accept_at_breakpoint(sva::Virtual address, Breakpoint& breakpo
   Code code = code_at(address, kJumpSize);
   const bool is_detour = breakpoint.hidden == kJumpSize;
   if (change.address == address && change.size == 1) {
-    if (!is_detour && change.bytes[0] == breakpoint.original[0]) {
+    if (!is_detour && change.bytes[0] == breakpoint.original[0] &&
+        is_restored(address, breakpoint)) {
       breakpoints_.erase(address);
       return true;
     }
-    return change.bytes[0] == kInt3 || (is_detour && change.bytes[0] == kJump);
+    return change.bytes[0] == kInt3 ||
+           (is_detour && change.bytes[0] == kJump && leads_to_generated_code(address, code));
   }
   if (change.address != address + 1 || change.size != kJumpSize - 1 || code[0] != kInt3) {
     return false;
@@ -219,24 +221,42 @@ bool CodePatches::accept_at_breakpoint(sva::Virtual address, Breakpoint& breakpo
   std::copy_n(change.bytes.begin(), change.size, &code[1]);
   code[0] = breakpoint.original[0];
   if (is_detour && code == breakpoint.original) {
-    breakpoint = {.original = {code[0]}};
+    breakpoint.hidden = 1;
     return true;
   }
 
-  code[0] = kJump;
-  const Region* target = map_.region_at(as_branch(Bytes(code).first(kJumpSize), address)->target);
   const Region* region = map_.region_at(address);
   bool is_clear =
       breakpoints_.upper_bound(address) == breakpoints_.lower_bound(address + kJumpSize);
   for (std::uint64_t i = 1; i < kJumpSize; ++i) {
     is_clear = is_clear && region->site_around(address + i) == nullptr;
   }
-  if (target == nullptr || target->origin != sva::CodeOrigin::kGenerated || !is_clear) {
+  if (!leads_to_generated_code(address, code) || !is_clear) {
     return false;
   }
-  if (!is_detour) {
+  if (breakpoint.known == 1) {
     std::copy_n(&before[1], kJumpSize - 1, &breakpoint.original[1]);
-    breakpoint.hidden = kJumpSize;
+  }
+  breakpoint.hidden = breakpoint.known = kJumpSize;
+  return true;
+}
+
+bool CodePatches::leads_to_generated_code(sva::Virtual address, Code code) const {
+  code[0] = kJump;
+  const Region* target = map_.region_at(as_branch(Bytes(code).first(kJumpSize), address)->target);
+  return target != nullptr && target->origin == sva::CodeOrigin::kGenerated;
+}
+
+// By what memory holds: a change may be asked for and then not made, or only in part.
+bool CodePatches::is_restored(sva::Virtual address, const Breakpoint& breakpoint) const {
+  const Code code = code_at(address, kJumpSize);
+  for (std::uint32_t i = 1; i < breakpoint.known; ++i) {
+    if (const auto later = breakpoints_.find(address + i); later != breakpoints_.end()) {
+      return later->second.original[0] == breakpoint.original.at(i);
+    }
+    if (code.at(i) != breakpoint.original.at(i)) {
+      return false;
+    }
   }
   return true;
 }
@@ -253,7 +273,8 @@ bool CodePatches::starts_instruction(const Region& region, sva::Virtual address)
   }
   for (auto next = breakpoints_.lower_bound(*start);
        next != breakpoints_.end() && next->first < address; ++next) {
-    std::copy_n(next->second.original.begin(), std::min(next->second.hidden, address - next->first),
+    std::copy_n(next->second.original.begin(),
+                std::min<std::uint64_t>(next->second.hidden, address - next->first),
                 &code[next->first - *start]);
   }
 

@@ -41,7 +41,8 @@ class CodePatches {
   };
   struct Breakpoint {
     Code original = {};
-    std::uint64_t hidden = 1;  // how many of those bytes are: 5 under a jump
+    std::uint32_t hidden = 1;  // how many of those bytes are: 5 under a jump
+    std::uint32_t known = 1;   // 5 once it has ever been
   };
 
   bool accept(const Change& change);
@@ -49,6 +50,8 @@ class CodePatches {
   bool is_form_of(const PatchSite& site, const Code& code) const;
   bool accept_generated(const Change& change);
   bool accept_at_breakpoint(sva::Virtual address, Breakpoint& breakpoint, const Change& change);
+  bool leads_to_generated_code(sva::Virtual address, Code code) const;
+  bool is_restored(sva::Virtual address, const Breakpoint& breakpoint) const;
   bool starts_instruction(const Region& region, sva::Virtual address) const;
   Code code_at(sva::Virtual address, std::size_t size) const;
 

@@ -7,7 +7,7 @@
 namespace monitors {
 namespace {
 
-// Limits on hostile guests. With them, the map stays smaller than the guest's memory.
+// Limits on hostile guests. With them, the map grows no faster than the code that it describes.
 constexpr std::uint64_t kMaxRegionSize = std::uint64_t{1} << 30;
 constexpr std::size_t kMaxRegions = 1U << 16;
 
@@ -40,6 +40,10 @@ void keep_what_is_inside(Region& region) {
   std::ranges::sort(region.sites, {}, [](const PatchSite& site) {
     return std::tuple(site.address, site.kind, site.target);
   });
+  const auto overlap = [](const PatchSite& kept, const PatchSite& next) {
+    return next.address - kept.address < kept.size;
+  };
+  region.sites.erase(std::ranges::unique(region.sites, overlap).begin(), region.sites.end());
   region.functions.shrink_to_fit();
   region.sites.shrink_to_fit();
 }

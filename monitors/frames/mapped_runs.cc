@@ -26,4 +26,11 @@ std::vector<MappedRun> mapped_runs(const AddressSpace& space, sva::VirtualRange 
   return runs;
 }
 
+std::vector<MappedRun> runs_of_module(const AddressSpace& space, sva::VirtualRange range) {
+  constexpr std::size_t kMaxRuns = 16;
+  std::vector<MappedRun> runs = mapped_runs(space, range);
+  runs.resize(std::min(runs.size(), kMaxRuns));
+  return runs;
+}
+
 }  // namespace monitors

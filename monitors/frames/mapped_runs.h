@@ -15,5 +15,7 @@ struct MappedRun {
 
 // Unmapped pages end a run, and are left out. At most a gigabyte is looked at.
 std::vector<MappedRun> mapped_runs(const AddressSpace& space, sva::VirtualRange range);
+// The first few only, since the range is hostile and each run costs a copy of the module's symbols.
+std::vector<MappedRun> runs_of_module(const AddressSpace& space, sva::VirtualRange range);
 
 }  // namespace monitors

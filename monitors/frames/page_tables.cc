@@ -34,6 +34,12 @@ void PageTables::follow() {
   search();
   hooks_.vet([this](cpu::MappingUse& use) {
     note_walk(use.entries);
+    // So that it is news, and user mode loses it, if the frame is linked in the same place again.
+    const sva::Physical frame(use.frame.value());
+    if (const auto index = hardware_.frame_index(frame);
+        use.by_user && index && links_[*index] != 0 && !is_table(frame)) {
+      links_[*index] = 0;
+    }
     return cpu::Verdict::kAllow;
   });
 }
@@ -72,16 +78,18 @@ void PageTables::visit(sva::StateVisitor& visitor) {
   visitor.field("kernel roots", kernel_roots_);
   visitor.field("image tables", image_tables_);
   visitor.field("page tables", known);
-  if (!visitor.loading() || (links_.empty() && known.empty())) {
+  if (!visitor.loading()) {
+    return;
+  }
+  if (known.empty()) {  // a policy that is armed after this follows them afresh
+    hooks_.clear();
+    links_.clear();
     return;
   }
   follow();
   std::ranges::fill(links_, 0);
   for (const Known& table : known) {
     links_.at(table.index) = table.link;
-  }
-  if (known.empty()) {
-    search();
   }
 }
 

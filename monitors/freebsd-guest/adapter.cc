@@ -59,7 +59,7 @@ class Adapter final : public GuestOs {
 
   sva::VirtualRange image() const override { return image_; }
 
-  sva::SystemCallTable system_call_table() const override {
+  sva::SystemCallTable find_system_calls() const override {
     return freebsd_guest::system_call_table(*this);
   }
 

@@ -56,7 +56,7 @@ Roads::Roads(Hardware& hardware, GuestOs& os, const Structures& structures)
       structures_(structures),
       scopes_(hardware,
               [this](const CallScopes::Call& call) {
-                if (is_in_linker(call.return_address)) {
+                if (is_in("link_elf_load_file", call.return_address)) {
                   os_.map().release(call.argument);
                   add_module(structures_.describe(os_.address_space(), call.argument));
                 }
@@ -65,20 +65,23 @@ Roads::Roads(Hardware& hardware, GuestOs& os, const Structures& structures)
   if (const auto protect = os.symbol("link_elf_protect")) {
     scopes_.follow(*protect, 0);
   }
-  if (const auto load = os.symbol("elf_cpu_load_file")) {
+  if (const auto load = os.symbol("linker_load_dependencies")) {
     hooks_.observe({.address = load, .privilege = sva::Privilege::kKernel},
-                   [this](const sva::Instruction& entry) { on_relocated(entry); });
+                   [this](const sva::Instruction& entry) { on_placed(entry); });
   }
   if (const auto unload = os.symbol("elf_cpu_unload_file")) {
     hooks_.observe({.address = unload, .privilege = sva::Privilege::kKernel},
                    [this](const sva::Instruction& entry) {
-                     os_.map().release(sva::Virtual(entry.argument(0)));
+                     if (is_in("link_elf_unload_file", return_address_at(hardware_, entry))) {
+                       os_.map().release(sva::Virtual(entry.argument(0)));
+                     }
                    });
   }
 }
 
 void Roads::require_complete() const {
-  for (const char* function : {"link_elf_protect", "elf_cpu_load_file", "elf_cpu_unload_file"}) {
+  for (const char* function :
+       {"link_elf_protect", "linker_load_dependencies", "elf_cpu_unload_file"}) {
     os_.kernel().symbol(function);
   }
 }
@@ -90,13 +93,13 @@ void Roads::add_present_code() {
   }
 }
 
-bool Roads::is_in_linker(sva::Virtual address) const {
+bool Roads::is_in(std::string_view name, sva::Virtual address) const {
   const auto function = os_.kernel().symbols().around(address);
-  return function && function->name == "link_elf_load_file";
+  return function && function->name == name;
 }
 
-void Roads::on_relocated(const sva::Instruction& entry) {
-  if (is_in_linker(return_address_at(hardware_, entry))) {
+void Roads::on_placed(const sva::Instruction& entry) {
+  if (is_in("link_elf_load_file", return_address_at(hardware_, entry))) {
     const AddressSpace space = os_.address_space();
     const LoadedModule module = structures_.describe(space, sva::Virtual(entry.argument(0)));
     Region region = region_of(module, module.regions.front());
@@ -112,7 +115,7 @@ void Roads::add_module(const LoadedModule& module) {
   const AddressSpace space = os_.address_space();
   const auto table = Structures::symbols_of(space, module.descriptor);
   const std::vector<Symbol> symbols = table ? table->read_all(space) : std::vector<Symbol>();
-  for (const MappedRun& run : mapped_runs(space, module.regions.front())) {
+  for (const MappedRun& run : runs_of_module(space, module.regions.front())) {
     Region region = region_of(module, run.bytes);
     region.is_guarded = !run.rights.writable;
     if (run.rights.executable) {

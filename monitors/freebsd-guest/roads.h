@@ -1,5 +1,5 @@
 // Keeps the kernel map up to date with the one road by which code enters a running FreeBSD: the
-// kernel linker. A module may run once it is relocated, for its ifunc resolvers, and is guarded as
+// kernel linker. A module may run once it is in place, for its ifunc resolvers, and is guarded as
 // soon as the linker has set its pages' rights.
 #pragma once
 
@@ -24,8 +24,8 @@ class Roads {
   void visit(sva::StateVisitor& visitor) { scopes_.visit(visitor); }
 
  private:
-  bool is_in_linker(sva::Virtual address) const;
-  void on_relocated(const sva::Instruction& entry);
+  bool is_in(std::string_view name, sva::Virtual address) const;
+  void on_placed(const sva::Instruction& entry);
   void add_module(const LoadedModule& module);
 
   Hardware& hardware_;

@@ -76,7 +76,7 @@ class Adapter final : public GuestOs {
   sva::VirtualRange image() const override { return image_; }
 
   // Its size is recorded nowhere, but every entry points at code.
-  sva::SystemCallTable system_call_table() const override {
+  sva::SystemCallTable find_system_calls() const override {
     const sva::VirtualRange code = kernel().section("_text", "_etext");
     sva::SystemCallTable table = {.first = kernel().symbol("sys_call_table"),
                                   .entry_size = sizeof(sva::Virtual)};
@@ -181,10 +181,15 @@ class Adapter final : public GuestOs {
   void on_text_poke(const sva::Instruction& entry) {
     const unsigned first = kernel().version() >= Version{5, 19} ? 1 : 0;
     std::vector<std::byte> bytes(std::min(entry.argument(first + 2), CodePatches::kLongest + 1));
-    if (!read(sva::Virtual(entry.argument(first + 1)), bytes)) {
+    const sva::Virtual address(entry.argument(first));
+    // Several bytes could be left half written, so they must lie under an INT3, as Linux has them.
+    std::byte before{};
+    if (!read(sva::Virtual(entry.argument(first + 1)), bytes) ||
+        (bytes.size() > 1 &&
+         (!map().read(address - 1, {&before, 1}) || before != std::byte{0xcc}))) {
       bytes.clear();
     }
-    patches().consider(sva::Virtual(entry.argument(first)), bytes);
+    patches().consider(address, bytes);
   }
 
   GuestEvents events_;

@@ -47,7 +47,8 @@ std::optional<SymbolTable> with_addresses(std::vector<Symbol> symbols, emulator:
 
 std::optional<SymbolTable> find_kallsyms(std::span<const std::byte> image, const Anchor& anchor) {
   return find_compressed_names(
-      image, [&](const CompressedNames& names) -> std::optional<SymbolTable> {
+      image, sizeof(std::uint64_t),
+      [&](const CompressedNames& names) -> std::optional<SymbolTable> {
         const std::uint64_t size = size_of_offsets(names.symbols.size()) + sizeof(sva::Virtual);
         for (const std::uint64_t offsets : {names.start - size, names.end}) {
           auto table = with_addresses(names.symbols, image, offsets);

@@ -215,7 +215,7 @@ std::vector<Region> ModuleRegions::split(const AddressSpace& space,
   }
   for (const sva::VirtualRange allocation :
        knows_sites() ? decltype(module.regions)() : module.regions) {
-    for (const MappedRun& run : mapped_runs(space, allocation)) {
+    for (const MappedRun& run : runs_of_module(space, allocation)) {
       if (run.rights.executable || !run.rights.writable) {
         Region& region = regions.emplace_back();
         region.bytes = run.bytes;

@@ -245,6 +245,7 @@ enum class Knowledge : std::uint8_t {
   kAllCode,         // that of modules, and generated code
   kModulePatching,  // without it, the code of modules is not watched
   kPageTables,
+  kSystemCallTable,
   kEntryPoints,
 };
 
@@ -339,14 +340,16 @@ class Guest {
                                                     std::string_view field) const = 0;
   // Throws CannotArm, with the reason, if this guest does not give it.
   virtual void require(Knowledge knowledge) const = 0;
-  // Call it when arming. It may throw CannotArm.
+  // As they were at the end of boot. Each may throw CannotArm.
   virtual SystemCallTable system_call_table() const = 0;
+  virtual VirtualRange interrupt_table() const = 0;
 
   // Kept outside the guest, from what its kernel does. Page tables are known only once some policy
   // vets mappings.
   virtual FrameType frame_type(Physical address) const = 0;
   virtual std::vector<CodeRegion> code_regions() const = 0;
   // Where an address in the kernel's code or read-only data led when it got there, and the reverse.
+  // The first also knows the pages of the two tables above.
   virtual std::optional<Physical> trusted_frame(Virtual address) const = 0;
   virtual std::optional<Virtual> trusted_address(Physical address) const = 0;
   // Whether this frame can serve as the top-level page table (kPageTables).

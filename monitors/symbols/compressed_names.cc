@@ -1,4 +1,4 @@
-// The tables follow each other, each aligned to 8 bytes:
+// The tables follow each other, each aligned to 8 bytes in Linux and to 4 in Xen:
 //
 //   count, names, markers, [order]  tokens, token index
 //
@@ -30,7 +30,6 @@ constexpr std::string_view kDigitTokens =
     "8\0"
     "9\0"sv;
 constexpr std::string_view kCodeTypes = "tTwW";
-constexpr std::size_t kAlignment = 8;
 constexpr std::size_t kTokenCount = 256;
 constexpr std::size_t kNamesPerMarker = 256;
 constexpr std::size_t kOrderBytesPerSymbol = 3;
@@ -44,8 +43,8 @@ constexpr unsigned kMaxDigitRuns = 1024;
 constexpr unsigned kMaxTokenTables = 4;
 constexpr unsigned kMaxNameTables = 64;
 
-constexpr std::size_t aligned(std::size_t offset) {
-  return (offset + kAlignment - 1) / kAlignment * kAlignment;
+constexpr std::size_t aligned(std::size_t offset, std::size_t alignment) {
+  return (offset + alignment - 1) / alignment * alignment;
 }
 
 // Zero outside the image, which includes offsets that wrapped below its start.
@@ -70,7 +69,8 @@ struct Names {
 };
 
 // The token table around a run of digits, if the index after it agrees.
-std::optional<Tokens> read_tokens(std::string_view image, std::size_t digits) {
+std::optional<Tokens> read_tokens(std::string_view image, std::size_t digits,
+                                  std::size_t alignment) {
   const auto token_at = [image](std::size_t offset) {
     const std::string_view rest = offset < image.size() ? image.substr(offset, kMaxNameSize) : "";
     return rest.substr(0, rest.find('\0'));
@@ -79,7 +79,7 @@ std::optional<Tokens> read_tokens(std::string_view image, std::size_t digits) {
   for (std::size_t token = '0'; token < kTokenCount; ++token) {
     end += token_at(end).size() + 1;
   }
-  const std::size_t index = aligned(end);
+  const std::size_t index = aligned(end, alignment);
   const auto index_entry = [&](std::size_t token) {
     return load<std::uint16_t>(image, index + (token * sizeof(std::uint16_t)));
   };
@@ -96,7 +96,7 @@ std::optional<Tokens> read_tokens(std::string_view image, std::size_t digits) {
     tokens.text.at(token) = token_at(next);
     next += tokens.text.at(token).size() + 1;
   }
-  if (next != end || tokens.start % kAlignment != 0) {
+  if (next != end || tokens.start % alignment != 0) {
     return std::nullopt;
   }
   return tokens;
@@ -104,9 +104,9 @@ std::optional<Tokens> read_tokens(std::string_view image, std::size_t digits) {
 
 // Splits the names that follow `count_offset`, if they agree with the markers and end at them.
 std::optional<Names> split_names(std::string_view image, std::size_t count_offset,
-                                 std::size_t markers) {
+                                 std::size_t markers, std::size_t alignment) {
   constexpr std::size_t kLongName = 0x80;  // the length goes on in a second byte
-  const std::size_t first = count_offset + kAlignment;
+  const std::size_t first = count_offset + alignment;
   const auto count = load<std::uint32_t>(image, count_offset);
   Names names = {.count_offset = count_offset, .compressed = {}};
   std::size_t next = first;
@@ -125,7 +125,7 @@ std::optional<Names> split_names(std::string_view image, std::size_t count_offse
     names.compressed.push_back(image.substr(next, size));
     next += size;
   }
-  if (aligned(next) != markers) {
+  if (aligned(next, alignment) != markers) {
     return std::nullopt;
   }
   return names;
@@ -141,24 +141,30 @@ bool plausible_markers(std::string_view image, std::size_t markers, std::size_t 
 }
 
 // Searches down from the tokens for the count. Each candidate says where its markers must be.
-std::optional<Names> find_names(std::string_view image, const Tokens& tokens) {
+std::optional<Names> find_names(std::string_view image, const Tokens& tokens,
+                                std::size_t alignment) {
   unsigned tried = 0;
-  for (std::size_t distance = kAlignment;
+  for (std::size_t distance = alignment;
        distance <= tokens.start && distance <= kMaxNameTableSize && tried < kMaxNameTables;
-       distance += kAlignment) {
+       distance += alignment) {
     const std::size_t count_offset = tokens.start - distance;
-    const auto count = load<std::uint64_t>(image, count_offset);  // with its padding
+    // With its padding, if it has any.
+    const std::uint64_t count = alignment == sizeof(std::uint32_t)
+                                    ? load<std::uint32_t>(image, count_offset)
+                                    : load<std::uint64_t>(image, count_offset);
     if (count > kMaxSymbols) {
       continue;
     }
     const std::size_t marker_count = (count + kNamesPerMarker - 1) / kNamesPerMarker;
-    for (const std::size_t order_size : {std::size_t{0}, aligned(count * kOrderBytesPerSymbol)}) {
-      const std::size_t tail = aligned(marker_count * sizeof(std::uint32_t)) + order_size;
+    for (const std::size_t order_size :
+         {std::size_t{0}, aligned(count * kOrderBytesPerSymbol, alignment)}) {
+      const std::size_t tail =
+          aligned(marker_count * sizeof(std::uint32_t), alignment) + order_size;
       if (tail >= distance || !plausible_markers(image, tokens.start - tail, marker_count)) {
         continue;
       }
       ++tried;
-      if (auto names = split_names(image, count_offset, tokens.start - tail)) {
+      if (auto names = split_names(image, count_offset, tokens.start - tail, alignment)) {
         return names;
       }
     }
@@ -166,8 +172,9 @@ std::optional<Names> find_names(std::string_view image, const Tokens& tokens) {
   return std::nullopt;
 }
 
-std::optional<CompressedNames> expand(std::string_view image, const Tokens& tokens) {
-  const auto names = find_names(image, tokens);
+std::optional<CompressedNames> expand(std::string_view image, const Tokens& tokens,
+                                      std::size_t alignment) {
+  const auto names = find_names(image, tokens, alignment);
   if (!names) {
     return std::nullopt;
   }
@@ -191,6 +198,7 @@ std::optional<CompressedNames> expand(std::string_view image, const Tokens& toke
 }  // namespace
 
 std::optional<SymbolTable> find_compressed_names(std::span<const std::byte> image,
+                                                 std::size_t alignment,
                                                  const AddressReader& read_addresses) {
   const std::string_view text(reinterpret_cast<const char*>(image.data()), image.size());
   unsigned token_tables = 0;
@@ -198,9 +206,9 @@ std::optional<SymbolTable> find_compressed_names(std::span<const std::byte> imag
   for (unsigned runs = 0;
        digits != std::string_view::npos && runs < kMaxDigitRuns && token_tables < kMaxTokenTables;
        ++runs, digits = text.find(kDigitTokens, digits + 1)) {
-    if (const auto tokens = read_tokens(text, digits)) {
+    if (const auto tokens = read_tokens(text, digits, alignment)) {
       ++token_tables;
-      const auto names = expand(text, *tokens);
+      const auto names = expand(text, *tokens, alignment);
       if (auto table = names ? read_addresses(*names) : std::nullopt) {
         return table;
       }

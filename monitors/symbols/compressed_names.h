@@ -24,6 +24,7 @@ using AddressReader = std::function<std::optional<SymbolTable>(const CompressedN
 
 // `image` starts on a page boundary. Whatever it holds, the work is linear in its size.
 std::optional<SymbolTable> find_compressed_names(std::span<const std::byte> image,
+                                                 std::size_t alignment,
                                                  const AddressReader& read_addresses);
 
 }  // namespace monitors

@@ -43,7 +43,7 @@ class Adapter final : public GuestOs {
 
   sva::VirtualRange image() const override { return image_; }
 
-  sva::SystemCallTable system_call_table() const override {
+  sva::SystemCallTable find_system_calls() const override {
     throw sva::CannotArm("Xen has no system-call table");
   }
 

@@ -18,7 +18,7 @@ constexpr std::size_t kSearchSize = std::size_t{16} << 20;
 std::optional<SymbolTable> with_addresses(const CompressedNames& names, emulator::ByteView image,
                                           sva::Virtual origin) {
   std::vector<Symbol> symbols = names.symbols;
-  std::uint64_t entry = names.start - emulator::round_up(symbols.size() * sizeof(std::uint32_t), 8);
+  std::uint64_t entry = names.start - (symbols.size() * sizeof(std::uint32_t));
   sva::Virtual previous;
   for (Symbol& symbol : symbols) {
     const auto offset = emulator::read_at<std::uint32_t>(image, entry);
@@ -44,7 +44,8 @@ std::optional<KernelFacts> discover(const AddressSpace& space, const sva::Instru
   const sva::Virtual origin = write.address - (write.address.value() % kImageAlignment);
   const std::vector<std::byte> image = space.copy_while_mapped(write.address.page(), kSearchSize);
   auto symbols = find_compressed_names(
-      image, [&](const CompressedNames& names) { return with_addresses(names, image, origin); });
+      image, sizeof(std::uint32_t),
+      [&](const CompressedNames& names) { return with_addresses(names, image, origin); });
   return symbols ? std::optional(KernelFacts{.symbols = std::move(*symbols)}) : std::nullopt;
 }
 

@@ -8,7 +8,8 @@ namespace policies::mmu_rules {
 namespace {
 
 constexpr std::uint64_t kRealModeEnd = 1U << 20;
-// An audited guest could otherwise fill the host's memory. Beyond this, uses pass unreported.
+// An audited guest could otherwise fill the host's memory. Beyond this, it starts afresh, and
+// how often a use is counted may depend on the engine.
 constexpr std::size_t kMaxLetPass = 1U << 16;
 
 }  // namespace
@@ -32,10 +33,10 @@ void Mappings::visit(sva::StateVisitor& visitor) {
 
 sva::Verdict Mappings::vet_user(sva::MappingUse& use) {
   const sva::FrameType type = guest_.frame_type(use.frame);
-  const char* what = use.frame == writes_.interrupt_table() ? "the interrupt table"
-                     : type == sva::FrameType::kCode        ? "kernel code"
-                     : type == sva::FrameType::kPageTable   ? "a page table"
-                                                            : nullptr;
+  const char* what = writes_.holds_gates(use.frame)       ? "the interrupt table"
+                     : type == sva::FrameType::kCode      ? "kernel code"
+                     : type == sva::FrameType::kPageTable ? "a page table"
+                                                          : nullptr;
   if (what == nullptr || !knows_tables_) {
     return sva::Verdict::allow();
   }
@@ -47,7 +48,7 @@ sva::Verdict Mappings::vet_kernel(sva::MappingUse& use) {
   if (!knows_all_code_) {
     return sva::Verdict::allow();
   }
-  const auto pinned = pinned_frame(use.page);
+  const auto pinned = guest_.trusted_frame(use.page);
   if (pinned && *pinned != use.frame) {
     const sva::Verdict verdict = deny(use, "remap", sva::Denial::kSkip, [&] {
       return "the page of " + place(guest_, use.page) + " is mapped to frame " +
@@ -79,15 +80,6 @@ sva::Verdict Mappings::vet_kernel(sva::MappingUse& use) {
   });
 }
 
-std::optional<sva::Physical> Mappings::pinned_frame(sva::Virtual page) const {
-  for (const Writes::Page& table : writes_.table_pages()) {
-    if (table.address == page) {
-      return table.frame;
-    }
-  }
-  return guest_.trusted_frame(page);
-}
-
 sva::Verdict Mappings::deny(const sva::MappingUse& use, std::string_view rule, sva::Denial denial,
                             const std::function<std::string()>& detail) {
   const Use key = {.page = use.page,
@@ -96,12 +88,16 @@ sva::Verdict Mappings::deny(const sva::MappingUse& use, std::string_view rule, s
   if (let_pass_.contains(key)) {
     return sva::Verdict::allow();
   }
+
   const sva::Verdict verdict = context_.report({.rule = rule,
                                                 .address = use.page,
                                                 .physical = use.frame,
                                                 .detail = detail(),
                                                 .denial = denial});
-  if (verdict.allows() && let_pass_.size() < kMaxLetPass) {
+  if (verdict.allows()) {
+    if (let_pass_.size() >= kMaxLetPass) {
+      let_pass_.clear();
+    }
     let_pass_.insert(key);
   }
   return verdict;

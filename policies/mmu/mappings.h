@@ -30,7 +30,7 @@ class Mappings {
 
   sva::Verdict vet_user(sva::MappingUse& use);
   sva::Verdict vet_kernel(sva::MappingUse& use);
-  std::optional<sva::Physical> pinned_frame(sva::Virtual page) const;
+
   sva::Verdict deny(const sva::MappingUse& use, std::string_view rule, sva::Denial denial,
                     const std::function<std::string()>& detail);
 

@@ -32,10 +32,7 @@ class Mmu final : public sva::Policy {
     try_arming(context, {"syscall-table"}, [&] { writes.guard_system_calls(); });
 
     registers_.emplace(context).arm();
-    try_arming(context, {"idt"}, [&] {
-      guest.require(sva::Knowledge::kEntryPoints);
-      writes.guard_gates(registers_->interrupt_table());
-    });
+    try_arming(context, {"idt"}, [&] { writes.guard_gates(); });
     mappings_.emplace(context, writes).arm();
   }
 

@@ -37,10 +37,11 @@ void Registers::arm() {
   knows_entry_points_ = try_arming(context_, {"protection-bit", "syscall-msr"},
                                    [this] { guest_.require(sva::Knowledge::kEntryPoints); });
   const sva::ControlRegisters now = guest_.control_registers();
-  pins_ = {.cr0 = now.cr0 & (kWriteProtection | kPaging),
-           .cr4 = now.cr4 & (kSmep | kSmap),
-           .efer = guest_.msr(kEfer).value_or(0) & kNoExecute,
-           .interrupt_table = now.interrupt_table};
+  pins_ = {
+      .cr0 = now.cr0 & (kWriteProtection | kPaging),
+      .cr4 = now.cr4 & (kSmep | kSmap),
+      .efer = guest_.msr(kEfer).value_or(0) & kNoExecute,
+      .interrupt_table = knows_entry_points_ ? guest_.interrupt_table().first : sva::Virtual()};
   for (std::size_t i = 0; i < kMsrs.size(); ++i) {
     pins_.msrs.at(i) = guest_.msr(static_cast<std::uint32_t>(kMsrs.at(i).value)).value_or(0);
   }

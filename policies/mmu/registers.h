@@ -14,7 +14,7 @@ class Registers {
   explicit Registers(sva::Context& context) : context_(context), guest_(context.guest()) {}
 
   void arm();
-  sva::Virtual interrupt_table() const { return pins_.interrupt_table; }
+
   void visit(sva::StateVisitor& visitor);
 
   sva::Verdict on_control_register(const sva::Instruction& write);

@@ -48,7 +48,8 @@ void Writes::guard_system_calls() {
     }
   }
   for (const sva::Virtual page : pages) {
-    watch_page(page, [this](const sva::MemoryAccess& write, sva::Virtual address) {
+    watch({.first = page, .size = sva::kPageSize}, [this](const sva::MemoryAccess& write,
+                                                          sva::Virtual address) {
       const auto changed = fixed_byte_changed(write, address);
       if (!changed) {
         return sva::Verdict::allow();
@@ -62,28 +63,30 @@ void Writes::guard_system_calls() {
   }
 }
 
-void Writes::guard_gates(sva::Virtual table) {
-  if (table.page_offset() != 0) {
-    throw sva::CannotArm("the interrupt table does not have a page to itself");
+void Writes::guard_gates() {
+  gates_ = guest_.interrupt_table();
+  if (gates_.first.value() % sizeof(sva::Gate) != 0) {
+    throw sva::CannotArm("the gates of the interrupt table are not aligned");
   }
-  watch_page(table, [this](const sva::MemoryAccess& write, sva::Virtual address) {
+  gate_frames_ = {guest_.trusted_frame(gates_.first.page()),
+                  guest_.trusted_frame((gates_.first + (gates_.size - 1)).page())};
+  watch(gates_, [this](const sva::MemoryAccess& write, sva::Virtual address) {
     return vet_gates(write, address);
   });
-  interrupt_table_ = table_pages_.back().frame;
 }
 
-void Writes::watch_page(
-    sva::Virtual page,
+void Writes::watch(
+    sva::VirtualRange bytes,
     const std::function<sva::Verdict(const sva::MemoryAccess&, sva::Virtual)>& watcher) {
-  const auto frame = guest_.translate(page);
-  if (!frame) {
-    throw sva::CannotArm("the table is not mapped");
+  while (bytes.size > 0) {
+    const std::uint64_t size = std::min(bytes.size, sva::kPageSize - bytes.first.page_offset());
+    context_.watch({.first = guest_.trusted_frame(bytes.first).value(), .size = size},
+                   sva::Access::kWrite,
+                   [page = bytes.first.page(), watcher](const sva::MemoryAccess& write) {
+                     return watcher(write, page + write.bytes.first.page_offset());
+                   });
+    bytes = {.first = bytes.first + size, .size = bytes.size - size};
   }
-  table_pages_.push_back({.address = page, .frame = *frame});
-  context_.watch({.first = *frame, .size = sva::kPageSize}, sva::Access::kWrite,
-                 [page, watcher](const sva::MemoryAccess& write) {
-                   return watcher(write, page + write.bytes.first.page_offset());
-                 });
 }
 
 std::optional<sva::Virtual> Writes::fixed_byte_changed(const sva::MemoryAccess& write,
@@ -104,14 +107,16 @@ std::optional<sva::Virtual> Writes::fixed_byte_changed(const sva::MemoryAccess& 
 }
 
 sva::Verdict Writes::vet_gates(const sva::MemoryAccess& write, sva::Virtual address) const {
-  using Table = std::array<sva::Gate, sva::kPageSize / sizeof(sva::Gate)>;
-  const Table before = guest_.read<Table>(write.bytes.first.page()).value_or(Table());
-  Table after = before;
+  using Page = std::array<sva::Gate, sva::kPageSize / sizeof(sva::Gate)>;
+  const Page before = guest_.read<Page>(write.bytes.first.page()).value_or(Page());
+  Page after = before;
   std::ranges::copy(
       write.data, std::as_writable_bytes(std::span(after)).subspan(address.page_offset()).begin());
-  for (unsigned vector = 0; vector < after.size(); ++vector) {
-    if (std::memcmp(&before[vector], &after[vector], sizeof(sva::Gate)) != 0 &&
-        !guest_.is_honest_gate(vector, before[vector], after[vector])) {
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    const sva::Virtual gate = address.page() + (i * sizeof(sva::Gate));
+    const auto vector = static_cast<unsigned>((gate - gates_.first) / sizeof(sva::Gate));
+    if (gates_.contains(gate) && std::memcmp(&before[i], &after[i], sizeof(sva::Gate)) != 0 &&
+        !guest_.is_honest_gate(vector, before[i], after[i])) {
       return deny_write(context_, "idt", write, address,
                         "the gate of vector " + std::to_string(vector));
     }

@@ -2,8 +2,8 @@
 // They hold for physical frames, so an alias, a cleared CR0.WP or a device gains nothing.
 #pragma once
 
+#include <array>
 #include <optional>
-#include <vector>
 
 #include "sva/policy.h"
 
@@ -17,20 +17,15 @@ class Writes {
   void guard_code();
   void guard_read_only_data();
   void guard_system_calls();
-  void guard_gates(sva::Virtual table);
+  void guard_gates();
 
-  struct Page {
-    sva::Virtual address;
-    sva::Physical frame;
-  };
-  // Those that the last two guard.
-  const std::vector<Page>& table_pages() const { return table_pages_; }
-  std::optional<sva::Physical> interrupt_table() const { return interrupt_table_; }
+  bool holds_gates(sva::Physical frame) const {
+    return frame == gate_frames_[0] || frame == gate_frames_[1];
+  }
 
  private:
-  void watch_page(
-      sva::Virtual page,
-      const std::function<sva::Verdict(const sva::MemoryAccess&, sva::Virtual)>& watcher);
+  void watch(sva::VirtualRange bytes,
+             const std::function<sva::Verdict(const sva::MemoryAccess&, sva::Virtual)>& watcher);
   std::optional<sva::Virtual> fixed_byte_changed(const sva::MemoryAccess& write,
                                                  sva::Virtual address) const;
   sva::Verdict vet_gates(const sva::MemoryAccess& write, sva::Virtual address) const;
@@ -38,8 +33,8 @@ class Writes {
   sva::Context& context_;
   const sva::Guest& guest_;
   sva::SystemCallTable system_calls_;
-  std::vector<Page> table_pages_;
-  std::optional<sva::Physical> interrupt_table_;
+  sva::VirtualRange gates_;
+  std::array<std::optional<sva::Physical>, 2> gate_frames_;
 };
 
 }  // namespace policies::mmu_rules

@@ -128,15 +128,16 @@ TEST(FreeBsdAdapter, AllowsTracepointsBreakpointsAndDriversGates) {
 TEST(FreeBsdAdapter, FollowsAModuleThroughTheLinker) {
   FreeBsd guest;
   guest.boot();
-  EXPECT_TRUE(guest.runs_module());
   guest.call_for_module("elf_cpu_unload_file", "vpanic");
+  EXPECT_TRUE(guest.runs_module());
+  guest.call_for_module("elf_cpu_unload_file", "link_elf_unload_file");
   EXPECT_FALSE(guest.runs_module());
-  for (const char* step : {"elf_cpu_load_file", "link_elf_protect"}) {
+  for (const char* step : {"linker_load_dependencies", "link_elf_protect"}) {
     guest.call_for_module(step, "sys_getppid");
     EXPECT_FALSE(guest.runs_module());
   }
 
-  guest.call_for_module("elf_cpu_load_file", "link_elf_load_file");
+  guest.call_for_module("linker_load_dependencies", "link_elf_load_file");
   EXPECT_TRUE(guest.runs_module());
   EXPECT_TRUE(guest.store(kModuleFrames, 1));
   guest.call_for_module("link_elf_protect", "link_elf_load_file");
@@ -186,9 +187,10 @@ TEST(FreeBsdAdapter, StaysBoundedUnderMutatedStructures) {
     const std::string name = guest.monitor->inspection().name_of(kModule + 0x40);
     changed += name != "work+0x0 [driver]" ? 1 : 0;
     ASSERT_LT(name.size(), 300U);
-    for (const char* step : {"elf_cpu_load_file", "link_elf_protect", "elf_cpu_unload_file"}) {
+    for (const char* step : {"linker_load_dependencies", "link_elf_protect"}) {
       guest.call_for_module(step, "link_elf_load_file");
     }
+    guest.call_for_module("elf_cpu_unload_file", "link_elf_unload_file");
   }
   EXPECT_GT(changed, 0U);
   EXPECT_FALSE(guest.store(guest.frame("sys_getppid"), 0));

@@ -20,11 +20,11 @@ void append(Bytes& bytes, const T& value) {
   bytes.insert(bytes.end(), raw.begin(), raw.end());
 }
 
-Bytes join_aligned(std::initializer_list<Bytes> tables) {
+Bytes join_aligned(std::size_t alignment, std::initializer_list<Bytes> tables) {
   Bytes all;
   for (const Bytes& table : tables) {
     all.insert(all.end(), table.begin(), table.end());
-    all.resize((all.size() + 7) / 8 * 8);
+    all.resize((all.size() + alignment - 1) / alignment * alignment);
   }
   return all;
 }
@@ -32,7 +32,7 @@ Bytes join_aligned(std::initializer_list<Bytes> tables) {
 // Every letter stands for itself, and the unused token 0 for this.
 constexpr std::string_view kLongToken = "filler_";
 
-Bytes make_tokens() {
+Bytes make_tokens(std::size_t alignment) {
   Bytes tokens;
   Bytes index;
   for (unsigned token = 0; token < 256; ++token) {
@@ -42,7 +42,7 @@ Bytes make_tokens() {
     }
     append(tokens, '\0');
   }
-  return join_aligned({tokens, index});
+  return join_aligned(alignment, {tokens, index});
 }
 
 void append_name(Bytes& names, std::string name) {
@@ -101,9 +101,12 @@ Bytes make_kallsyms(std::vector<NamedAddress> symbols, std::uint64_t base, Kalls
   }
   append(count, static_cast<std::uint32_t>(symbols.size()));
   const Bytes order(format.order_before_tokens ? 3 * symbols.size() : 0, std::byte{1});
-  const Bytes addresses = join_aligned({offsets, base_table});
-  const Bytes rest = join_aligned({count, names, markers, order, make_tokens()});
-  return format.offsets_last ? join_aligned({rest, addresses}) : join_aligned({addresses, rest});
+  const std::size_t alignment = format.with_base ? 8 : 4;
+  const Bytes addresses = join_aligned(alignment, {offsets, base_table});
+  const Bytes rest =
+      join_aligned(alignment, {count, names, markers, order, make_tokens(alignment)});
+  return format.offsets_last ? join_aligned(alignment, {rest, addresses})
+                             : join_aligned(alignment, {addresses, rest});
 }
 
 Bytes make_btf(bool like_6_12) {

@@ -19,7 +19,7 @@ struct KallsymsFormat {
   bool offsets_last = false;
   bool order_before_tokens = false;
   bool absolute_per_cpu = true;
-  bool with_base = true;  // Xen has none
+  bool with_base = true;  // Xen has none, and aligns its tables less
 };
 
 // Sorts the symbols, and adds filler_0 to filler_599 from `base` + 0x100, 4 bytes apart.

@@ -103,6 +103,18 @@ TEST_F(MmuMappings, ARemappedPageKeepsItsFrame) {
   EXPECT_THAT(rules(), ElementsAre("remap", "remap", "remap"));
 }
 
+TEST_F(MmuMappings, ArmingFromASnapshotPinsWhatWasThereAtBoot) {
+  FakeLinux other({.policies = {find("mmu").value()}});
+  other.hardware->map(frame(kKernelRoot), at(kInterruptTable), kSpareFrame);
+  other.hardware->cpu().interrupt_table = cpu::Virtual(at(kStack).value());
+  other.hardware->poke(frame(kSystemCalls), 0UL);
+  other.load_monitor(save_monitor());
+  EXPECT_EQ(other.hardware->use(at(kInterruptTable), Access::kRead), kSkip);
+  EXPECT_FALSE(other.store(at(kInterruptTable), frame(kInterruptTable)));
+  EXPECT_FALSE(other.store(at(kSystemCalls + 8), frame(kSystemCalls + 8)));
+  EXPECT_EQ(other.sink.rows.back().rule, "syscall-table");
+}
+
 TEST_F(MmuMappings, UserModeReachesNoCodeOrTable) {
   const sva::Physical root = new_root();
   hardware->cpu().cr3 = root.value();

@@ -141,6 +141,17 @@ TEST_F(MmuPatching, AllowsADetourToGeneratedCodeOnly) {
   EXPECT_TRUE(replace(at(kMove), original));
 }
 
+TEST_F(MmuPatching, AChangeThatIsAskedForButNotMadeOpensNothing) {
+  generate(kPrepareKprobe);
+  const Code jump = branch(kJump, at(kMove), kGenerated + 0x20);
+  EXPECT_TRUE(patch(at(kMove), {kInt3}) && patch(at(kMove + 1), {jump.begin() + 1, jump.end()}));
+  call_text_poke(at(kMove + 1), {1, 0, 0, 0});
+  EXPECT_FALSE(patch(at(kMove), {0xb8}));
+
+  call_text_poke(at(kStaticCall), branch(kCall, at(kStaticCall), at(kHandler)));
+  EXPECT_FALSE(store_bytes(frame(kStaticCall + 2), {0xff}));
+}
+
 TEST_F(MmuPatching, OpensOnlyTheBytesAskedForAndOnlyToInstructions) {
   call_text_poke(at(kMove), {kInt3});
   EXPECT_FALSE(store_bytes(frame(kMove), {0x90}));

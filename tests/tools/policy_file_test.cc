@@ -17,7 +17,7 @@ class PolicyFile : public ProductTest {
 
   // As a user would, from the first line of TOML to the end.
   void paste_from_explain(const std::string& file) const {
-    expect_status(0, "sva-emu explain sva-emu.db 1 | sed -n '/^ *\\[\\[*mmu/,$p' >" + file);
+    expect_status(0, "sva-emu explain sva-emu.db 1 | sed -n '/^ *\\[\\[*[a-z.]*]]*$/,$p' >" + file);
   }
 };
 
@@ -80,6 +80,14 @@ TEST_F(PolicyFile, TheExceptionThatExplainPrintsAllowsTheViolation) {
 
   expect_status(0, "rm p.toml; sva-emu report sva-emu.db --run 2 -o page.html");
   EXPECT_CONTAINS(read("page.html"), "had an exception for smep [tamper]");
+}
+
+TEST_F(PolicyFile, AnExceptionFollowsACallThroughAThunk) {
+  const std::string guest = guest_loading("cfi_call.ko");
+  EXPECT_FALSE(contains(expect_status(1, guest + "--policy cfi").out, "answer is 4242"));
+  paste_from_explain("p.toml");
+  EXPECT_CONTAINS(read("p.toml"), "symbol = \"cfi_call_init\"");
+  EXPECT_CONTAINS(expect_status(0, guest + "--policy p.toml").out, "answer is 4242");
 }
 
 TEST_F(PolicyFile, ExplainOffersTheRuleWhereNoExceptionCanMatch) {

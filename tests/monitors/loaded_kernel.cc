@@ -17,7 +17,8 @@ constexpr std::uint64_t kMappedSize = 0x2'0000;
 }  // namespace
 
 std::filesystem::path fixture(std::string_view name) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "fixtures" / name;
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() /
+         "monitors/fixtures" / name;
 }
 
 LoadedKernel::LoadedKernel(std::string_view name, MonitorOptions options, Loading loading)

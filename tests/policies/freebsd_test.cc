@@ -1,4 +1,4 @@
-// The FreeBSD adapter, on a fixture with the same symbols and structures.
+// The FreeBSD adapter under mmu, on a fixture with the same symbols and structures.
 #include <gmock/gmock.h>
 
 #include "monitors/inspection.h"

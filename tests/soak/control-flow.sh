@@ -9,9 +9,10 @@ here=$(dirname "$0")
 images=$here/../../guest-images
 cases=()
 
-# add_case NAME CPUS MODEL KERNEL_OPTIONS
+# add_case NAME POLICIES CPUS MODEL KERNEL_OPTIONS
 add_case() {
-  sed "s/@CPUS@/$2/; s/@CPU@/$3/; s/@OPTIONS@/$4/" "$here/control-flow.toml" >"$kernel/$1.toml"
+  sed "s/@POLICIES@/$2/; s/@CPUS@/$3/; s/@CPU@/$4/; s/@OPTIONS@/$5/" "$here/control-flow.toml" \
+    >"$kernel/$1.toml"
   cases+=("$kernel/$1.toml")
 }
 
@@ -22,8 +23,9 @@ for package in "$@"; do
   "$images/fetch-packages.sh" "$package" "$kernel"
   "$images/build-modules.sh" "$kernel/headers" "$kernel/modules" "$images/modules/cfi_honest.c"
   "$images/demo/make-initrd.sh" "$kernel/initrd" "$kernel/root" "$sample_text" "$kernel/modules"
-  add_case retpolines 4 broadwell ''
-  add_case plain 1 broadwell 'mitigations=off'
-  add_case call-depth 2 skylake 'retbleed=stuff'
+  add_case retpolines mmu,cfi 4 broadwell ''
+  add_case plain mmu,cfi 1 broadwell 'mitigations=off'
+  # mmu does not know the writes that call-depth tracking makes to the padding of functions.
+  add_case call-depth cfi 2 skylake 'retbleed=stuff'
 done
 "$emulator" test "${cases[@]}"

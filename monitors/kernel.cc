@@ -97,6 +97,12 @@ std::optional<Field> Kernel::field(std::string_view structure, std::string_view 
   return found;
 }
 
+sva::VirtualRange Kernel::image_from(std::string_view first) const {
+  const sva::Virtual last = symbols().at(symbols().size() - 1).address;
+  const sva::Virtual start = symbols().find(first).value_or(last);
+  return {.first = start, .size = symbols().find("_end").value_or(last) - start};
+}
+
 sva::Virtual Kernel::symbol(std::string_view name) const {
   const auto address = symbols().find(name);
   if (!address) {

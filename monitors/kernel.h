@@ -68,6 +68,9 @@ class Kernel {
   // From the kernel's types, or else those of the modules' files.
   std::optional<Field> field(std::string_view structure, std::string_view path) const;
 
+  // From this symbol to the end of the data, or as far as the symbols go.
+  sva::VirtualRange image_from(std::string_view first) const;
+
   // These throw sva::CannotArm if the kernel lacks what is asked for.
   sva::Virtual symbol(std::string_view name) const;
   std::uint64_t offset(std::string_view structure, std::string_view path) const;

@@ -14,18 +14,12 @@
 namespace monitors::freebsd_guest {
 namespace {
 
-sva::VirtualRange image_of(const SymbolTable& symbols) {
-  const sva::Virtual last = symbols.at(symbols.size() - 1).address;
-  const sva::Virtual first = symbols.find("btext").value_or(last);
-  return {.first = first, .size = symbols.find("_end").value_or(last) - first};
-}
-
 class Adapter final : public GuestOs {
  public:
   Adapter(Hardware& hardware, const Kernel& kernel, GuestEvents events)
       : GuestOs(hardware, kernel),
         events_(std::move(events)),
-        image_(image_of(kernel.symbols())),
+        image_(kernel.image_from("btext")),
         structures_(kernel, hardware),
         roads_(hardware, *this, structures_),
         control_flow_(hardware, *this),

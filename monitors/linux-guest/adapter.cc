@@ -23,18 +23,12 @@ std::uint32_t running_state(const Kernel& kernel) {
                           : types->enumerator("system_states", "SYSTEM_RUNNING").value_or(usual);
 }
 
-sva::VirtualRange image_of(const SymbolTable& symbols) {
-  const sva::Virtual last = symbols.at(symbols.size() - 1).address;
-  const sva::Virtual first = symbols.find("_text").value_or(symbols.find("_stext").value_or(last));
-  return {.first = first, .size = symbols.find("_end").value_or(last) - first};
-}
-
 class Adapter final : public GuestOs {
  public:
   Adapter(Hardware& hardware, const Kernel& kernel, GuestEvents events)
       : GuestOs(hardware, kernel),
         events_(std::move(events)),
-        image_(image_of(kernel.symbols())),
+        image_(kernel.image_from(kernel.symbols().find("_text") ? "_text" : "_stext")),
         running_(running_state(kernel)),
         system_state_(kernel.symbols().find("system_state")),
         kernel_root_(kernel.symbols().find("init_top_pgt")),

@@ -7,18 +7,12 @@
 namespace monitors::xen_guest {
 namespace {
 
-sva::VirtualRange image_of(const SymbolTable& symbols) {
-  const sva::Virtual last = symbols.at(symbols.size() - 1).address;
-  const sva::Virtual first = symbols.find("_stext").value_or(last);
-  return {.first = first, .size = symbols.find("_end").value_or(last) - first};
-}
-
 // The hypervisor is the kernel here. Its domains are not processes, and are not looked into.
 class Adapter final : public GuestOs {
  public:
   Adapter(Hardware& hardware, const Kernel& kernel, GuestEvents events)
       : GuestOs(hardware, kernel),
-        image_(image_of(kernel.symbols())),
+        image_(kernel.image_from("_stext")),
         kernel_root_(kernel.symbols().find("idle_pg_table")),
         booted_(hardware, kernel, {"init_done"},
                 [this, booted = std::move(events.booted)] {

@@ -44,17 +44,34 @@ compile_commands() {
                               !seen[$1]++'
 }
 
-# tidy "SOURCE OBJECT FLAGS"
+# Passes on the lines of "SOURCE OBJECT FLAGS" whose source has not passed since it was compiled.
+not_yet_passed() {
+  local source object flags stamp
+  while read -r source object flags; do
+    stamp=$build/lint/$source.passed
+    [[ -f $build/$object && $stamp -nt $build/$object && $stamp -nt $settings_changed ]] ||
+      echo "$source $object $flags"
+  done
+}
+
+# tidy "SOURCE,SOURCE,... FLAGS". A batch that fails is halved, since its sources may only clash.
 tidy() {
-  local source object flags report
-  read -r source object flags <<<"$1"
-  local stamp=$build/lint/$source.passed
-  [[ -f $build/$object && $stamp -nt $build/$object && $stamp -nt $settings_changed ]] && return
-  if ! report=$(cd "$build" && eval "clang-tidy-19 --quiet '$top/$source' -- $flags" 2>&1); then
+  local list flags sources source report others='' status=0
+  read -r list flags <<<"$1"
+  IFS=, read -r -a sources <<<"$list"
+  for source in "${sources[@]:1}"; do others+=" -include '$top/$source'"; done
+  if report=$(cd "$build" &&
+    eval "clang-tidy-19 --quiet '$top/${sources[0]}' -- $flags -w $others" 2>&1); then
+    for source in "${sources[@]}"; do install -D /dev/null "$build/lint/$source.passed"; done
+  elif ((${#sources[@]} == 1)); then
     grep -v ' warnings generated\.$' <<<"$report"
-    return 1
+    status=1
+  else
+    local half=$((${#sources[@]} / 2))
+    tidy "$(IFS=, && echo "${sources[*]:0:half}") $flags" || status=1
+    tidy "$(IFS=, && echo "${sources[*]:half}") $flags" || status=1
   fi
-  install -D /dev/null "$stamp"
+  return "$status"
 }
 
 tidy_all() {
@@ -73,6 +90,7 @@ tidy_all() {
   # shellcheck disable=SC2016  # the inner shell expands it
   printf '%s\n' "${sources[@]}" |
     awk 'NR == FNR { wanted[$1]; next } $1 in wanted' - <(echo "$commands") |
+    not_yet_passed | awk -f build-support/batch-sources.awk |
     xargs -r -d '\n' -n 1 -P "$(nproc)" bash -c 'tidy "$1"' tidy || status=1
   return "$status"
 }

@@ -89,8 +89,7 @@ class ScriptedOs final : public monitors::GuestOs {
   const sva::ControlFlow& control_flow() const override { return flow_; }
   bool has_booted() const override { return true; }
   sva::VirtualRange image() const override { return {.first = kImage, .size = kImageSize}; }
-  sva::SystemCallTable system_call_table() const override { return {}; }
-  sva::VirtualRange interrupt_table() const override { return {}; }
+  sva::SystemCallTable find_system_calls() const override { return {}; }
   bool is_kernel_patching(const sva::MemoryAccess& /*write*/) const override { return false; }
   std::optional<sva::Process> process_on(cpu::CpuIndex /*cpu*/) const override { return {}; }
   std::vector<monitors::LoadedModule> loaded_modules() const override {

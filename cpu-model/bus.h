@@ -38,6 +38,17 @@ class Bus {
   // granted for kFetch, and then kept until Processors::memory_changed.
   virtual std::byte* direct(Physical frame, Access access) = 0;
 
+  // The same for a use that a mapping probe has called owned, which some watches let pass.
+  virtual std::byte* direct_for_owner(Physical frame, Access access) {
+    return direct(frame, access);
+  }
+  // The host memory behind these bytes of a watched frame, for one access to be made at once, if
+  // `read` or `write` would do nothing but copy them. Otherwise null.
+  virtual std::byte* lend(const Requester& /*who*/, Physical /*address*/, std::size_t /*size*/,
+                          Access /*access*/) {
+    return nullptr;
+  }
+
   // These never cross a page. Whoever changes RAM, by any road but a direct grant, must tell
   // Processors::memory_changed.
   virtual void read(const Requester& who, Physical address, std::span<std::byte> data) = 0;

@@ -34,6 +34,7 @@ enum class InstructionClass : std::uint8_t {
   kVmEntry,
   // LIDT. Its probe too runs once the target is known, and a denial takes it back.
   kInterruptTableLoad,
+  kCpuid,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
@@ -80,7 +81,7 @@ struct InstructionProbe {
   void* state = nullptr;
 };
 
-// An access, outside VMX guests, that the page tables or the TLB permit.
+// An access that the page tables or the TLB permit.
 struct MappingUse {
   Virtual page;
   Physical frame;
@@ -90,6 +91,11 @@ struct MappingUse {
   bool user_page;
   // Where the entries lie that led here, from the top. Empty unless a 64-bit walk was just made.
   std::span<const Physical> entries;
+  Physical root = {};  // that CR3 names
+  bool in_vmx_guest = false;
+  bool by_owner = false;  // an instruction of the present Owner, and not the delivery of an event
+  // A probe sets this to let the present Owner past the watches that yield to one.
+  bool is_owned = false;
 };
 
 // Is shown the first use after each walk, the first after Processors::recheck_mappings, and any

@@ -5,6 +5,7 @@
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/mmu.h"
+#include "cpu-model/core/vector_state.h"
 #include "cpu-model/jit/jit.h"
 #include "cpu/apic.h"
 #include "cpu/msr.h"
@@ -75,6 +76,22 @@ OtherRegisters Processors::other_registers(CpuIndex cpu) const {
   return all;
 }
 
+void Processors::set_registers(const Registers& registers) {
+  core_->running().set_registers(registers);
+}
+
+VectorState Processors::vector_state() const {
+  return vector_state_of(core_->running());
+}
+
+void Processors::set_vector_state(const VectorState& state) {
+  load_vector_state(core_->running(), state);
+}
+
+void Processors::set_owner(CpuIndex cpu, Owner owner) {
+  core_->cpus()[cpu]->mmu().set_owner(owner);
+}
+
 bool Processors::halted_for_good() const {
   return std::ranges::all_of(core_->cpus(), [](const auto& cpu) {
     // A halted VMX guest may still be woken by its hypervisor's interrupts.
@@ -115,8 +132,12 @@ void Processors::remove_probe(ProbeId probe) {
   core_->code().clear_for(core_->probes().remove(probe).address);
 }
 
-ProbeId Processors::add_mapping_probe(MappingProbe probe) {
+ProbeId Processors::add_mapping_probe(MappingProbe probe, VmxContext context) {
   recheck_mappings(Physical(), ~std::uint64_t{0}, Privilege::kAny);
+  return core_->probes().add(std::move(probe), context);
+}
+
+ProbeId Processors::add_crossing_probe(CrossingProbe probe) {
   return core_->probes().add(std::move(probe));
 }
 

@@ -15,6 +15,7 @@
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
 #include "cpu-model/clock.h"
+#include "cpu-model/crossing_probe.h"
 #include "cpu-model/engine.h"
 #include "cpu-model/interrupt_probe.h"
 #include "cpu-model/probe.h"
@@ -47,6 +48,7 @@ struct Registers {
   unsigned privilege_level;
   bool in_vmx_guest;
   Virtual interrupt_table;
+  bool in_64_bit_code;
 };
 
 // What only a debugger asks for.
@@ -60,6 +62,9 @@ struct OtherRegisters {
   std::uint32_t mxcsr;
   bool asleep;  // halted, or never started
 };
+
+// The x87, SSE and AVX registers, in a layout of our own. All zeros is their initial state.
+using VectorState = std::array<std::byte, 640>;
 
 class StepObserver {
  public:
@@ -112,6 +117,15 @@ class Processors {
   CpuIndex running() const;
   Registers registers(CpuIndex cpu) const;
   OtherRegisters other_registers(CpuIndex cpu) const;
+  // These three are about the running CPU, and for probes that are not shown a target.
+  // Takes the general registers, RIP, the flags and the bases of FS and GS. If an instruction's
+  // probe moves RIP, the instruction does not run, and no further probe is shown it.
+  void set_registers(const Registers& registers);
+  VectorState vector_state() const;
+  void set_vector_state(const VectorState& state);
+  // Until the CPU leaves user mode, or a state is loaded. What it is granted as this owner, nobody
+  // else can use.
+  void set_owner(CpuIndex cpu, Owner owner);
   // EFER, or one of those that say where SYSCALL and SYSENTER go. Nothing for any other.
   std::optional<std::uint64_t> system_call_msr(CpuIndex cpu, std::uint32_t number) const;
   // Every CPU is halted with interrupts off, or was never started.
@@ -133,7 +147,9 @@ class Processors {
   void remove_probe(ProbeId probe);
   // Takes ProbeIds from the same stock. Neither adding nor removing one is safe from a mapping
   // probe.
-  ProbeId add_mapping_probe(MappingProbe probe);
+  ProbeId add_mapping_probe(MappingProbe probe, VmxContext context = VmxContext::kRoot);
+  // The same goes for these, from a crossing probe.
+  ProbeId add_crossing_probe(CrossingProbe probe);
   // Has mapping probes shown the next use of these frames, or only the next from user mode, which
   // is much cheaper. Safe from the bus and from probes.
   void recheck_mappings(Physical first, std::uint64_t size, Privilege privilege);

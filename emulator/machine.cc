@@ -98,6 +98,13 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   std::byte* direct(cpu::Physical frame, cpu::Access access) override {
     return gate_.direct(frame, access);
   }
+  std::byte* direct_for_owner(cpu::Physical frame, cpu::Access access) override {
+    return gate_.direct_for_owner(frame, access);
+  }
+  std::byte* lend(const cpu::Requester& who, cpu::Physical address, std::size_t size,
+                  cpu::Access access) override {
+    return gate_.lend(who, address, size, access);
+  }
   void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) override {
     gate_.read(who, address, data);
   }

@@ -16,6 +16,10 @@ ArmedPolicy::ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware
   policy_->arm(*this);
 }
 
+sva::Programs& ArmedPolicy::programs() {
+  throw sva::CannotArm("sva-emu does not know how this kernel runs programs");
+}
+
 void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) {
   hooks_.watch(bytes, access, std::move(watcher));
 }

@@ -27,6 +27,7 @@ class ArmedPolicy final : private sva::Context {
 
  private:
   const sva::Guest& guest() const override { return os_; }
+  sva::Programs& programs() override;
   void watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) override;
   void watch(sva::FrameType type, sva::Access access, Watcher watcher) override;
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) override;

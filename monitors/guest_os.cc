@@ -117,6 +117,9 @@ void GuestOs::require(sva::Knowledge knowledge) const {
 }
 
 sva::FrameType GuestOs::frame_type(sva::Physical address) const {
+  if (ghost_frames_.contains && ghost_frames_.contains(address)) {
+    return sva::FrameType::kGhost;
+  }
   const sva::FrameType type = map_.type_of(address);
   return type == sva::FrameType::kData && page_tables_.is_table(address)
              ? sva::FrameType::kPageTable
@@ -147,6 +150,10 @@ bool GuestOs::is_root_table(sva::Physical frame) const {
   const unsigned level = page_tables_.level_of(frame);
   return page_tables_.is_root(frame) && map_.type_of(frame) == sva::FrameType::kData &&
          (level == 0 || level == 4);
+}
+
+bool GuestOs::is_granted(const sva::MemoryAccess& access) const {
+  return ghost_frames_.is_granted && ghost_frames_.is_granted(access);
 }
 
 bool GuestOs::is_honest_gate(unsigned /*vector*/, const sva::Gate& /*before*/,

@@ -37,6 +37,12 @@ struct ModulePlace {
   std::optional<Symbol> symbol;
 };
 
+// What the policy that keeps ghost memory tells the others. Asking changes nothing.
+struct GhostFrames {
+  std::function<bool(sva::Physical)> contains = nullptr;
+  std::function<bool(const sva::MemoryAccess&)> is_granted = nullptr;
+};
+
 class GuestOs : public sva::Guest {
  public:
   // Both must outlive the adapter.
@@ -62,6 +68,7 @@ class GuestOs : public sva::Guest {
   const Kernel& kernel() const { return kernel_; }
   KernelMap& map() { return map_; }
   const KernelMap& map() const { return map_; }
+  void set_ghost_frames(GhostFrames frames) { ghost_frames_ = std::move(frames); }
   PageTables& page_tables() { return page_tables_; }
   CodePatches& patches() { return patches_; }
   const CodePatches& patches() const { return patches_; }
@@ -81,6 +88,7 @@ class GuestOs : public sva::Guest {
   std::optional<sva::Physical> trusted_frame(sva::Virtual address) const final;
   std::optional<sva::Virtual> trusted_address(sva::Physical address) const final;
   bool is_root_table(sva::Physical frame) const final;
+  bool is_granted(const sva::MemoryAccess& access) const final;
   // By default a kernel changes neither.
   bool is_honest_gate(unsigned vector, const sva::Gate& before,
                       const sva::Gate& after) const override;
@@ -117,6 +125,7 @@ class GuestOs : public sva::Guest {
   KernelMap map_;
   PageTables page_tables_;
   CodePatches patches_;
+  GhostFrames ghost_frames_;
   KernelMap::Subscription forgetting_;
   struct TablePage {
     sva::Virtual address;

@@ -25,8 +25,21 @@ class MachineHardware final : public Hardware {
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     return machine_.processors().add_probe(probe);
   }
-  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) override {
-    return machine_.processors().add_mapping_probe(std::move(probe));
+  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext context) override {
+    return machine_.processors().add_mapping_probe(std::move(probe), context);
+  }
+  cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) override {
+    return machine_.processors().add_crossing_probe(std::move(probe));
+  }
+  void set_registers(const cpu::Registers& registers) override {
+    machine_.processors().set_registers(registers);
+  }
+  cpu::VectorState vector_state() const override { return machine_.processors().vector_state(); }
+  void set_vector_state(const cpu::VectorState& state) override {
+    machine_.processors().set_vector_state(state);
+  }
+  void set_owner(cpu::CpuIndex cpu, cpu::Owner owner) override {
+    machine_.processors().set_owner(cpu, owner);
   }
   void recheck_mappings(cpu::Physical first, std::uint64_t size,
                         cpu::Privilege privilege) override {

@@ -42,6 +42,7 @@ SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kControlRegisterWri
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kMsrWrite);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kVmEntry);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kInterruptTableLoad);
+SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kCpuid);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kAny);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kKernel);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kUser);
@@ -119,8 +120,16 @@ void Hooks::watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Wa
               }});
 }
 
-void Hooks::vet(cpu::MappingProbe probe) {
-  probes_.push_back(hardware_.add_mapping_probe(std::move(probe)));
+void Hooks::vet(cpu::MappingProbe probe, cpu::VmxContext context) {
+  probes_.push_back(hardware_.add_mapping_probe(std::move(probe), context));
+}
+
+void Hooks::probe_crossings(cpu::CrossingProbe probe) {
+  probes_.push_back(hardware_.add_crossing_probe(std::move(probe)));
+}
+
+emulator::WatcherId Hooks::add_watcher(emulator::Watcher watcher) {
+  return watchers_.emplace_back(hardware_.memory().add_watcher(std::move(watcher)));
 }
 
 void Hooks::probe_interrupts(sva::Context::InterruptProbe probe) {
@@ -161,10 +170,9 @@ void Hooks::clear() {
 }
 
 void Hooks::add_watcher(sva::PhysicalRange bytes, sva::Access access, emulator::Watcher watcher) {
-  emulator::MemoryGate& gate = hardware_.memory();
-  watchers_.push_back(gate.add_watcher(std::move(watcher)));
-  gate.watch(watchers_.back(), cpu::Physical(bytes.first.value()), bytes.size,
-             access == sva::Access::kWrite ? emulator::Watch::kWrites : emulator::Watch::kReads);
+  hardware_.memory().watch(
+      add_watcher(std::move(watcher)), cpu::Physical(bytes.first.value()), bytes.size,
+      access == sva::Access::kWrite ? emulator::Watch::kWrites : emulator::Watch::kReads);
 }
 
 }  // namespace monitors

@@ -26,7 +26,10 @@ class Hooks {
   void watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher);
   void probe_interrupts(sva::Context::InterruptProbe probe);
 
-  void vet(cpu::MappingProbe probe);
+  void vet(cpu::MappingProbe probe, cpu::VmxContext context = cpu::VmxContext::kRoot);
+  void probe_crossings(cpu::CrossingProbe probe);
+  // It watches nothing yet.
+  emulator::WatcherId add_watcher(emulator::Watcher watcher);
 
   // These two only look. Observers are never inlined, so they are for rare instructions.
   void observe(const sva::ProbeFilter& filter, Observer observer);

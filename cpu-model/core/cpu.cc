@@ -79,10 +79,22 @@ Registers Cpu::registers() {
                    .system_call_entry = Virtual(msr.lstar),
                    .privilege_level = get_cpl(),
                    .in_vmx_guest = in_vmx_guest,
-                   .interrupt_table = Virtual(idtr.base)};
+                   .interrupt_table = Virtual(idtr.base),
+                   .in_64_bit_code = long64_mode()};
   for (unsigned number = 0; number < all.general.size(); ++number)
     all.general[number] = reg(number);
   return all;
+}
+
+void Cpu::set_registers(const Registers& registers) {
+  for (unsigned number = 0; number < registers.general.size(); ++number) {
+    reg(number) = registers.general[number];
+  }
+  prev_rip = rip() = registers.rip.value() - get_laddr(BX_SEG_REG_CS, 0);
+  sregs[BX_SEG_REG_FS].cache.u.segment.base = registers.fs_base.value();
+  sregs[BX_SEG_REG_GS].cache.u.segment.base = registers.gs_base.value();
+  if (registers.rflags != read_eflags()) setEFlags(registers.rflags);
+  end_block();
 }
 
 void Cpu::visit(StateVisitor& visitor, bx_param_c& bochs_state) {
@@ -108,6 +120,8 @@ void Cpu::visit(StateVisitor& visitor, bx_param_c& bochs_state) {
     // Rebuilding what derives from the registers also disturbs these.
     const auto events = std::tuple(async_event, pending_event, event_mask);
     handleCpuContextChange();
+    mmu_->set_owner(Owner::kNobody);
+    settled_as_user = is_host_user();
     std::tie(async_event, pending_event, event_mask) = events;
   }
   mmu_->visit(visitor);

@@ -4,12 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "cpu-model/address.h"
 #include "cpu-model/bochs/bochs_cpu.h"
 #include "cpu-model/bus.h"
 #include "cpu-model/core/fast_tlb.h"
 #include "cpu-model/core/mode.h"
+#include "cpu-model/crossing_probe.h"
 #include "cpu-model/state_visitor.h"
 
 namespace cpu {
@@ -40,6 +42,7 @@ class Cpu : public BX_CPU_C {
   // Withdraws that request, and says whether the CPU has an event of its own to look at.
   bool has_event() { return (async_event &= ~BX_ASYNC_EVENT_STOP_TRACE) != 0; }
   void note_mode();
+  bool is_host_user() const { return user_pl && !in_vmx_guest; }
   // Wakes the CPU if it has cause to.
   bool awake() { return activity_state == BX_ACTIVITY_STATE_ACTIVE || !handleWaitForEvent(); }
 
@@ -60,6 +63,7 @@ class Cpu : public BX_CPU_C {
 
   void start_at(const EntryState& state);
   Registers registers();
+  void set_registers(const Registers& registers);
   void visit(StateVisitor& visitor, bx_param_c& bochs_state);
 
   Core& core;
@@ -74,6 +78,9 @@ class Cpu : public BX_CPU_C {
   unsigned exceptions_raised = 0;
   // How compiled code left (jit/entry.h).
   std::uint64_t region_exit = 0;
+  // As crossing probes last heard, and what they are to hear next. Neither outlasts a step.
+  bool settled_as_user = false;
+  std::optional<Crossing> interrupt_from_user;
 
  private:
   std::unique_ptr<Mmu> mmu_;

@@ -4,6 +4,7 @@
 #include <csetjmp>
 
 #include "cpu-model/core/core.h"
+#include "cpu-model/core/crossings.h"
 #include "cpu-model/core/fetch.h"
 #include "cpu-model/jit/jit.h"
 
@@ -27,7 +28,10 @@ namespace {
 // event pending. While one stays pending, blocks end after a single instruction.
 bool take_events(Cpu& cpu) {
   if (!cpu.awake()) return false;
-  if (cpu.handleAsyncEvent()) {
+  show_suspension(cpu);
+  const bool fell_asleep = cpu.handleAsyncEvent();
+  settle_privilege(cpu);
+  if (fell_asleep) {
     ++cpu.icount;  // an INIT put it to sleep; nothing may change without a step
     return false;
   }
@@ -67,6 +71,7 @@ bool take_events(Cpu& cpu) {
     } else {
       interpret_from(cpu, block, code, jit);
     }
+    settle_privilege(cpu);
   }
 }
 
@@ -75,6 +80,7 @@ void finish_faulted_step(Cpu& cpu) {
   ++cpu.icount;
   cpu.speculative_rsp = false;
   cpu.exceptions_raised = 0;
+  settle_privilege(cpu);
 }
 
 }  // namespace
@@ -93,6 +99,7 @@ void dispatch_observed(Cpu& cpu, StepObserver& observer) {
   observer.before_instruction();
   cpu.has_event();  // the observer may have asked to end the block
   interpret(cpu, fetch(cpu, cpu.core.code()));
+  settle_privilege(cpu);
 }
 
 void dispatch_nested(Cpu& cpu) {

@@ -72,7 +72,7 @@ void FastTlb::revoke(Physical first, std::uint64_t size, bool writes_only) {
 
 void FastTlb::revoke_where(std::uint32_t rights, Physical first, std::uint64_t size) {
   for (Slot& slot : views_) {
-    if (slot.key.rights == rights) slot.view->revoke(first, size, /*writes_only=*/false);
+    if ((slot.key.rights & rights) == rights) slot.view->revoke(first, size, /*writes_only=*/false);
   }
 }
 

@@ -84,6 +84,7 @@ class FastTlb {
   // `views` has a bit for each index.
   void drop(Virtual page, std::uint32_t views);
   void revoke(Physical first, std::uint64_t size, bool writes_only);
+  // From the views whose key has all of these bits.
   void revoke_where(std::uint32_t rights, Physical first, std::uint64_t size);
   void clear_context(TlbContext context);
   void clear();

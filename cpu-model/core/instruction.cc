@@ -69,12 +69,14 @@ ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
   return event;
 }
 
-Verdict ask(std::span<const InstructionProbe> probes, const ProbeEvent& event) {
+Verdict ask(Cpu& cpu, std::span<const InstructionProbe> probes, const ProbeEvent& event) {
+  const std::uint64_t rip = cpu.rip();
   Verdict strongest = Verdict::kAllow;
   for (const InstructionProbe& probe : probes) {
     if (probe.filter.address.value_or(Virtual(event.address)) == Virtual(event.address)) {
       strongest = std::max(strongest, probe.function(probe.state, &event));
     }
+    if (cpu.rip() != rip) break;
   }
   return strongest;
 }
@@ -124,6 +126,8 @@ InstructionClass Instruction::instruction_class() const {
     case BX_IA_LIDT_Ms:
     case BX_IA_LIDT_Op64_Ms:
       return InstructionClass::kInterruptTableLoad;
+    case BX_IA_CPUID:
+      return InstructionClass::kCpuid;
     default:
       return InstructionClass::kOther;
   }
@@ -148,7 +152,8 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
   const MatchingProbes& probes = *instruction.probes;
   ProbeEvent event = event_for(cpu, instruction);
   const std::uint64_t next = cpu.rip() + instruction.size();
-  Verdict verdict = ask(probes.before, event);
+  Verdict verdict = ask(cpu, probes.before, event);
+  if (cpu.rip() != next - instruction.size()) return;  // a probe has sent the CPU elsewhere
   if (verdict == Verdict::kAllow) {
     // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
     if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
@@ -160,7 +165,7 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
       event.target = cpu.idtr.base;
       event.register_number = cpu.idtr.limit;
     }
-    verdict = ask(probes.with_target, event);
+    verdict = ask(cpu, probes.with_target, event);
     if (verdict == Verdict::kAllow) return;
     cpu.reg(kRsp) = event.registers[kRsp];
     cpu.idtr = interrupt_table;

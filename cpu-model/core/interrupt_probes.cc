@@ -14,6 +14,11 @@ InterruptProbeId InterruptProbes::add(InterruptProbe probe) {
 void InterruptProbes::show(Cpu& cpu, InterruptTransfer::Place from,
                            std::optional<std::uint8_t> vector) const {
   if (!cpu.long_mode() || cpu.in_vmx_guest) return;
+  if (vector && cpu.settled_as_user && !cpu.interrupt_from_user) {
+    cpu.settled_as_user = !cpu.user_pl;  // a gate may lead to user mode, and still counts
+    cpu.interrupt_from_user = {
+        .kind = Crossing::Kind::kInterrupt, .code = from.code, .stack = from.stack};
+  }
   const InterruptTransfer transfer = {
       .from = from,
       .to = {.code = Virtual(cpu.rip()), .stack = Virtual(cpu.reg(kRsp)), .user = cpu.user_pl},

@@ -1,6 +1,7 @@
 #include "cpu-model/core/mmu.h"
 
 #include <bit>
+#include <utility>
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr unsigned kDataSets = 2048;
 constexpr unsigned kCodeSets = 512;
-// The key of every user-mode view, and of no other.
+// In the key of every user-mode view, and of no other. The owner takes the bits above.
 constexpr std::uint32_t kUserRights = 1;
 
 // Bochs's walkers return these in the low bits of the address.
@@ -45,13 +46,20 @@ TlbContext Mmu::context() const {
 void Mmu::select_view() {
   if (cpu_.in_vmx_guest) follow_guest_memory();
   const std::uint32_t rights =
-      cpu_.user_pl ? kUserRights
+      cpu_.user_pl ? kUserRights | (static_cast<std::uint32_t>(owner_) << 1)
                    : (cpu_.cr0.val32 & (BX_CR0_WP_MASK | BX_CR0_PG_MASK)) | cpu_.get_AC() |
                          (cpu_.cr4.val32 & (BX_CR4_SMEP_MASK | BX_CR4_SMAP_MASK));
   view_ = fast_.select({context(), rights});
   // Only the slow path checks alignment and debug registers.
   const bool checked = cpu_.alignment_check() || cpu_.dr7.get_bp_enabled() != 0;
   cpu_.fast_view = checked ? &FastTlb::blank() : &fast_.view(view_);
+}
+
+void Mmu::set_owner(Owner owner) {
+  if (std::exchange(owner_, owner) != owner && cpu_.user_pl) {
+    select_view();
+    cpu_.end_block();
+  }
 }
 
 void Mmu::follow_guest_memory() {
@@ -118,15 +126,15 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
     if (entry != nullptr) tlb.drop(*entry);
     entry = &tlb.fill(walk(address, user, bochs_access));
   }
-  if (core_.probes().has_mapping_probes() && !cpu_.in_vmx_guest) ask_probes(*entry, user, access);
+  const bool is_owned = core_.probes().has_mapping_probes() && ask_probes(*entry, user, access);
   if (user == cpu_.user_pl && permits(entry->translation, user, access)) {
-    open_fast_path(*entry, access);
+    open_fast_path(*entry, access, is_owned);
   }
   if (access != Access::kFetch) recent_ = {entry->translation, recent_[0]};
   return entry->translation.frame + address.page_offset();
 }
 
-void Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
+bool Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
   Translation& translation = entry.translation;
   MappingUse use = {.page = translation.page,
                     .frame = translation.frame,
@@ -134,13 +142,17 @@ void Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
                     .cpu = cpu_.index(),
                     .by_user = user,
                     .user_page = translation.user && cpu_.cr0.get_PG() != 0,
-                    .entries = {entries_.data(), cpu_.long_mode() ? entry_count_ : 0}};
+                    .entries = {entries_.data(), cpu_.long_mode() ? entry_count_ : 0},
+                    .root = Physical(cpu_.cr3).page(),
+                    .in_vmx_guest = cpu_.in_vmx_guest,
+                    .by_owner = user && owner_ != Owner::kNobody && !cpu_.in_event};
   const Verdict verdict = core_.probes().ask(use);
   if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
   if (verdict == Verdict::kSkip) {
     fast_.drop(translation.page, entry.copies);
     translation.frame = use.frame.page();
   }
+  return use.is_owned && use.by_owner;
 }
 
 void Mmu::recheck(Physical first, std::uint64_t size, Privilege privilege) {
@@ -152,12 +164,16 @@ void Mmu::recheck(Physical first, std::uint64_t size, Privilege privilege) {
   if (privilege != Privilege::kUser || cpu_.user_pl) cpu_.end_block();
 }
 
-void Mmu::open_fast_path(Tlb::Entry& entry, Access access) {
+void Mmu::open_fast_path(Tlb::Entry& entry, Access access, bool is_owned) {
   const Virtual page = entry.translation.page;
   const Physical frame = entry.translation.frame;
   if (cpu_.is_apic_page(frame)) return;
   const Access first = access == Access::kFetch ? Access::kFetch : Access::kRead;
-  const std::byte* host = core_.bus().direct(frame, first);
+  const auto direct = [&](Access wanted) {
+    return is_owned ? core_.bus().direct_for_owner(frame, wanted)
+                    : core_.bus().direct(frame, wanted);
+  };
+  const std::byte* host = direct(first);
   if (host == nullptr) return;
   const auto allow = [&](Access allowed) {
     fast_.view(view_).allow(allowed, page, frame, host);
@@ -166,7 +182,7 @@ void Mmu::open_fast_path(Tlb::Entry& entry, Access access) {
   allow(first);
   // Read-modify-write instructions ask about the write alone, so it needs the read's grant too.
   if (access == Access::kWrite && !core_.code().holds_code(frame) &&
-      core_.bus().direct(frame, Access::kWrite) == host) {
+      direct(Access::kWrite) == host) {
     allow(Access::kWrite);
   }
 }
@@ -180,6 +196,13 @@ std::optional<Physical> Mmu::cached_code(Virtual address) {
 std::optional<Virtual> Mmu::recently_translated_to(Physical address) const {
   for (const Translation& translation : recent_) {
     if (translation.frame == address.page()) return translation.page + address.page_offset();
+  }
+  return std::nullopt;
+}
+
+std::optional<Physical> Mmu::recently_translated(Virtual address) const {
+  for (const Translation& translation : recent_) {
+    if (translation.page == address.page()) return translation.frame + address.page_offset();
   }
   return std::nullopt;
 }

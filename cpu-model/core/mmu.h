@@ -9,6 +9,7 @@
 #include "cpu-model/bus.h"
 #include "cpu-model/core/fast_tlb.h"
 #include "cpu-model/core/tlb.h"
+#include "cpu-model/crossing_probe.h"
 #include "cpu-model/probe.h"
 #include "cpu-model/state_visitor.h"
 
@@ -29,9 +30,13 @@ class Mmu {
   // The virtual address by which the running instruction reached `address`.
   std::optional<Virtual> recently_translated_to(Physical address) const;
 
+  // The reverse.
+  std::optional<Physical> recently_translated(Virtual address) const;
+
   TlbContext context() const;
   // Points the CPU at the fast-path view for its present address space and rights.
   void select_view();
+  void set_owner(Owner owner);
 
   void flush(Side side, Globals globals);
   void flush_vpid(std::uint16_t vpid, Globals globals);
@@ -49,14 +54,16 @@ class Mmu {
  private:
   bool permits(const Translation& translation, bool user, Access access) const;
   Translation walk(Virtual address, bool user, unsigned bochs_access);
-  void ask_probes(Tlb::Entry& entry, bool user, Access access);
-  void open_fast_path(Tlb::Entry& entry, Access access);
+  // Says whether the use is an owned one.
+  bool ask_probes(Tlb::Entry& entry, bool user, Access access);
+  void open_fast_path(Tlb::Entry& entry, Access access, bool is_owned);
   void follow_guest_memory();
 
   Cpu& cpu_;
   Core& core_;
   FastTlb fast_;
   unsigned view_ = 0;
+  Owner owner_ = Owner::kNobody;
   Tlb data_;
   // Separate, so that the page that is running cannot be evicted in the middle of a block.
   Tlb code_;

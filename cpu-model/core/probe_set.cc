@@ -25,16 +25,30 @@ ProbeId ProbeSet::add(const InstructionProbe& probe) {
   return probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
 }
 
-ProbeId ProbeSet::add(MappingProbe probe) {
-  return mapping_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+ProbeId ProbeSet::add(MappingProbe probe, VmxContext context) {
+  mapping_probes_.push_back({static_cast<ProbeId>(added_++), std::move(probe), context});
+  return mapping_probes_.back().id;
+}
+
+ProbeId ProbeSet::add(CrossingProbe probe) {
+  return crossing_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+}
+
+void ProbeSet::show(const Crossing& crossing) const {
+  for (const auto& [id, probe] : crossing_probes_) probe(crossing);
 }
 
 Verdict ProbeSet::ask(MappingUse& use) const {
   const MappingUse asked = use;
   Verdict strongest = Verdict::kAllow;
-  for (const auto& [id, probe] : mapping_probes_) {
+  for (const auto& [id, probe, context] : mapping_probes_) {
+    if (context == (use.in_vmx_guest ? VmxContext::kRoot : VmxContext::kGuest)) continue;
     MappingUse shown = asked;
     const Verdict verdict = probe(shown);
+    // Whoever owns one frame does not own the one that another probe puts in its place.
+    if (verdict == Verdict::kSkip || strongest == Verdict::kAllow) {
+      use.is_owned = shown.is_owned || (use.is_owned && verdict != Verdict::kSkip);
+    }
     if (verdict == Verdict::kSkip) use.frame = shown.frame;
     strongest = std::max(strongest, verdict);
   }
@@ -42,7 +56,8 @@ Verdict ProbeSet::ask(MappingUse& use) const {
 }
 
 ProbeFilter ProbeSet::remove(ProbeId probe) {
-  std::erase_if(mapping_probes_, [probe](const auto& entry) { return entry.first == probe; });
+  std::erase_if(mapping_probes_, [probe](const Mapping& entry) { return entry.id == probe; });
+  std::erase_if(crossing_probes_, [probe](const auto& entry) { return entry.first == probe; });
   const auto removed = probes_.extract(probe);
   return removed ? removed.mapped().filter : ProbeFilter{};
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu-model/core/mode.h"
+#include "cpu-model/crossing_probe.h"
 #include "cpu-model/probe.h"
 
 namespace cpu {
@@ -20,7 +21,9 @@ struct MatchingProbes {
 class ProbeSet {
  public:
   ProbeId add(const InstructionProbe& probe);
-  ProbeId add(MappingProbe probe);
+  ProbeId add(MappingProbe probe, VmxContext context);
+  ProbeId add(CrossingProbe probe);
+  void show(const Crossing& crossing) const;
   bool has_mapping_probes() const { return !mapping_probes_.empty(); }
   Verdict ask(MappingUse& use) const;
   ProbeFilter remove(ProbeId probe);
@@ -30,7 +33,14 @@ class ProbeSet {
                               Mode mode);
 
  private:
-  std::vector<std::pair<ProbeId, MappingProbe>> mapping_probes_;
+  struct Mapping {
+    ProbeId id;
+    MappingProbe probe;
+    VmxContext context;
+  };
+
+  std::vector<Mapping> mapping_probes_;
+  std::vector<std::pair<ProbeId, CrossingProbe>> crossing_probes_;
   std::map<ProbeId, InstructionProbe> probes_;
   std::map<std::vector<ProbeId>, MatchingProbes> matches_;
   std::uint32_t added_ = 0;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
+#include "cpu-model/core/mmu.h"
 #include "cpu-model/processors.h"
 #include "cpu/decoder/ia_opcodes.h"
 
@@ -36,21 +38,41 @@ void fill(std::byte* to, std::uint64_t count, T value) {
   for (std::uint64_t n = 0; n < count; ++n) std::memcpy(to + (n * sizeof(T)), &value, sizeof(T));
 }
 
-// Does up to `most` iterations at once, if they would all take the fast path. Gives how many.
-std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bulk,
-                          std::uint64_t most) {
+// The host memory behind these bytes of one page, if nothing needs to see the access. Beyond the
+// fast path that takes the translation which the iteration before has just made.
+std::byte* reach(Cpu& cpu, Access access, Virtual address, std::uint64_t size, bool after_slow) {
   const FastView& view = *cpu.fast_view;
+  if (view.allows(access, address, 1)) return view.host(access, address);
+  constexpr std::uint64_t kWidestElement = 8;
+  if (!after_slow || address.page_offset() < kWidestElement || &view == &FastTlb::blank()) {
+    return nullptr;
+  }
+  const std::optional<Physical> physical = cpu.mmu().recently_translated(address);
+  if (!physical || cpu.is_apic_page(physical->page()) ||
+      (access == Access::kWrite && cpu.core.code().holds_code(physical->page()))) {
+    return nullptr;
+  }
+  return cpu.core.bus().lend({Requester::Kind::kInstruction, cpu.index(), address}, *physical, size,
+                             access);
+}
+
+// Does up to `most` iterations at once, if they need nothing but copying. Gives how many.
+std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bulk,
+                          std::uint64_t most, bool after_slow) {
   const Virtual to(cpu.reg(kRdi));
-  if (cpu.get_DF() != 0 || !view.allows(Access::kWrite, to, bulk.size)) return 0;
-  std::uint64_t count = std::min(most, (kPageSize - to.page_offset()) / bulk.size);
-  std::byte* target = view.host(Access::kWrite, to);
+  const Virtual from =
+      bulk.copies ? Virtual(cpu.get_laddr64(instruction.seg(), cpu.reg(kRsi))) : to;
+  std::uint64_t count =
+      std::min(most, (kPageSize - std::max(to.page_offset(), from.page_offset())) / bulk.size);
+  if (cpu.get_DF() != 0 || count == 0) return 0;
+  const std::byte* source =
+      bulk.copies ? reach(cpu, Access::kRead, from, count * bulk.size, after_slow) : nullptr;
+  if (bulk.copies && source == nullptr) return 0;
+  std::byte* target = reach(cpu, Access::kWrite, to, count * bulk.size, after_slow);
+  if (target == nullptr) return 0;
   if (bulk.copies) {
-    const Virtual from(cpu.get_laddr64(instruction.seg(), cpu.reg(kRsi)));
-    if (!view.allows(Access::kRead, from, bulk.size)) return 0;
-    const std::byte* source = view.host(Access::kRead, from);
     // A copy that runs into its own output repeats a pattern, so stop short of that.
-    const auto ahead = static_cast<std::uint64_t>(target - source);
-    count = std::min({count, (kPageSize - from.page_offset()) / bulk.size, ahead / bulk.size});
+    count = std::min(count, static_cast<std::uint64_t>(target - source) / bulk.size);
     std::memmove(target, source, count * bulk.size);
     cpu.reg(kRsi) += count * bulk.size;
   } else {
@@ -75,11 +97,14 @@ void repeat_until(Cpu& cpu, bxInstruction_c& instruction, BxRepIterationPtr_tR i
   const std::uint64_t kept = mask == 0xffff ? ~mask : 0;
   const Bulk bulk = bulk_form(instruction);
   std::uint64_t left = cpu.reg(kRcx) & mask;
+  bool after_slow = false;
   while (left != 0) {
     std::uint64_t done = 0;
     if (bulk.size != 0 && cpu.async_event == 0) {
-      done = run_in_bulk(cpu, instruction, bulk, std::min(left, cpu.deadline - cpu.icount));
+      done = run_in_bulk(cpu, instruction, bulk, std::min(left, cpu.deadline - cpu.icount),
+                         after_slow);
     }
+    after_slow = done == 0;
     if (done == 0) {
       (cpu.*iteration)(&instruction);
       done = 1;

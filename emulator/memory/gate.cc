@@ -73,13 +73,37 @@ std::byte* MemoryGate::direct(cpu::Physical frame, cpu::Access access) {
   if (!ram_.contains(frame)) {
     return access == cpu::Access::kWrite ? nullptr : const_cast<std::byte*>(rom_at(frame.page()));
   }
-  if (is_watched(frame, access)) {
-    return nullptr;
-  }
-  if (access == cpu::Access::kWrite) {
-    return ram_.for_writing(frame.page());
-  }
-  return const_cast<std::byte*>(ram_.for_reading(frame.page()));
+  return is_watched(frame, access) ? nullptr : host(frame.page(), access);
+}
+
+std::byte* MemoryGate::direct_for_owner(cpu::Physical frame, cpu::Access access) {
+  return ram_.contains(frame) && all_watchers(frame, access, &Watcher::yields_to_owner)
+             ? host(frame.page(), access)
+             : direct(frame, access);
+}
+
+std::byte* MemoryGate::lend(const cpu::Requester& who, cpu::Physical address, std::size_t size,
+                            cpu::Access access) {
+  const MemoryAccess asked{who, access, address, view(address, size)};
+  const auto ignores = [&](const Watcher& watcher) {
+    return watcher.ignores && watcher.ignores(asked);
+  };
+  return !asked.bytes.empty() && all_watchers(address, access, ignores) ? host(address, access)
+                                                                        : nullptr;
+}
+
+std::byte* MemoryGate::host(cpu::Physical address, cpu::Access access) {
+  return access == cpu::Access::kWrite ? ram_.for_writing(address)
+                                       : const_cast<std::byte*>(ram_.for_reading(address));
+}
+
+bool MemoryGate::all_watchers(cpu::Physical address, cpu::Access access,
+                              const std::function<bool(const Watcher&)>& test) const {
+  const std::size_t frame = ram_.frame_index(address);
+  return !is_watched(address, access) ||
+         std::ranges::all_of(watchers_, [&](const WatcherState& watcher) {
+           return !covers(watcher.watch_on(frame), access) || test(watcher.callbacks);
+         });
 }
 
 void MemoryGate::read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) {
@@ -100,6 +124,9 @@ void MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
       std::ranges::fill(data, std::byte{0});
     } else {
       std::ranges::copy(source, data.begin());
+      if (is_watched(address, cpu::Access::kRead)) {
+        redact({who, cpu::Access::kRead, address, source}, data);
+      }
     }
   } else if (const Mapping* mapping = mapping_at(address)) {
     mapping->device->read_memory(address - mapping->range.first, data);
@@ -152,6 +179,15 @@ bool MemoryGate::watchers_allow(const MemoryAccess& access) {
     }
   }
   return allowed;
+}
+
+void MemoryGate::redact(const MemoryAccess& read, std::span<std::byte> data) const {
+  for (const WatcherState& watcher : watchers_) {
+    if (watcher.callbacks.redact &&
+        covers(watcher.watch_on(ram_.frame_index(read.address)), cpu::Access::kRead)) {
+      watcher.callbacks.redact(read, data);
+    }
+  }
 }
 
 void MemoryGate::tell_watchers(const MemoryAccess& write) {

@@ -26,13 +26,20 @@ struct MemoryAccess {
   std::span<const std::byte> bytes;  // that would be read, or written
 };
 
-// Both callbacks are optional, and may call anything on the gate.
+// All callbacks are optional, and may call anything on the gate.
 struct Watcher {
   // Asked before the access, even if another watcher has refused it. If any refuses, a read gives
   // zeros and a write is dropped.
   std::function<bool(const MemoryAccess&)> allow = nullptr;
   // Told once a watched write has landed.
   std::function<void(const MemoryAccess&)> written = nullptr;
+  // May change what an allowed read gives.
+  std::function<void(const MemoryAccess&, std::span<std::byte> data)> redact = nullptr;
+  // Whether the others would let every part of this access pass, and do nothing else. The bytes are
+  // those in memory. How often it is asked depends on the engine.
+  std::function<bool(const MemoryAccess&)> ignores = nullptr;
+  // Its watches withhold nothing from `direct_for_owner`.
+  bool yields_to_owner = false;
 };
 
 enum class WatcherId : std::uint32_t {};
@@ -59,6 +66,9 @@ class MemoryGate {
   // As on cpu::Bus, except that `read` and `write` may cross pages, for DMA. A watch withholds only
   // the grant for its own kind of access; fetches are not watched.
   std::byte* direct(cpu::Physical frame, cpu::Access access);
+  std::byte* direct_for_owner(cpu::Physical frame, cpu::Access access);
+  std::byte* lend(const cpu::Requester& who, cpu::Physical address, std::size_t size,
+                  cpu::Access access);
   void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
   void write(const cpu::Requester& who, cpu::Physical address, std::span<const std::byte> data);
 
@@ -105,7 +115,12 @@ class MemoryGate {
   const Mapping* mapping_at(cpu::Physical address) const;
   const std::byte* rom_at(cpu::Physical address) const;
   bool is_watched(cpu::Physical address, cpu::Access access) const;
+  std::byte* host(cpu::Physical address, cpu::Access access);
+  // Whether `test` holds for each watcher of this access.
+  bool all_watchers(cpu::Physical address, cpu::Access access,
+                    const std::function<bool(const Watcher&)>& test) const;
   bool watchers_allow(const MemoryAccess& access);
+  void redact(const MemoryAccess& read, std::span<std::byte> data) const;
   void tell_watchers(const MemoryAccess& write);
   bool merge_watches(std::size_t frame);
 

@@ -117,6 +117,7 @@ enum class InstructionClass : std::uint8_t {
   kVmEntry,
   // LIDT. Its probe too runs once the target is known, and a denial takes it back.
   kInterruptTableLoad,
+  kCpuid,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
@@ -208,7 +209,7 @@ struct Process {
   std::string name;
 };
 
-enum class FrameType : std::uint8_t { kData, kCode, kReadOnlyData, kPageTable };
+enum class FrameType : std::uint8_t { kData, kCode, kReadOnlyData, kPageTable, kGhost };
 
 enum class CodeOrigin : std::uint8_t { kImage, kModule, kGenerated };
 
@@ -355,6 +356,10 @@ class Guest {
   // Whether this frame can serve as the top-level page table (kPageTables).
   virtual bool is_root_table(Physical frame) const = 0;
 
+  // For a ghost frame: whether its owner's system call names these bytes in this direction, or the
+  // kernel has honest cause to copy the frame, and will find it sealed.
+  virtual bool is_granted(const MemoryAccess& access) const = 0;
+
   // What an honest kernel may do to itself, whoever asks for it.
   virtual bool is_kernel_patching(const MemoryAccess& write) const = 0;
   virtual bool is_honest_gate(unsigned vector, const Gate& before, const Gate& after) const = 0;
@@ -396,6 +401,8 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
   return (static_cast<Owner*>(owner)->*Method)(*instruction).code();
 }
 
+class Programs;
+
 // One policy's view of the machine. It lives as long as the policy.
 class Context {
  public:
@@ -406,6 +413,8 @@ class Context {
   virtual ~Context() = default;
 
   virtual const Guest& guest() const = 0;
+  // See sva/programs.h. May throw CannotArm.
+  virtual Programs& programs() = 0;
 
   // Shows `watcher` each access of this kind that touches these bytes, through any mapping and by
   // any road. Such accesses to the rest of their frames become slower; other frames pay nothing.
@@ -497,6 +506,8 @@ struct PolicyDefinition {
   std::vector<Rule> rules = {};
   // Raise it when the policy would deny differently, or its state changes: recordings depend on it.
   unsigned revision = 1;
+  // Even where it denies nothing. It then cannot be added to a replay.
+  bool changes_the_run = false;
 };
 
 }  // namespace sva

@@ -24,6 +24,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     for (cpu::Registers& each : cpus) {
       each.cr0 = 1U << 31;
       each.efer = 1U << 10;
+      each.in_64_bit_code = true;
     }
   }
 
@@ -40,7 +41,15 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     probes[next_probe_] = probe;
     return cpu::ProbeId{next_probe_++};
   }
-  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) override {
+  cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) override {
+    crossing_probes[next_probe_] = std::move(probe);
+    return cpu::ProbeId{next_probe_++};
+  }
+  void set_registers(const cpu::Registers& registers) override { cpu() = registers; }
+  cpu::VectorState vector_state() const override { return vectors; }
+  void set_vector_state(const cpu::VectorState& state) override { vectors = state; }
+  void set_owner(cpu::CpuIndex /*cpu*/, cpu::Owner given) override { owner = given; }
+  cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext /*context*/) override {
     mapping_probes[next_probe_] = std::move(probe);
     return cpu::ProbeId{next_probe_++};
   }
@@ -51,6 +60,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   void remove_probe(cpu::ProbeId probe) override {
     probes.erase(static_cast<unsigned>(probe));
     mapping_probes.erase(static_cast<unsigned>(probe));
+    crossing_probes.erase(static_cast<unsigned>(probe));
   }
   void add_probe_bitcode(std::span<const std::byte> /*bitcode*/) override {}
   void request_stop(std::string reason) override { stop_reason = std::move(reason); }
@@ -105,13 +115,16 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   // The same from an entry in the TLB.
   cpu::Verdict use_cached(sva::Virtual address, sva::Physical frame, cpu::Access access,
                           bool user_page = false, std::span<const cpu::Physical> entries = {}) {
-    cpu::MappingUse shown = {.page = cpu::Virtual(address.page().value()),
-                             .frame = cpu::Physical(frame.value()),
-                             .access = access,
-                             .cpu = current,
-                             .by_user = cpu().privilege_level == 3,
-                             .user_page = user_page,
-                             .entries = entries};
+    cpu::MappingUse shown = {
+        .page = cpu::Virtual(address.page().value()),
+        .frame = cpu::Physical(frame.value()),
+        .access = access,
+        .cpu = current,
+        .by_user = cpu().privilege_level == 3,
+        .user_page = user_page,
+        .entries = entries,
+        .root = cpu::Physical(root_of(cpu().cr3).value()),
+        .by_owner = cpu().privilege_level == 3 && owner != cpu::Owner::kNobody};
     cpu::Verdict verdict = cpu::Verdict::kAllow;
     for (const auto& [id, probe] : mapping_probes) {
       verdict = std::max(verdict, probe(shown));
@@ -151,6 +164,9 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   cpu::Steps steps = 0;
   std::map<unsigned, cpu::InstructionProbe> probes;
   std::map<unsigned, cpu::MappingProbe> mapping_probes;
+  std::map<unsigned, cpu::CrossingProbe> crossing_probes;
+  cpu::VectorState vectors = {};
+  cpu::Owner owner = cpu::Owner::kNobody;
   std::map<std::uint32_t, std::uint64_t> msrs;
   std::vector<sva::Physical> rechecked;
   sva::Physical used_frame;

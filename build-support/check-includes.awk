@@ -23,6 +23,11 @@ function is_foreign(i) {
          header[i] in exposes_foreign
 }
 
+# The board only joins devices to the gates, and the screen's own memory lies in RAM.
+function is_device(path) {
+  return path ~ /^emulator\/devices\// && path !~ /^emulator\/devices\/(board|vga_text)\./
+}
+
 function judge(i, is_test, from, to) {
   is_test = file[i] ~ /^tests\//
   from = room_of(is_test ? substr(file[i], 7) : file[i])
@@ -37,8 +42,10 @@ function judge(i, is_test, from, to) {
     if (file[i] ~ /^monitors\/sva\//) {
       if (header[i] !~ /^sva\//) complain(i, "the public header must stand alone")
     } else if (from == "policies" && !is_test) {
-      if (header[i] != "sva/policy.h" && index(header[i], folder_of(file[i])) != 1)
-        complain(i, "a policy may include only sva/policy.h and its own folder")
+      if (header[i] !~ /^sva\// && index(header[i], folder_of(file[i])) != 1)
+        complain(i, "a policy may include only sva/ and its own folder")
+    } else if (is_device(file[i]) && header[i] ~ /^emulator\/(memory\/(gate|ram)|machine)\.h$/) {
+      complain(i, "a device reaches memory only by DMA")
     } else if (from in rank && rank[to] > rank[from]) {
       complain(i, from "/ lies below " to "/")
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 #include <list>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "emulator/boot/firmware.h"
 #include "emulator/console/console_switch.h"
 #include "emulator/devices/board.h"
+#include "emulator/devices/edu.h"
 #include "emulator/devices/storage.h"
 #include "emulator/devices/virtio/entropy.h"
 #include "emulator/devices/virtio/net.h"
@@ -36,6 +38,14 @@ void validate(const MachineOptions& options) {
   }
   if (options.disks.size() > kMaxDisks) {
     throw InputError(fmt::format("the machine takes at most {} virtio disks", kMaxDisks));
+  }
+  if (options.devices.size() > kMaxDevices) {
+    throw InputError(fmt::format("the machine takes at most {} further devices", kMaxDevices));
+  }
+  for (const std::string& device : options.devices) {
+    if (std::ranges::count(kDeviceNames, device) == 0) {
+      throw InputError(fmt::format("there is no device '{}'", device));
+    }
   }
   if (options.memory_bytes < kMinMemory || options.memory_bytes > kMaxMemory) {
     throw InputError(fmt::format("the guest's memory must be between {} MiB and {} GiB",
@@ -83,14 +93,14 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
         gate_(ram_, *this),
         clock_(*this),
         random_(options.seed),
-        board_(gate_, clock_, options.start_time, connections()),
+        board_(gate_, clock_, options.start_time, connections(), options.iommu),
         storage_(board_, clock_, options.guest, options.disks, options.disk_options, options.share),
         processors_(options.processors, *this, clock_),
         consoles_(options.console, clock_, board_.serial(), board_.screen(),
                   [this](std::string_view text) { send_output(text); }),
         network_options_(options.net) {
     built_ = true;
-    add_cards();
+    add_cards(options);
     prepare_boot(options);
     add_sections(options);
   }
@@ -148,7 +158,7 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   };
 
   Board::Connections connections();
-  void add_cards();
+  void add_cards(const MachineOptions& options);
   void open_network();
   void prepare_boot(const MachineOptions& options);
   void add_sections(const MachineOptions& options);
@@ -174,6 +184,7 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   ConsoleSwitch consoles_;
   std::optional<VirtioNet> network_card_;
   std::optional<VirtioEntropy> entropy_;
+  std::deque<Edu> edu_cards_;
   unsigned card_count_ = 0;
   Sections sections_;
 
@@ -201,7 +212,7 @@ Board::Connections Machine::Parts::connections() {
   };
 }
 
-void Machine::Parts::add_cards() {
+void Machine::Parts::add_cards(const MachineOptions& options) {
   card_count_ = storage_.card_count();
   if (network_options_) {
     network_card_.emplace(board_.pci(), kFirstCardSlot + card_count_++, clock_,
@@ -212,6 +223,9 @@ void Machine::Parts::add_cards() {
                           });
   }
   entropy_.emplace(board_.pci(), kFirstCardSlot + card_count_++, clock_, random_);
+  while (edu_cards_.size() < options.devices.size()) {
+    edu_cards_.emplace_back(board_.pci(), kFirstCardSlot + card_count_++, clock_);
+  }
 }
 
 void Machine::Parts::open_network() {
@@ -228,15 +242,19 @@ void Machine::Parts::prepare_boot(const MachineOptions& options) {
     if (options.resuming) {
       return;
     }
-    processors_.start_at(load_kernel(
-        {options.kernel, options.initrd, options.command_line, cpus, cards, options.modules},
-        gate_));
+    processors_.start_at(load_kernel({options.kernel, options.initrd, options.command_line, cpus,
+                                      cards, options.modules, options.iommu},
+                                     gate_));
   } else {
     // FreeBSD believes this and takes the serial port, where it loses no line. Linux does not.
     const bool has_screen = options.console == ConsoleChoice::kScreen;
-    firmware_.emplace(
-        FirmwareBoot{options.firmware, storage_.boot_channel(), {cpus, cards, has_screen}}, gate_,
-        board_, connections().power);
+    firmware_.emplace(FirmwareBoot{options.firmware,
+                                   storage_.boot_channel(),
+                                   {.cpu_count = cpus,
+                                    .card_count = cards,
+                                    .has_screen = has_screen,
+                                    .has_iommu = options.iommu}},
+                      gate_, board_, connections().power);
   }
 }
 
@@ -253,6 +271,8 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
   add_identity("CPU model", options.processors.model);
   add_identity("firmware", firmware_ ? firmware_->identity() : "");
   add_identity("network", network_card_ ? "user" : "");
+  add_identity("set of devices",
+               fmt::format("{} {}", options.iommu, fmt::join(options.devices, " ")));
   sections_.add_pages("ram", ram_);
   sections_.add_component("processors", processors_);
   sections_.add_component("clock", clock_);
@@ -263,6 +283,9 @@ void Machine::Parts::add_sections(const MachineOptions& options) {
     sections_.add_component("virtio-net", *network_card_);
   }
   sections_.add_component("virtio-rng", *entropy_);
+  for (std::size_t i = 0; i < edu_cards_.size(); ++i) {
+    sections_.add_component(fmt::format("edu-{}", i), edu_cards_[i]);
+  }
   sections_.add("consoles", Sections::Role::kExtra,
                 [this](cpu::StateVisitor& visitor) { consoles_.visit(visitor); });
   if (firmware_) {
@@ -449,6 +472,10 @@ cpu::Processors& Machine::processors() {
 
 MemoryGate& Machine::memory() {
   return parts_->gate_;
+}
+
+DmaGate& Machine::dma() {
+  return parts_->board_.dma();
 }
 
 void Machine::observe_output(std::function<void(std::string_view)> observer) {

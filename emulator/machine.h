@@ -2,6 +2,7 @@
 // One machine can be alive in a process at a time, and every call belongs on one thread.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -30,12 +31,16 @@
 
 namespace emulator {
 
+class DmaGate;
+
 // Goes up whenever equal images, options and inputs would no longer give an equal run.
 inline constexpr unsigned kMachineRevision = 2;
 
 inline constexpr std::uint64_t kMinMemory = std::uint64_t{2} << 20;
 inline constexpr std::uint64_t kMaxMemory = std::uint64_t{16} << 30;
 inline constexpr std::size_t kMaxDisks = 16;
+inline constexpr std::size_t kMaxDevices = 4;
+inline constexpr std::array<std::string_view, 1> kDeviceNames = {"edu"};
 // 2025-01-01 00:00:00 UTC
 inline constexpr std::chrono::sys_seconds kSeededStartTime{std::chrono::seconds(1735689600)};
 
@@ -53,6 +58,8 @@ struct MachineOptions {
   // a machine with any other image: the guest sees that one once it mounts the disk again.
   ShareImage share = nullptr;
   std::optional<NetworkOptions> net = std::nullopt;
+  std::vector<std::string> devices = {};  // further cards, each one of kDeviceNames
+  bool iommu = false;
   ConsoleChoice console = ConsoleChoice::kAuto;
   std::uint64_t memory_bytes = std::uint64_t{1} << 30;
   cpu::ProcessorOptions processors = {};
@@ -110,6 +117,7 @@ class Machine {
   cpu::Time now() const;
   cpu::Processors& processors();
   MemoryGate& memory();
+  DmaGate& dma();
 
   // Sees the guest's console output, during the step that sends it, or a little later if it is
   // on the screen.

@@ -3,14 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "emulator/boot/aml.h"
+#include "emulator/devices/vtd/tables.h"
 #include "emulator/devices/wiring.h"
 
 namespace emulator {
@@ -229,6 +230,31 @@ Structure madt(const AcpiHardware& hardware) {
   return with_header(table, "APIC", 3);
 }
 
+// One remapping unit for all PCI devices, and for the I/O APIC.
+Structure dmar() {
+  constexpr std::uint8_t kRemapsInterrupts = 1;
+  constexpr std::uint8_t kIncludesAll = 1;
+  constexpr std::uint8_t kIoApicScope = 3;
+  constexpr auto kSource = static_cast<unsigned>(kIoApicId);
+
+  Structure scope(8);
+  scope.set8(0, kIoApicScope);
+  scope.set8(1, scope.bytes().size());
+  scope.set8(5, kSource >> 8);
+  scope.set8(6, kSource >> 3 & 0x1f);
+  scope.set8(7, kSource & 7);
+  Structure unit(16);
+  unit.set8(4, kIncludesAll);
+  unit.set64(8, kIommuAddress.value());
+  unit.add(scope.bytes());
+  unit.set16(2, unit.bytes().size());
+  Structure table(kHeaderSize + 12);
+  table.set8(36, vtd::kAddressWidth - 1);
+  table.set8(37, kRemapsInterrupts);
+  table.add(unit.bytes());
+  return with_header(table, "DMAR", 1);
+}
+
 Structure root_pointer(std::uint32_t rsdt_address, std::uint32_t xsdt_address) {
   constexpr std::size_t kFirstRevisionSize = 20;
   Structure pointer(kAcpiRootPointerSize);
@@ -256,11 +282,15 @@ Bytes build_acpi_tables(cpu::Physical address, const AcpiHardware& hardware,
   };
   const std::uint32_t facs_address = place(facs());
   const std::uint32_t dsdt_address = place(dsdt(hardware, low_ram_end));
-  const std::array<std::uint32_t, 2> listed = {place(fadt(hardware, facs_address, dsdt_address)),
-                                               place(madt(hardware))};
-  const std::array<std::uint64_t, 2> listed_wide = {listed[0], listed[1]};
-  const std::uint32_t rsdt_address = place(table_of(bytes_of(listed), "RSDT", 1));
-  const std::uint32_t xsdt_address = place(table_of(bytes_of(listed_wide), "XSDT", 1));
+  std::vector<std::uint32_t> listed = {place(fadt(hardware, facs_address, dsdt_address)),
+                                       place(madt(hardware))};
+  if (hardware.has_iommu) {
+    listed.push_back(place(dmar()));
+  }
+  const std::vector<std::uint64_t> listed_wide(listed.begin(), listed.end());
+  const std::uint32_t rsdt_address = place(table_of(std::as_bytes(std::span(listed)), "RSDT", 1));
+  const std::uint32_t xsdt_address =
+      place(table_of(std::as_bytes(std::span(listed_wide)), "XSDT", 1));
   std::ranges::copy(root_pointer(rsdt_address, xsdt_address).bytes(), block.begin());
   return block;
 }

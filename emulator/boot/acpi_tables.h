@@ -1,4 +1,4 @@
-// The ACPI tables that describe the board: RSDP, RSDT, XSDT, FADT, FACS, MADT and DSDT.
+// The ACPI tables that describe the board: RSDP, RSDT, XSDT, FADT, FACS, MADT, DSDT and DMAR.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +17,7 @@ struct AcpiHardware {
   // Whether to mention them. They exist either way.
   bool has_screen = true;
   bool has_keyboard = true;
+  bool has_iommu = false;
 };
 
 // One block, RSDP first, to be placed at the page `address`. PCI devices get the space above

@@ -99,10 +99,10 @@ cpu::EntryState load_kernel(const DirectBoot& boot, MemoryGate& memory) {
   cpu::EntryState state = load_by_format(boot_memory, on_screen);
 
   put_bios_data(boot_memory);
-  boot_memory.put(
-      kAcpiTablesAddress,
-      build_acpi_tables(kAcpiTablesAddress, {boot.cpu_count, boot.card_count, on_screen, on_screen},
-                        boot_memory.low_end()));
+  boot_memory.put(kAcpiTablesAddress, build_acpi_tables(kAcpiTablesAddress,
+                                                        {boot.cpu_count, boot.card_count, on_screen,
+                                                         on_screen, boot.has_iommu},
+                                                        boot_memory.low_end()));
   boot_memory.put(kBootGdtAddress, bytes_of(kGdt));
   state.gdt = kBootGdtAddress;
   state.gdt_limit = sizeof kGdt - 1;

@@ -19,6 +19,7 @@ struct DirectBoot {
   unsigned cpu_count = 1;
   unsigned card_count = 0;  // on the PCI bus
   std::vector<BootModule> modules = {};
+  bool has_iommu = false;
 };
 
 // RAM must be untouched. Throws InputError.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "cpu-model/clock.h"
 #include "emulator/devices/acpi_power.h"
@@ -17,7 +18,9 @@
 #include "emulator/devices/rtc.h"
 #include "emulator/devices/uart.h"
 #include "emulator/devices/vga_text.h"
+#include "emulator/devices/vtd/unit.h"
 #include "emulator/devices/wiring.h"
+#include "emulator/memory/dma_gate.h"
 #include "emulator/memory/gate.h"
 #include "emulator/state/sections.h"
 
@@ -28,16 +31,17 @@ class Board {
   // None is called while the board is built.
   struct Connections {
     InterruptLine pic_output;
-    IoApic::Deliver deliver;
+    DmaGate::Deliver deliver;
     std::function<void(char)> serial_output;
     PowerSwitch power;
   };
 
   Board(MemoryGate& memory, cpu::Clock& clock, std::chrono::sys_seconds start_time,
-        const Connections& connections);
+        const Connections& connections, bool has_iommu = false);
   Board(const Board&) = delete;
   Board& operator=(const Board&) = delete;
 
+  DmaGate& dma() { return dma_; }
   PortBus& ports() { return ports_; }
   Pic& pic() { return pic_; }
   IoApic& io_apic() { return io_apic_; }
@@ -51,6 +55,8 @@ class Board {
   void add_sections(Sections& sections);
 
  private:
+  DmaGate dma_;
+  std::optional<vtd::Unit> iommu_;
   PortBus ports_;
   Pic pic_;
   IoApic io_apic_;

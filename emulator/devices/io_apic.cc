@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace emulator {
 namespace {
@@ -21,7 +20,7 @@ constexpr std::uint64_t kLogicalDestination = 1U << 11;
 constexpr std::uint64_t kAwaitingEnd = 1U << 14;  // "remote IRR"
 constexpr std::uint64_t kLevelTriggered = 1U << 15;
 constexpr std::uint64_t kMasked = 1U << 16;
-constexpr std::uint64_t kWritable = 0xff000000'0001afff;
+constexpr std::uint64_t kWritable = 0xffff0000'0001afff;
 
 bool is_entry_register(unsigned index) {
   return index >= kFirstEntryRegister && index < kFirstEntryRegister + 2 * IoApic::kPinCount;
@@ -29,7 +28,7 @@ bool is_entry_register(unsigned index) {
 
 }  // namespace
 
-IoApic::IoApic(Deliver deliver) : deliver_(std::move(deliver)) {
+IoApic::IoApic(const Dma& bus) : bus_(bus) {
   entries_.fill(kMasked);
 }
 
@@ -60,14 +59,12 @@ void IoApic::serve_level(unsigned pin) {
   }
 }
 
+// With interrupt remapping, the destination and its mode are an index instead.
 bool IoApic::send(std::uint64_t entry) {
-  const auto mode = static_cast<std::uint8_t>(entry >> 8 & 7);
-  const bool reserved_mode = mode == 3 || mode == 6;
-  return !reserved_mode && deliver_({.vector = static_cast<std::uint8_t>(entry),
-                                     .delivery_mode = mode,
-                                     .destination = static_cast<std::uint32_t>(entry >> 56),
-                                     .logical_destination = (entry & kLogicalDestination) != 0,
-                                     .level_triggered = (entry & kLevelTriggered) != 0});
+  const std::uint64_t address =
+      Msi::kWindow | entry >> 48 << 4 | (entry & kLogicalDestination) >> 9;
+  return bus_.interrupt({.address = static_cast<std::uint32_t>(address),
+                         .data = static_cast<std::uint32_t>(entry & (kLevelTriggered | 0x7ff))});
 }
 
 void IoApic::read_memory(std::uint64_t offset, std::span<std::byte> data) {

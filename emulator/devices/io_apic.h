@@ -5,22 +5,19 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 
-#include "cpu-model/processors.h"
 #include "cpu-model/state_visitor.h"
-#include "emulator/memory/gate.h"
+#include "emulator/memory/dma.h"
+#include "emulator/memory/memory_device.h"
 
 namespace emulator {
 
 class IoApic final : public MemoryDevice {
  public:
   static constexpr unsigned kPinCount = 24;
-  // Gives false if no local APIC accepted the message.
-  using Deliver = std::function<bool(const cpu::InterruptMessage&)>;
 
-  explicit IoApic(Deliver deliver);
+  explicit IoApic(const Dma& bus);
 
   void set_pin(unsigned pin, bool asserted);
   void end_of_interrupt(std::uint8_t vector);
@@ -36,7 +33,7 @@ class IoApic final : public MemoryDevice {
   bool send(std::uint64_t entry);
   void serve_level(unsigned pin);
 
-  Deliver deliver_;
+  Dma bus_;
   std::array<std::uint64_t, kPinCount> entries_ = {};
   std::uint32_t asserted_ = 0;
   std::uint32_t id_ = 0;

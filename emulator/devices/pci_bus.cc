@@ -1,5 +1,8 @@
 #include "emulator/devices/pci_bus.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "cpu-model/check.h"
@@ -9,7 +12,8 @@ namespace emulator {
 namespace {
 
 constexpr std::uint32_t kEnable = 0x80000000;
-constexpr std::uint32_t kAddressBits = kEnable | 0x00fffffc;
+// The chipset drops the two lowest, but QEMU does not, and programs written for it count on them.
+constexpr std::uint32_t kAddressBits = kEnable | 0x00ffffff;
 constexpr PciFunction::Identity kI440fx = {0x8086, 0x1237, 0x06000002};
 constexpr PciFunction::Identity kPiix3 = {0x8086, 0x7000, 0x06010000};
 
@@ -23,11 +27,8 @@ constexpr std::uint16_t kSteerableIrqs = 0xdef8;  // all but 0, 1, 2, 8 and 13
 
 }  // namespace
 
-PciBus::PciBus(PortBus& ports, MemoryGate& memory, IsaInterrupts interrupts)
-    : memory_(memory),
-      interrupts_(std::move(interrupts)),
-      host_bridge_(kI440fx),
-      isa_bridge_(kPiix3) {
+PciBus::PciBus(PortBus& ports, DmaGate& dma, IsaInterrupts interrupts)
+    : dma_(dma), interrupts_(std::move(interrupts)), host_bridge_(kI440fx), isa_bridge_(kPiix3) {
   host_bridge_.allow_writes(kLatencyTimer, 0xf8);
   attach(0, 0, host_bridge_);
 
@@ -67,7 +68,11 @@ PciBus::PciBus(PortBus& ports, MemoryGate& memory, IsaInterrupts interrupts)
 void PciBus::attach(unsigned slot, unsigned function_number, PciFunction& function) {
   const bool added = functions_.emplace(slot << 3 | function_number, &function).second;
   cpu::check(added, "a PCI address has one function");
-  function.dma_.emplace(memory_, slot << 3 | function_number);
+  if (!function.master_name_.empty()) {
+    function.dma_ =
+        dma_.attach(static_cast<DeviceId>(slot << 3 | function_number),
+                    fmt::format("{} 00:{:02x}.{}", function.master_name_, slot, function_number));
+  }
   function.interrupt_changed_ = [this] { update_interrupts(); };
 }
 
@@ -76,8 +81,9 @@ void PciBus::configure() {
     isa_bridge_.write(kPciLinkRegister + link, kPciLinkIrqs[link]);
   }
   std::uint16_t next_port = kFirstPciPort;
+  cpu::Physical next_memory = kFirstPciMemory;
   for (const auto& [address, function] : functions_) {
-    function->configure(next_port, kPciLinkIrqs[pci_link_of(address >> 3)]);
+    function->configure(next_port, next_memory, kPciLinkIrqs[pci_link_of(address >> 3)]);
   }
 }
 
@@ -95,6 +101,28 @@ void PciBus::write_bar(std::uint16_t port, unsigned size, std::uint32_t value) {
     if (const auto* bar = function->bar_at(port)) {
       bar->write(port - function->base_of(*bar), size, value);
       return;
+    }
+  }
+}
+
+MemoryDevice& PciBus::memory_window(cpu::Physical first) {
+  window_ = first;
+  return *this;
+}
+
+void PciBus::read_memory(std::uint64_t offset, std::span<std::byte> data) {
+  for (const auto& [address, function] : functions_) {
+    if (const auto* bar = function->bar_at(window_ + offset)) {
+      return bar->device->read_memory((window_ + offset).value() % bar->size, data);
+    }
+  }
+  std::ranges::fill(data, std::byte{0xff});
+}
+
+void PciBus::write_memory(std::uint64_t offset, std::span<const std::byte> data) {
+  for (const auto& [address, function] : functions_) {
+    if (const auto* bar = function->bar_at(window_ + offset)) {
+      return bar->device->write_memory((window_ + offset).value() % bar->size, data);
     }
   }
 }

@@ -9,34 +9,41 @@
 #include "cpu-model/state_visitor.h"
 #include "emulator/devices/pci_function.h"
 #include "emulator/devices/port_bus.h"
-#include "emulator/memory/gate.h"
+#include "emulator/memory/dma_gate.h"
+#include "emulator/memory/memory_device.h"
 
 namespace emulator {
 
-class PciBus {
+class PciBus final : private MemoryDevice {
  public:
   // Told when the level that PCI drives on an ISA interrupt changes.
   using IsaInterrupts = std::function<void(unsigned irq, bool level)>;
 
-  PciBus(PortBus& ports, MemoryGate& memory, IsaInterrupts interrupts);
+  PciBus(PortBus& ports, DmaGate& dma, IsaInterrupts interrupts);
 
   // The function's owner keeps it alive and visits it.
   void attach(unsigned slot, unsigned function_number, PciFunction& function);
-  // Assigns ports and routes interrupts as firmware would, for a boot without any.
+  // Assigns addresses and routes interrupts as firmware would, for a boot without any.
   void configure();
 
+  // What answers for the memory BARs, once it is mapped from `first` on.
+  MemoryDevice& memory_window(cpu::Physical first);
+  bool is_behind_iommu() const { return dma_.has_iommu(); }
   PciFunction& host_bridge() { return host_bridge_; }
 
   void visit(cpu::StateVisitor& visitor);
 
  private:
   PciFunction* selected() const;
-  std::uint8_t selected_offset(unsigned byte) const { return (address_ & 0xfc) + byte; }
+  std::uint8_t selected_offset(unsigned byte) const { return (address_ & 0xff) | byte; }
   std::uint32_t read_bar(std::uint16_t port, unsigned size);
   void write_bar(std::uint16_t port, unsigned size, std::uint32_t value);
+  void read_memory(std::uint64_t offset, std::span<std::byte> data) override;
+  void write_memory(std::uint64_t offset, std::span<const std::byte> data) override;
   void update_interrupts();
 
-  MemoryGate& memory_;
+  DmaGate& dma_;
+  cpu::Physical window_;
   IsaInterrupts interrupts_;
   PciFunction host_bridge_;
   PciFunction isa_bridge_;

@@ -1,4 +1,4 @@
-// One PCI function: its configuration space, I/O BARs, interrupt pin and DMA. A device owns one,
+// One PCI function: its configuration space, BARs, interrupts and DMA. A device owns one,
 // describes it, attaches it to the PciBus, and visits it with the rest of its state.
 #pragma once
 
@@ -9,12 +9,14 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/state_visitor.h"
-#include "emulator/devices/dma.h"
 #include "emulator/devices/port_bus.h"
+#include "emulator/memory/dma.h"
+#include "emulator/memory/memory_device.h"
 
 namespace emulator {
 
@@ -43,10 +45,16 @@ class PciFunction {
   // while the command register enables I/O, and only on ports that no fixed device has. An access
   // starts inside the BAR, but may be unaligned and end beyond it.
   void add_io_bar(unsigned index, unsigned size, PortBus::WideRead read, PortBus::WideWrite write);
+  // A 32-bit BAR of whole pages, which answers likewise, between RAM and the I/O APIC.
+  void add_memory_bar(unsigned index, std::uint32_t size, MemoryDevice& device);
+  // Gives the offset of a new entry in the list of capabilities.
+  std::uint8_t add_capability(std::uint8_t id, std::uint8_t size);
+  // One message, to a 64-bit address.
+  void add_msi();
   // Gives the function INTA#.
   void add_interrupt_pin();
-  // Lets the guest enable bus mastering.
-  void add_bus_master();
+  // Lets the guest enable bus mastering. The name is for reports.
+  void add_bus_master(std::string name);
   // Called after each byte that the guest writes to the configuration space.
   void on_config_write(std::function<void(std::uint8_t offset)> written);
 
@@ -54,10 +62,13 @@ class PciFunction {
 
   // Level-triggered. The level is part of this object's state, and may be repeated.
   void set_interrupt(bool asserted);
+  // Sends the message if the guest has enabled MSI, and otherwise asserts the pin.
+  void signal_interrupt(DmaJob job);
   bool is_bus_master() const;
-  // Any address and size are safe. Without bus mastering these give false and move nothing.
-  bool dma_read(cpu::Physical address, std::span<std::byte> data) const;
-  bool dma_write(cpu::Physical address, std::span<const std::byte> data) const;
+  // As on Dma. Without bus mastering nothing moves, and a bus error shows in the status register.
+  void begin(DmaJob job) const { dma_.value().begin(job); }
+  [[nodiscard]] bool dma_read(DmaJob job, BusAddress address, std::span<std::byte> data);
+  [[nodiscard]] bool dma_write(DmaJob job, BusAddress address, std::span<const std::byte> data);
 
   // The configuration space, as the guest reaches it.
   std::uint8_t read(std::uint8_t offset) const { return config_[offset]; }
@@ -75,16 +86,39 @@ class PciFunction {
     PortBus::WideWrite write;
   };
 
-  std::uint32_t base_of(const IoBar& bar) const;
+  struct MemoryBar {
+    std::uint8_t offset;
+    std::uint32_t size;
+    MemoryDevice* device;
+  };
+
+  template <typename T>
+  T config_at(std::uint8_t offset) const {
+    T value;
+    std::memcpy(&value, &config_[offset], sizeof value);
+    return value;
+  }
+  template <typename Bar>
+  std::uint32_t base_of(const Bar& bar) const {
+    return config_at<std::uint32_t>(bar.offset) & ~(bar.size - 1);
+  }
+  std::uint8_t add_bar(unsigned index, std::uint32_t size);
+  const MemoryBar* bar_at(cpu::Physical address) const;
   const IoBar* bar_at(std::uint16_t port) const;
+  bool note_outcome(bool completed);
+  bool uses_msi() const;
   bool has_interrupt_pin() const;
   bool drives_interrupt() const;
-  // What firmware does. Takes ports from `next_port` upwards.
-  void configure(std::uint16_t& next_port, std::uint8_t irq);
+  // What firmware does. Takes addresses from these upwards.
+  void configure(std::uint16_t& next_port, cpu::Physical& next_memory, std::uint8_t irq);
 
   std::array<std::uint8_t, 256> config_ = {};
   std::array<std::uint8_t, 256> writable_ = {};
   std::vector<IoBar> io_bars_;
+  std::vector<MemoryBar> memory_bars_;
+  std::uint8_t next_capability_ = 0x40;
+  std::uint8_t msi_ = 0;  // its capability's offset, if it has one
+  std::string master_name_;
   std::function<void(std::uint8_t)> written_;
   std::function<void()> interrupt_changed_;
   std::optional<Dma> dma_;

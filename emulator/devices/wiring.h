@@ -8,6 +8,7 @@
 
 #include "cpu-model/address.h"
 #include "cpu-model/clock.h"
+#include "emulator/memory/dma.h"
 #include "emulator/outcome.h"
 
 namespace emulator {
@@ -51,8 +52,14 @@ constexpr unsigned pci_link_of(unsigned slot, unsigned pin = 0) {
   return (slot + pin + 3) % 4;
 }
 
+inline constexpr cpu::Physical kFirstPciMemory{0xfe000000};  // for a boot without firmware
 inline constexpr cpu::Physical kIoApicAddress{0xfec00000};
+inline constexpr cpu::Physical kIommuAddress{0xfed90000};
 inline constexpr cpu::Physical kLocalApicAddress{0xfee00000};
+
+// Neither is on a PCI bus, but each needs a name there.
+inline constexpr DeviceId kIoApicId{0xf0f8};
+inline constexpr DeviceId kIommuId{0xf000};
 
 // An oscillator that started at power-on.
 class Crystal {

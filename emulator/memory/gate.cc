@@ -26,15 +26,17 @@ bool covers(Watch watch, cpu::Access access) {
   return false;
 }
 
-// Calls `action(address, piece)` for the part of `data` in each page.
+// Calls `action(address, piece)` for the part of `data` in each page. False if any call was.
 template <typename Byte, typename Action>
-void for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
+bool for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
+  bool all = true;
   while (!data.empty()) {
     const std::size_t size = std::min(data.size(), cpu::kPageSize - address.page_offset());
-    action(address, data.first(size));
+    all = action(address, data.first(size)) && all;
     address = address + size;
     data = data.subspan(size);
   }
+  return all;
 }
 
 }  // namespace
@@ -82,25 +84,27 @@ std::byte* MemoryGate::direct(cpu::Physical frame, cpu::Access access) {
   return const_cast<std::byte*>(ram_.for_reading(frame.page()));
 }
 
-void MemoryGate::read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) {
-  for_each_page(address, data, [&](auto at, auto piece) { read_in_page(who, at, piece); });
+bool MemoryGate::read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) {
+  return for_each_page(address, data,
+                       [&](auto at, auto piece) { return read_in_page(who, at, piece); });
 }
 
-void MemoryGate::write(const cpu::Requester& who, cpu::Physical address,
+bool MemoryGate::write(const cpu::Requester& who, cpu::Physical address,
                        std::span<const std::byte> data) {
-  for_each_page(address, data, [&](auto at, auto piece) { write_in_page(who, at, piece); });
+  return for_each_page(address, data,
+                       [&](auto at, auto piece) { return write_in_page(who, at, piece); });
 }
 
-void MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
+bool MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
                               std::span<std::byte> data) {
   if (ram_.contains(address)) {
     const std::span source(ram_.for_reading(address), data.size());
     if (is_watched(address, cpu::Access::kRead) &&
         !watchers_allow({who, cpu::Access::kRead, address, source})) {
       std::ranges::fill(data, std::byte{0});
-    } else {
-      std::ranges::copy(source, data.begin());
+      return false;
     }
+    std::ranges::copy(source, data.begin());
   } else if (const Mapping* mapping = mapping_at(address)) {
     mapping->device->read_memory(address - mapping->range.first, data);
   } else if (const std::byte* rom = rom_at(address)) {
@@ -108,9 +112,10 @@ void MemoryGate::read_in_page(const cpu::Requester& who, cpu::Physical address,
   } else {
     std::ranges::fill(data, std::byte{0xff});
   }
+  return true;
 }
 
-void MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
+bool MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
                                std::span<const std::byte> data) {
   if (!ram_.contains(address)) {
     if (const Mapping* mapping = mapping_at(address)) {
@@ -122,7 +127,10 @@ void MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
              watchers_allow(access)) {
     store(address, data);
     tell_watchers(access);
+  } else {
+    return false;
   }
+  return true;
 }
 
 void MemoryGate::store(cpu::Physical address, std::span<const std::byte> data) {
@@ -231,8 +239,10 @@ bool MemoryGate::poke(cpu::Physical address, std::span<const std::byte> data) {
   if (!ram_.contains(address, data.size())) {
     return false;
   }
-  for_each_page(address, data, [&](auto at, auto piece) { store(at, piece); });
-  return true;
+  return for_each_page(address, data, [&](auto at, auto piece) {
+    store(at, piece);
+    return true;
+  });
 }
 
 }  // namespace emulator

@@ -1,4 +1,4 @@
-// The one road to physical memory, for processors and devices alike, and the page probes on it.
+// The one road to physical memory, and the page probes on it. Devices come by way of the DmaGate.
 // What is neither RAM, ROM nor a device reads as all ones and ignores writes.
 #pragma once
 
@@ -14,6 +14,7 @@
 
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
+#include "emulator/memory/memory_device.h"
 #include "emulator/memory/ram.h"
 
 namespace emulator {
@@ -38,14 +39,6 @@ struct Watcher {
 enum class WatcherId : std::uint32_t {};
 enum class Watch : std::uint8_t { kNothing = 0, kReads = 1, kWrites = 2, kReadsAndWrites = 3 };
 
-// Registers in physical memory. Accesses may have any size and alignment.
-class MemoryDevice {
- public:
-  virtual ~MemoryDevice() = default;
-  virtual void read_memory(std::uint64_t offset, std::span<std::byte> data) = 0;
-  virtual void write_memory(std::uint64_t offset, std::span<const std::byte> data) = 0;
-};
-
 class MemoryGate {
  public:
   MemoryGate(Ram& ram, MemoryCaches& caches);
@@ -56,11 +49,12 @@ class MemoryGate {
   // The same for the one ROM, which ignores writes. Its bytes must outlive the gate's use.
   void map_rom(cpu::Physical first, std::span<const std::byte> contents);
 
-  // As on cpu::Bus, except that `read` and `write` may cross pages, for DMA. A watch withholds only
-  // the grant for its own kind of access; fetches are not watched.
+  // As on cpu::Bus, except that `read` and `write` may cross pages, and give false if a
+  // watcher refused any. A watch withholds only the grant for its own kind of access; fetches are
+  // not watched.
   std::byte* direct(cpu::Physical frame, cpu::Access access);
-  void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
-  void write(const cpu::Requester& who, cpu::Physical address, std::span<const std::byte> data);
+  bool read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
+  bool write(const cpu::Requester& who, cpu::Physical address, std::span<const std::byte> data);
 
   // Watches are not saved: their owner sets them again after a load.
   WatcherId add_watcher(Watcher watcher);
@@ -98,8 +92,8 @@ class MemoryGate {
     Watch watch_on(std::size_t frame) const;
   };
 
-  void read_in_page(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
-  void write_in_page(const cpu::Requester& who, cpu::Physical address,
+  bool read_in_page(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
+  bool write_in_page(const cpu::Requester& who, cpu::Physical address,
                      std::span<const std::byte> data);
   void store(cpu::Physical address, std::span<const std::byte> data);
   const Mapping* mapping_at(cpu::Physical address) const;

@@ -35,6 +35,11 @@ expect refused emulator/a.cc '"sva/policy.h"'
 expect refused emulator/a.cc '"../tools/run.h"'
 expect refused emulator/a.cc '"tests/emulator/fake.h"'
 
+expect accepted emulator/devices/ide/a.cc '"emulator/memory/dma.h"'
+expect accepted emulator/devices/board.h '"emulator/memory/gate.h"'
+expect refused emulator/devices/ide/a.cc '"emulator/memory/gate.h"'
+expect refused emulator/devices/a.h '"emulator/memory/ram.h"'
+
 expect accepted policies/mmu/a.cc '"sva/policy.h"'
 expect accepted policies/mmu/a.cc '"policies/mmu/frames.h"'
 expect accepted policies/a.cc '"policies/mmu/mmu.h"'

@@ -41,9 +41,9 @@ const std::vector<std::string>& top_level_values() {
 }
 
 const std::vector<std::string>& guest_values() {
-  static const std::vector<std::string> kKeys = {"append",  "console", "disks",   "image",
-                                                 "initrd",  "kernel",  "modules", "net",
-                                                 "restore", "share",   "symbols"};
+  static const std::vector<std::string> kKeys = {
+      "append", "console", "devices", "disks",   "image", "initrd", "iommu",
+      "kernel", "modules", "net",     "restore", "share", "symbols"};
   return kKeys;
 }
 
@@ -157,6 +157,12 @@ std::vector<emulator::BootModule> modules(Value node, const TestCase& test) {
   return all;
 }
 
+std::vector<std::string> devices(Value node) {
+  std::vector<std::string> all;
+  for_each_item(node, [&](Value item) { all.push_back(parse_device(text(item))); });
+  return all;
+}
+
 emulator::ShareImage share(Value node, const TestCase& test) {
   if (text(node).empty()) throw InputError("a folder's name is needed");
   return read_share(test.file.parent_path() / text(node));
@@ -173,6 +179,8 @@ void read_guest(Value node, TestCase& test) {
                    {"disks", [&](Value v) { machine.disks = host_files(v, test); }},
                    {"share", [&](Value v) { machine.share = share(v, test); }},
                    {"net", [&](Value v) { machine.net = parse_network(text(v)); }},
+                   {"devices", [&](Value v) { machine.devices = devices(v); }},
+                   {"iommu", [&](Value v) { machine.iommu = boolean(v); }},
                    {"console", [&](Value v) { machine.console = parse_console(text(v)); }},
                    {"symbols", [&](Value v) { test.settings.symbols = host_files(v, test); }}});
   if (machine.console == emulator::ConsoleChoice::kScreen && !table(node).contains("append")) {
@@ -252,7 +260,8 @@ void require_sense(const toml::table& root, const TestCase& test) {
   if (!test.settings.restore.empty()) {
     refuse_keys(root,
                 {"guest.kernel", "guest.initrd", "guest.append", "guest.modules", "guest.image",
-                 "guest.disks", "guest.console", "memory", "cpus", "cpu", "seed"},
+                 "guest.disks", "guest.devices", "guest.iommu", "guest.console", "memory", "cpus",
+                 "cpu", "seed"},
                 "the snapshot holds the machine");
   }
   if (!machine.guest.empty() || !test.settings.restore.empty()) {

@@ -58,6 +58,9 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   parser.option("--net", "user[,forward=HOST:GUEST]",
                 "A network card, with TCP ports forwarded from loopback",
                 [&](Text text) { machine.net = parse_network(text); });
+  parser.repeated_option("--device", "NAME", "A further PCI card: edu; may be repeated",
+                         [&](Text text) { machine.devices.push_back(parse_device(text)); });
+  parser.flag("--iommu", "An Intel VT-d unit, for the guest to drive", machine.iommu);
   parser.option("--console", "NAME", "auto (default), serial or screen", [&](Text text) {
     machine.console = parse_console(text);
     if (machine.console == emulator::ConsoleChoice::kScreen && !parser.given("--append")) {

@@ -74,6 +74,16 @@ emulator::NetworkOptions parse_network(std::string_view text) {
   return network;
 }
 
+std::string parse_device(std::string_view text) {
+  const std::vector<std::string> names(emulator::kDeviceNames.begin(),
+                                       emulator::kDeviceNames.end());
+  std::string name = lower_case(trim(text));
+  if (std::ranges::count(names, name) == 0) {
+    throw InputError(fmt::format("there is no device '{}'; {}", text, suggestion(text, names)));
+  }
+  return name;
+}
+
 emulator::ConsoleChoice parse_console(std::string_view text) {
   if (lower_case(text) == "auto") return emulator::ConsoleChoice::kAuto;
   if (lower_case(text) == "serial") return emulator::ConsoleChoice::kSerial;

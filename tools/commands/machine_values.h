@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "emulator/machine.h"
@@ -17,6 +18,7 @@ emulator::BootModule parse_module(std::string_view text, const std::filesystem::
 emulator::ShareImage read_share(const std::filesystem::path& folder);
 // "user", then any number of ",forward=HOST:GUEST".
 emulator::NetworkOptions parse_network(std::string_view text);
+std::string parse_device(std::string_view text);
 emulator::ConsoleChoice parse_console(std::string_view text);
 
 }  // namespace tools

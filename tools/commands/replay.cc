@@ -101,7 +101,9 @@ std::optional<Request> parse_request(const Invocation& invocation) {
 
 cpu::Steps target_of(const Request& request, const Replay& replay) {
   for (const store::LoggedViolation& row : replay.violations()) {
-    if (row.id == request.replay.violation) return row.violation.instruction;
+    // A transfer may have been started before the snapshot that the run began with.
+    if (row.id == request.replay.violation)
+      return std::max(row.violation.instruction, replay.start());
   }
   const cpu::Steps target = request.instruction.value_or(replay.end());
   if (request.instruction && (target < replay.start() || target > replay.end())) {

@@ -63,13 +63,16 @@ void list_chance(Ledger& ledger, emulator::Seed& seed, std::chrono::sys_seconds&
 
 void list(Ledger& ledger, emulator::MachineOptions& options) {
   auto& [kernel, initrd, command_line, modules, guest, firmware, disks, disk_options, share, net,
-         console, memory_bytes, processors, seed, start_time, resuming] = options;
+         devices, iommu, console, memory_bytes, processors, seed, start_time, resuming] = options;
   ledger.number("memory", memory_bytes);
   list(ledger, processors);
   list_chance(ledger, seed, start_time);
   ledger.number("console", console, static_cast<std::uint64_t>(emulator::ConsoleChoice::kScreen));
   ledger.maybe("net", net, [&](emulator::NetworkOptions& network) { list(ledger, network); });
   ledger.contents("share", share);
+  ledger.items("device", devices,
+               [&](Name name, std::string& device) { ledger.text(name, device); });
+  ledger.number("iommu", iommu);
 
   list(ledger, disk_options);
   ledger.disk("guest", guest, disk_options);

@@ -67,6 +67,11 @@ void AtapiDrive::resume(std::uint8_t /*command*/) {
   interrupt();
 }
 
+void AtapiDrive::abort() {
+  write(kCount, kHasStatus);
+  IdeDrive::abort();
+}
+
 IdeDrive::Identity AtapiDrive::identity() const {
   Identity words = basic_identity("SVA-EMU CD-ROM");
   words[0] = 0x85c0;  // a removable CD-ROM, which asks for its 12-byte packet with no interrupt

@@ -13,6 +13,7 @@ class AtapiDrive final : public IdeDrive {
  public:
   AtapiDrive(Disk& disc, unsigned unit) : IdeDrive(0xeb14, unit), cdrom_(disc) {}
 
+  void abort() override;
   void visit(cpu::StateVisitor& visitor) override;
 
  private:

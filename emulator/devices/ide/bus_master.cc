@@ -57,22 +57,34 @@ void BusMaster::set_command(std::uint8_t value) {
   state_.command = value & (kStart | kToMemory);
 }
 
+bool BusMaster::is_running() const {
+  return (state_.status & kActive) != 0;
+}
+
 bool BusMaster::can_move(bool to_memory) const {
-  return (state_.status & kActive) != 0 && ((state_.command & kToMemory) != 0) == to_memory &&
+  return is_running() && ((state_.command & kToMemory) != 0) == to_memory &&
          function_.is_bus_master();
 }
 
-std::size_t BusMaster::move(std::span<std::byte> data, bool to_memory) {
+std::optional<std::size_t> BusMaster::move(std::span<std::byte> data, bool to_memory) {
   std::size_t moved = 0;
   while (moved < data.size() && can_move(to_memory)) {
-    if (state_.bytes_left == 0 && !fetch_region()) {
-      state_.status = (state_.status & ~kActive) | kError;
+    if (state_.bytes_left == 0 && state_.table_overrun) {
+      stop_with_error();
       break;
+    }
+    if (state_.bytes_left == 0 && !fetch_region()) {
+      stop_with_error();
+      return std::nullopt;
     }
     const auto piece =
         data.subspan(moved, std::min<std::size_t>(data.size() - moved, state_.bytes_left));
-    const cpu::Physical address(state_.address);
-    to_memory ? function_.dma_write(address, piece) : function_.dma_read(address, piece);
+    const BusAddress address(state_.address);
+    if (!(to_memory ? function_.dma_write(job_, address, piece)
+                    : function_.dma_read(job_, address, piece))) {
+      stop_with_error();
+      return std::nullopt;
+    }
     moved += piece.size();
     state_.address += piece.size();
     state_.bytes_left -= piece.size();
@@ -85,8 +97,8 @@ std::size_t BusMaster::move(std::span<std::byte> data, bool to_memory) {
 
 bool BusMaster::fetch_region() {
   RegionDescriptor region = {};
-  if (state_.table_overrun || !function_.dma_read(cpu::Physical(state_.next_entry),
-                                                  std::as_writable_bytes(std::span(&region, 1)))) {
+  if (!function_.dma_read(job_, BusAddress(state_.next_entry),
+                          std::as_writable_bytes(std::span(&region, 1)))) {
     return false;
   }
   state_.next_entry += sizeof region;
@@ -97,6 +109,10 @@ bool BusMaster::fetch_region() {
   state_.bytes_left = size != 0 ? size : k64KiB;
   state_.last_region = (region.flags & kEndOfTable) != 0;
   return true;
+}
+
+void BusMaster::stop_with_error() {
+  state_.status = (state_.status & ~kActive) | kError;
 }
 
 void BusMaster::note_interrupt() {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "cpu-model/state_visitor.h"
@@ -15,15 +16,19 @@ class BusMaster {
  public:
   static constexpr unsigned kPorts = 8;
 
-  explicit BusMaster(const PciFunction& function) : function_(function) {}
+  BusMaster(PciFunction& function, DmaJob job) : function_(function), job_(job) {}
 
   std::uint8_t read(unsigned offset) const;
   void write(unsigned offset, std::uint8_t value);
 
+  // The running instruction has made a transfer possible.
+  void begin() const { function_.begin(job_); }
+  bool is_running() const;
   // Whether it is running, and in this direction.
   bool can_move(bool to_memory) const;
-  // Gives the number of bytes moved, which is less than all if the table ends.
-  std::size_t move(std::span<std::byte> data, bool to_memory);
+  // Gives the number of bytes moved, which is less than all if the table ends. After a bus error it
+  // gives nothing, and has stopped.
+  std::optional<std::size_t> move(std::span<std::byte> data, bool to_memory);
   void note_interrupt();
 
   void visit(cpu::StateVisitor& visitor) { visitor.field("bus_master", state_); }
@@ -42,8 +47,10 @@ class BusMaster {
 
   void set_command(std::uint8_t value);
   bool fetch_region();
+  void stop_with_error();
 
-  const PciFunction& function_;
+  PciFunction& function_;
+  DmaJob job_;
   State state_;
 };
 

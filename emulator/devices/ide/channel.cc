@@ -24,12 +24,12 @@ std::size_t bytes_on_cable(IdeDrive& drive, unsigned size) {
 }  // namespace
 
 IdeChannel::IdeChannel(PortBus& ports, std::uint16_t first_port, cpu::Clock& clock,
-                       const PciFunction& function, InterruptLine interrupt, Drives drives)
+                       PciFunction& function, InterruptLine interrupt, Drives drives)
     : clock_(clock),
       timer_(clock.add_timer([this] { work(); })),
       interrupt_(std::move(interrupt)),
       drives_(std::move(drives)),
-      bus_master_(function) {
+      bus_master_(function, DmaJob{first_port}) {
   ports.map_wide(
       first_port, 1, [this](unsigned, unsigned size) { return read_data(size); },
       [this](unsigned, unsigned size, std::uint32_t value) { write_data(size, value); });
@@ -101,6 +101,9 @@ void IdeChannel::write_register(IdeDrive::Register which, std::uint8_t value) {
       which == IdeDrive::kCommand ? drive->issue(value) : drive->write(which, value);
     }
   }
+  if (which == IdeDrive::kCommand && bus_master_.is_running()) {
+    bus_master_.begin();
+  }
   settle();
 }
 
@@ -125,7 +128,11 @@ void IdeChannel::write_control(std::uint8_t value) {
 }
 
 void IdeChannel::write_bus_master(unsigned offset, std::uint8_t value) {
+  const bool was_running = bus_master_.is_running();
   bus_master_.write(offset, value);
+  if (!was_running && bus_master_.is_running()) {
+    bus_master_.begin();
+  }
   settle();
 }
 
@@ -161,7 +168,8 @@ void IdeChannel::work() {
   }
   if (dma_can_move()) {
     IdeDrive& drive = *selected();
-    drive.advance(bus_master_.move(drive.window(), drive.phase() == Phase::kDmaIn));
+    const auto moved = bus_master_.move(drive.window(), drive.phase() == Phase::kDmaIn);
+    moved ? drive.advance(*moved) : drive.abort();
   }
   settle();
 }

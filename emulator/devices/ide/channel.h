@@ -26,8 +26,8 @@ class IdeChannel {
   // Master and slave. Either may be null.
   using Drives = std::array<std::unique_ptr<IdeDrive>, 2>;
 
-  IdeChannel(PortBus& ports, std::uint16_t first_port, cpu::Clock& clock,
-             const PciFunction& function, InterruptLine interrupt, Drives drives);
+  IdeChannel(PortBus& ports, std::uint16_t first_port, cpu::Clock& clock, PciFunction& function,
+             InterruptLine interrupt, Drives drives);
   IdeChannel(const IdeChannel&) = delete;
   IdeChannel& operator=(const IdeChannel&) = delete;
 

@@ -64,6 +64,8 @@ class IdeDrive {
   // In the four data phases: what is left of the block, which is never nothing.
   std::span<std::byte> window() { return block().subspan(state_.position); }
   void advance(std::size_t bytes);
+  // Ends the command with an error, because its data cannot move.
+  virtual void abort() { fail(kAborted); }
 
   virtual void visit(cpu::StateVisitor& visitor);
 

@@ -49,7 +49,7 @@ IdeController::IdeController(PortBus& ports, PciBus& pci, cpu::Clock& clock, Int
       [this](unsigned offset, unsigned size, std::uint32_t value) {
         write_bus_masters(offset, size, value);
       });
-  function_.add_bus_master();
+  function_.add_bus_master("ide");
   function_.on_config_write([this](std::uint8_t) {
     for (IdeChannel& channel : channels_) {
       channel.settle();

@@ -34,7 +34,8 @@ VirtioTransport::Description describe(const Disk& disk) {
   };
   const Configuration configuration = {.sectors = disk.size() / Disk::kSectorSize};
   const ByteView bytes = bytes_of(configuration);
-  return {.pci_device = 0x1001,
+  return {.name = "virtio-blk",
+          .pci_device = 0x1001,
           .pci_class = 0x010000,
           .virtio_type = 2,
           .features = kHasLargestSegment | kHasMostSegments | kHasFlush |
@@ -55,14 +56,15 @@ bool VirtioBlock::serve(unsigned /*queue*/, VirtioChain& chain) {
   }
   const Status status = execute(chain);
   chain.skip_writable(chain.writable() - 1);
-  chain.write(bytes_of(status));
-  return true;
+  return chain.write(bytes_of(status));
 }
 
 VirtioBlock::Status VirtioBlock::execute(VirtioChain& chain) {
   const auto status_of = [](bool worked) { return worked ? Status::kOk : Status::kIoError; };
   Header header = {};
-  chain.read(std::as_writable_bytes(std::span(&header, 1)));
+  if (!chain.read(std::as_writable_bytes(std::span(&header, 1)))) {
+    return Status::kIoError;
+  }
   switch (header.type) {
     case kRead:
       return status_of(transfer(chain, header.sector, false));
@@ -75,8 +77,7 @@ VirtioBlock::Status VirtioBlock::execute(VirtioChain& chain) {
     case kGetSerial: {
       std::string serial = fmt::format("SVA-VIRTIO-{}", slot_);
       serial.resize(std::min<std::uint64_t>(kSerialSize, chain.writable() - 1));
-      chain.write(text_bytes(serial));
-      return Status::kOk;
+      return status_of(chain.write(text_bytes(serial)));
     }
     default:
       return Status::kUnsupported;
@@ -94,14 +95,8 @@ bool VirtioBlock::transfer(VirtioChain& chain, std::uint64_t sector, bool to_dis
   for (std::uint64_t done = 0; done < size; done += buffer.size()) {
     const auto piece = std::span(buffer).first(std::min<std::uint64_t>(buffer.size(), size - done));
     const std::uint64_t offset = sector * Disk::kSectorSize + done;
-    if (to_disk) {
-      chain.read(piece);
-      if (!disk_.write(offset, piece)) {
-        return false;
-      }
-    } else if (disk_.read(offset, piece)) {
-      chain.write(piece);
-    } else {
+    if (!(to_disk ? chain.read(piece) && disk_.write(offset, piece)
+                  : disk_.read(offset, piece) && chain.write(piece))) {
       return false;
     }
   }

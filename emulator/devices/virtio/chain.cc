@@ -4,21 +4,21 @@
 
 namespace emulator {
 
-PhysicalRange VirtioChain::Stream::take(std::uint64_t most) {
+VirtioChain::Buffer VirtioChain::Stream::take(std::uint64_t most) {
   if (size == 0) {
     return {};
   }
   while (buffers[next].size == 0) {
     ++next;
   }
-  PhysicalRange& buffer = buffers[next];
-  const PhysicalRange piece = {buffer.first, std::min(most, buffer.size)};
+  Buffer& buffer = buffers[next];
+  const Buffer piece = {buffer.first, std::min(most, buffer.size)};
   buffer = {piece.end(), buffer.size - piece.size};
   size -= piece.size;
   return piece;
 }
 
-bool VirtioChain::add(PhysicalRange buffer, bool writable) {
+bool VirtioChain::add(Buffer buffer, bool writable) {
   if ((!writable && !writable_.buffers.empty()) || buffer.end() < buffer.first) {
     return false;
   }
@@ -28,21 +28,29 @@ bool VirtioChain::add(PhysicalRange buffer, bool writable) {
   return true;
 }
 
-void VirtioChain::read(std::span<std::byte> into) {
+bool VirtioChain::read(std::span<std::byte> into) {
   while (!into.empty() && readable() != 0) {
-    const PhysicalRange piece = readable_.take(into.size());
-    function_.dma_read(piece.first, into.first(piece.size));
+    const Buffer piece = readable_.take(into.size());
+    if (!function_.dma_read(job_, piece.first, into.first(piece.size))) {
+      return false;
+    }
     into = into.subspan(piece.size);
   }
+  return true;
 }
 
-void VirtioChain::write(ByteView data) {
+bool VirtioChain::write(ByteView data) {
   while (!data.empty() && writable() != 0) {
-    const PhysicalRange piece = writable_.take(data.size());
-    function_.dma_write(piece.first, data.first(piece.size));
+    const Buffer piece = writable_.take(data.size());
+    if (!function_.dma_write(job_, piece.first, data.first(piece.size))) {
+      written_ = 0;
+      skipped_ = true;
+      return false;
+    }
     data = data.subspan(piece.size);
     written_ += skipped_ ? 0 : piece.size;
   }
+  return true;
 }
 
 void VirtioChain::skip_writable(std::uint64_t size) {

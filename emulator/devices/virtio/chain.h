@@ -9,39 +9,47 @@
 
 #include "emulator/bytes.h"
 #include "emulator/devices/pci_function.h"
-#include "emulator/memory/ram.h"
+#include "emulator/memory/dma.h"
 
 namespace emulator {
 
 class VirtioChain {
  public:
-  explicit VirtioChain(const PciFunction& function) : function_(function) {}
+  struct Buffer {
+    BusAddress first;
+    std::uint64_t size = 0;
+
+    BusAddress end() const { return first + size; }
+  };
+
+  VirtioChain(PciFunction& function, DmaJob job) : function_(function), job_(job) {}
 
   // False if a readable buffer follows a writable one, or the buffer wraps round the address space.
-  bool add(PhysicalRange buffer, bool writable);
+  bool add(Buffer buffer, bool writable);
 
   // What is left of each. The guest chooses these, so they must never size an allocation.
   std::uint64_t readable() const { return readable_.size; }
   std::uint64_t writable() const { return writable_.size; }
 
-  // These take the next bytes of a stream, and stop at its end.
-  void read(std::span<std::byte> into);
-  void write(ByteView data);
+  // These take the next bytes of a stream, and stop at its end, or with false at a bus error.
+  bool read(std::span<std::byte> into);
+  bool write(ByteView data);
   void skip_writable(std::uint64_t size);
-  // How much was written before any skip, which is what the guest may rely on.
+  // How much the guest may rely on: what was written before any skip, unless a write failed.
   std::uint32_t written() const { return written_; }
 
  private:
   struct Stream {
-    std::vector<PhysicalRange> buffers;
+    std::vector<Buffer> buffers;
     std::size_t next = 0;
     std::uint64_t size = 0;
 
     // From one buffer. It is empty only at the end.
-    PhysicalRange take(std::uint64_t most);
+    Buffer take(std::uint64_t most);
   };
 
-  const PciFunction& function_;
+  PciFunction& function_;
+  DmaJob job_;
   Stream readable_;
   Stream writable_;
   std::uint32_t written_ = 0;

@@ -7,7 +7,8 @@ namespace emulator {
 VirtioEntropy::VirtioEntropy(PciBus& pci, unsigned slot, cpu::Clock& clock, RandomStream& random)
     : random_(random),
       transport_(pci, slot, clock,
-                 {.pci_device = 0x1005,
+                 {.name = "virtio-rng",
+                  .pci_device = 0x1005,
                   .pci_class = 0x00ff00,
                   .virtio_type = 4,
                   .features = 0,

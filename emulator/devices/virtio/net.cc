@@ -14,8 +14,9 @@ constexpr std::uint32_t kHasAddress = 1U << 5;
 constexpr std::uint32_t kHasStatus = 1U << 16;
 constexpr unsigned kReceiveQueue = 0;
 
-// Goes before each frame, and is all zeros without offloads.
-using Header = std::array<std::byte, 10>;
+// Goes before each frame. Without offloads it is all zeros, but for virtio 1.0's count of buffers.
+using Header = std::array<std::uint16_t, 6>;
+constexpr std::size_t kLegacyHeaderSize = 10;
 
 VirtioTransport::Description describe() {
   struct Configuration {
@@ -24,7 +25,8 @@ VirtioTransport::Description describe() {
   };
   const Configuration configuration;
   const ByteView bytes = bytes_of(configuration);
-  return {.pci_device = 0x1000,
+  return {.name = "virtio-net",
+          .pci_device = 0x1000,
           .pci_class = 0x020000,
           .virtio_type = 1,
           .features = kHasAddress | kHasStatus,
@@ -48,12 +50,15 @@ bool VirtioNet::has_use_for(unsigned queue) const {
   return queue != kReceiveQueue || !waiting_.empty();
 }
 
-// A frame that is too long for the wire, or for the guest's buffer, is lost.
+// A frame that is too long for the wire or for the guest's buffer, or meets a bus error, is lost.
 bool VirtioNet::serve(unsigned queue, VirtioChain& chain) {
-  Header header = {};
+  Header words = {0, 0, 0, 0, 0, 1};
+  const auto header =
+      std::as_writable_bytes(std::span(words))
+          .first(transport_.driver_accepted(VirtioTransport::kVersion1) ? sizeof words
+                                                                        : kLegacyHeaderSize);
   if (queue == kReceiveQueue) {
-    if (chain.writable() >= header.size() + waiting_.front().size()) {
-      chain.write(header);
+    if (chain.writable() >= header.size() + waiting_.front().size() && chain.write(header)) {
       chain.write(waiting_.front());
     }
     waiting_.pop_front();
@@ -62,11 +67,11 @@ bool VirtioNet::serve(unsigned queue, VirtioChain& chain) {
   if (chain.readable() < header.size()) {
     return false;
   }
-  chain.read(header);
-  if (chain.readable() <= kLongestFrame) {
+  if (chain.read(header) && chain.readable() <= kLongestFrame) {
     Bytes frame(chain.readable());
-    chain.read(frame);
-    transmit_(frame);
+    if (chain.read(frame)) {
+      transmit_(frame);
+    }
   }
   return true;
 }

@@ -1,6 +1,7 @@
 #include "emulator/devices/virtio/queue.h"
 
 #include <span>
+#include <utility>
 
 #include "emulator/bytes.h"
 
@@ -29,86 +30,95 @@ constexpr std::uint16_t kNoInterrupt = 1;
 
 }  // namespace
 
+VirtioQueue::Layout VirtioQueue::Layout::from_frame(std::uint32_t frame) {
+  const BusAddress descriptors(std::uint64_t{frame} * cpu::kPageSize);
+  const BusAddress available = descriptors + kSize * sizeof(Descriptor);
+  const BusAddress end = available + kRingEntries + (kSize + 1) * sizeof(std::uint16_t);
+  return {.parts = {descriptors, available, BusAddress(round_up(end.value(), cpu::kPageSize))},
+          .is_enabled = frame != 0 ? 1U : 0U};
+}
+
 template <typename T>
-T VirtioQueue::load(cpu::Physical address) const {
+std::optional<T> VirtioQueue::load(DmaJob job, BusAddress address) {
   T value = {};
-  function_.dma_read(address, std::as_writable_bytes(std::span(&value, 1)));
+  if (!function_.dma_read(job, address, std::as_writable_bytes(std::span(&value, 1)))) {
+    return std::nullopt;
+  }
   return value;
 }
 
-cpu::Physical VirtioQueue::descriptors() const {
-  return cpu::Physical(std::uint64_t{state_.frame} * cpu::kPageSize);
+void VirtioQueue::note_requests() {
+  function_.begin(ring_job());
+  for (const unsigned count = waiting().value_or(0); state_.noted < count; ++state_.noted) {
+    function_.begin(job_at((state_.taken + state_.noted) % kSize));
+  }
 }
 
-cpu::Physical VirtioQueue::available_ring() const {
-  return descriptors() + kSize * sizeof(Descriptor);
-}
-
-cpu::Physical VirtioQueue::used_ring() const {
-  const cpu::Physical end = available_ring() + kRingEntries + (kSize + 1) * sizeof(std::uint16_t);
-  return cpu::Physical(round_up(end.value(), cpu::kPageSize));
-}
-
-std::uint16_t VirtioQueue::waiting() const {
-  return load<std::uint16_t>(available_ring() + kRingIndex) - state_.taken;
-}
-
-bool VirtioQueue::has_request() const {
-  return state_.frame != 0 && function_.is_bus_master() && waiting() != 0;
+std::optional<std::uint16_t> VirtioQueue::waiting() {
+  if (layout().is_enabled == 0 || !function_.is_bus_master()) {
+    return 0;
+  }
+  const auto offered = load<std::uint16_t>(ring_job(), at(kAvailableRing, kRingIndex));
+  const std::uint16_t count = offered.value_or(0) - state_.taken;
+  return offered && count <= layout().size ? std::optional(count) : std::nullopt;
 }
 
 std::optional<VirtioQueue::Request> VirtioQueue::take() {
-  if (waiting() > kSize) {
+  // A request that slipped in without a notification of its own goes with the last.
+  const DmaJob job = state_.noted != 0 ? job_at(state_.taken % kSize) : ring_job();
+  state_.noted -= state_.noted != 0 ? 1 : 0;
+  const std::uint64_t slot = state_.taken++ % layout().size;
+  const auto head =
+      load<std::uint16_t>(job, at(kAvailableRing, kRingEntries + slot * sizeof(std::uint16_t)));
+  VirtioChain chain(function_, job);
+  if (!head || !gather(job, *head, chain)) {
     return std::nullopt;
   }
-  const std::uint64_t slot = state_.taken++ % kSize;
-  Request request = {
-      load<std::uint16_t>(available_ring() + kRingEntries + slot * sizeof(std::uint16_t)),
-      VirtioChain(function_)};
-  if (!gather(request.head, request.chain)) {
-    return std::nullopt;
-  }
-  return request;
+  return Request{*head, std::move(chain)};
 }
 
-bool VirtioQueue::gather(std::uint16_t head, VirtioChain& chain) const {
-  cpu::Physical table = descriptors();
-  std::uint32_t table_size = kSize;
+bool VirtioQueue::gather(DmaJob job, std::uint16_t head, VirtioChain& chain) {
+  BusAddress table = at(kDescriptors, 0);
+  std::uint32_t table_size = layout().size;
   bool indirect = false;
   // A loop shows as a chain that is too long.
   for (unsigned index = head, buffers = 0; index < table_size && buffers < kSize;) {
-    const auto entry = load<Descriptor>(table + index * sizeof(Descriptor));
-    if ((entry.flags & kIndirect) != 0) {
-      if (indirect || (entry.flags & kHasNext) != 0 || entry.size % sizeof(Descriptor) != 0) {
+    const auto entry = load<Descriptor>(job, table + index * sizeof(Descriptor));
+    if (!entry) {
+      return false;
+    }
+    if ((entry->flags & kIndirect) != 0) {
+      if (indirect || (entry->flags & kHasNext) != 0 || entry->size % sizeof(Descriptor) != 0) {
         return false;
       }
       indirect = true;
-      table = cpu::Physical(entry.address);
-      table_size = entry.size / sizeof(Descriptor);
+      table = BusAddress(entry->address);
+      table_size = entry->size / sizeof(Descriptor);
       index = 0;
       continue;
     }
-    if (!chain.add({cpu::Physical(entry.address), entry.size}, (entry.flags & kWritable) != 0)) {
+    if (!chain.add({BusAddress(entry->address), entry->size}, (entry->flags & kWritable) != 0)) {
       return false;
     }
-    if ((entry.flags & kHasNext) == 0) {
+    if ((entry->flags & kHasNext) == 0) {
       return true;
     }
-    index = entry.next;
+    index = entry->next;
     ++buffers;
   }
   return false;
 }
 
-void VirtioQueue::give_back(const Request& request) {
-  const std::uint64_t slot = state_.given_back++ % kSize;
+bool VirtioQueue::give_back(const Request& request) {
+  const std::uint64_t slot = state_.given_back++ % layout().size;
   const UsedEntry entry = {request.head, request.chain.written()};
-  function_.dma_write(used_ring() + kRingEntries + slot * sizeof entry, bytes_of(entry));
-  function_.dma_write(used_ring() + kRingIndex, bytes_of(state_.given_back));
+  return function_.dma_write(ring_job(), at(kUsedRing, kRingEntries + slot * sizeof entry),
+                             bytes_of(entry)) &&
+         function_.dma_write(ring_job(), at(kUsedRing, kRingIndex), bytes_of(state_.given_back));
 }
 
-bool VirtioQueue::wants_interrupt() const {
-  return (load<std::uint16_t>(available_ring()) & kNoInterrupt) == 0;
+bool VirtioQueue::wants_interrupt() {
+  return (load<std::uint16_t>(ring_job(), at(kAvailableRing, 0)).value_or(0) & kNoInterrupt) == 0;
 }
 
 }  // namespace emulator

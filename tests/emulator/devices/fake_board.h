@@ -20,6 +20,8 @@ struct FakeBoard {
   static constexpr std::chrono::sys_seconds kStart =
       std::chrono::sys_days(std::chrono::year(2024) / 2 / 29) - std::chrono::seconds(2);
 
+  explicit FakeBoard(bool with_iommu = false) : has_iommu(with_iommu) {}
+
   std::uint8_t in(std::uint16_t port) { return board.ports().read(port, 1); }
   void out(std::uint16_t port, std::uint8_t value) { board.ports().write(port, 1, value); }
 
@@ -36,6 +38,7 @@ struct FakeBoard {
   // From now on, the pin's interrupts appear in `messages`.
   void route(unsigned pin, std::uint32_t entry = 0x30) { write_io_apic(0x10 + 2 * pin, entry); }
 
+  bool has_iommu;
   bool pic_output = false;
   std::vector<cpu::InterruptMessage> messages;
   std::string sent;
@@ -55,7 +58,8 @@ struct FakeBoard {
                      return true;
                    },
                .serial_output = [this](char byte) { sent += byte; },
-               .power = [this](const Outcome& outcome) { ending = outcome; }}};
+               .power = [this](const Outcome& outcome) { ending = outcome; }},
+              has_iommu};
 };
 
 }  // namespace emulator

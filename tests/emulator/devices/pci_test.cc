@@ -15,7 +15,7 @@ struct PciTest : testing::Test {
         0, 16, [](unsigned offset, unsigned) { return offset; },
         [this](unsigned, unsigned, std::uint32_t value) { written = value; });
     card.add_interrupt_pin();
-    card.add_bus_master();
+    card.add_bus_master("card");
     pc.board.pci().attach(2, 0, card);
   }
 
@@ -49,6 +49,12 @@ TEST_F(PciTest, ABarIsSizedMovedAndEnabled) {
   EXPECT_EQ(pc.in(0x3ff), 0x5a) << "the serial port keeps its own";
 }
 
+TEST_F(PciTest, EitherTheAddressOrThePortSelectsAWord) {
+  ports.write(0xcf8, 4, 0x80001002);
+  EXPECT_EQ(ports.read(0xcfc, 2), 0x5678U);
+  EXPECT_EQ(ports.read(0xcfe, 2), 0x5678U);
+}
+
 TEST_F(PciTest, AnInterruptFollowsItsRoute) {
   pc.route(5, 0x35);
   pc.route(10, 0x3a);
@@ -74,9 +80,9 @@ TEST_F(PciTest, DmaNeedsBusMasteringAndNamesTheDevice) {
   pc.gate.watch(pc.gate.add_watcher(
                     {.written = [&](const MemoryAccess& access) { seen.push_back(access.who); }}),
                 address, 1, Watch::kWrites);
-  EXPECT_FALSE(card.dma_write(address, text_bytes("x")));
+  EXPECT_FALSE(card.dma_write({}, BusAddress(address.value()), text_bytes("x")));
   configure(2, kCommand, 4);
-  EXPECT_TRUE(card.dma_write(address, text_bytes("y")));
+  EXPECT_TRUE(card.dma_write({}, BusAddress(address.value()), text_bytes("y")));
   EXPECT_EQ(pc.gate.peek<char>(address), 'y');
   ASSERT_EQ(seen.size(), 1U);
   EXPECT_EQ(seen[0].kind, cpu::Requester::Kind::kDevice);

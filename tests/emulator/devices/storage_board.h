@@ -43,7 +43,8 @@ struct PatternDisk final : Disk {
 
 struct StorageBoard : FakeBoard {
   // `function` is the slot times 8 plus the function number.
-  explicit StorageBoard(unsigned function) : pci_address(function) {}
+  explicit StorageBoard(unsigned function, bool with_iommu = false)
+      : FakeBoard(with_iommu), pci_address(function) {}
 
   std::uint32_t read_config(std::uint8_t offset) {
     board.ports().write(0xcf8, 4, 0x80000000 | pci_address << 8 | offset);
@@ -53,7 +54,7 @@ struct StorageBoard : FakeBoard {
     read_config(offset);
     board.ports().write(0xcfc, 4, value);
   }
-  void set_bus_mastering(bool enabled) { write_config(4, enabled ? 5 : 1); }
+  void set_bus_mastering(bool enabled) { write_config(4, enabled ? 7 : 3); }
 
   template <typename T>
   void put(std::uint64_t address, const T& value) {

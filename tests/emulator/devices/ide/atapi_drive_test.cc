@@ -81,6 +81,18 @@ TEST_F(AtapiTest, ReadsByDmaWithOneInterrupt) {
   EXPECT_EQ(memory(0x10000, 33 * kSector), pattern(7 * kSector, 33 * kSector));
 }
 
+TEST_F(AtapiTest, ARefusedTransferEndsTheCommand) {
+  guard(0x10000);
+  send_packet({0x28, 0, 0, 0, 0, 7, 0, 0, 33}, 0, true);
+  start_dma(true, {{0x10000, 0}, {0x20000, kSector | kLast}});
+  EXPECT_EQ(wait(), kFailed);
+  EXPECT_EQ(in(kCount), 3);
+  EXPECT_EQ(in(kDmaStatus), 0x06);
+  EXPECT_EQ(interrupts(), 1U);
+  EXPECT_EQ(refused, Requesters(1, {cpu::Requester::Kind::kDevice, pci_address}));
+  EXPECT_EQ(ask({0x12, 0, 0, 0, 96}).size(), 36U);
+}
+
 TEST_F(AtapiTest, DescribesItselfAndTheDisc) {
   EXPECT_EQ(ask({0x12, 0, 0, 0, 5}), (Reply{0x05, 0x80, 0, 0x32, 31}));
   EXPECT_EQ(ask({0x12, 0, 0, 0, 96}).size(), 36U);

@@ -149,15 +149,30 @@ TEST_F(IdeTest, DmaWaitsForBusMasteringAndTheRightDirection) {
   EXPECT_EQ(memory(0x10000, kSector), pattern(0, kSector));
 }
 
-TEST_F(IdeTest, DmaPassesTheGateAsTheController) {
+TEST_F(IdeTest, ARefusedTransferEndsWithAnErrorAndAnInterrupt) {
+  const auto expect_error = [this](std::uint8_t command) {
+    set_lba28(0, 1);
+    interrupts();
+    EXPECT_EQ(run(command), kFailed);
+    EXPECT_EQ(in(kDmaStatus), 0x06);
+    EXPECT_EQ(interrupts(), 1U);
+  };
   guard(0x10000);
-  set_lba28(0, 1);
   start_dma(true, {{0x10000, kSector | kLast}});
-  EXPECT_EQ(run(0xc8), kReady);
+  expect_error(0xc8);
   EXPECT_EQ(memory(0x10000, kSector), Bytes(kSector));
   start_dma(false, {{0x10000, kSector | kLast}});
-  EXPECT_EQ(run(0xca), kReady);
-  EXPECT_EQ(refused, Requesters(2, {cpu::Requester::Kind::kDevice, pci_address}));
+  expect_error(0xca);
+
+  set_lba28(0, 1);
+  start_dma(true, {{0x20000, kSector | kLast}});
+  EXPECT_EQ(run(0xc8), kReady);
+  EXPECT_EQ(memory(0x20000, kSector), pattern(0, kSector));
+
+  guard(kTable);
+  start_dma(true, {{0x20000, kSector | kLast}});
+  expect_error(0xc8);
+  EXPECT_EQ(refused, Requesters(3, {cpu::Requester::Kind::kDevice, pci_address}));
 }
 
 TEST_F(IdeTest, ATransferGoesOnAfterALoad) {

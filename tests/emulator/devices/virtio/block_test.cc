@@ -254,11 +254,12 @@ TEST_F(VirtioBlockTest, RequestsWaitForBusMastering) {
   EXPECT_EQ(wait(), kOk);
 }
 
-TEST_F(VirtioBlockTest, DmaPassesTheGateAsTheDevice) {
+TEST_F(VirtioBlockTest, ARefusedTransferIsAnIoError) {
   guard(kData);
-  EXPECT_EQ(request(kRead, 0, {{kData, kSector, kWritable}}), kOk);
+  EXPECT_EQ(request(kRead, 0, {{kData, kSector, kWritable}}), kIoError);
   EXPECT_EQ(memory(kData, kSector), Bytes(kSector));
-  EXPECT_EQ(request(kWrite, 0, {{kData, kSector}}), kOk);
+  EXPECT_EQ(request(kWrite, 0, {{kData, kSector}}), kIoError);
+  EXPECT_EQ(disk.contents, pattern(0, disk.size()));
   EXPECT_EQ(refused, Requesters(2, {cpu::Requester::Kind::kDevice, pci_address}));
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cpu-model/check.h"
+#include "monitors/devices/device_hooks.h"
 
 namespace monitors {
 
@@ -14,6 +15,22 @@ ArmedPolicy::ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware
       policy_(std::move(policy)),
       hooks_(hardware) {
   policy_->arm(*this);
+}
+
+ArmedPolicy::~ArmedPolicy() = default;
+
+void ArmedPolicy::visit(sva::StateVisitor& visitor) {
+  policy_->visit(visitor);
+  if (devices_) {
+    devices_->visit(visitor);
+  }
+}
+
+sva::Devices& ArmedPolicy::devices() {
+  if (!devices_) {
+    devices_ = std::make_unique<DeviceHooks>(hardware_, os_);
+  }
+  return *devices_;
 }
 
 void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) {

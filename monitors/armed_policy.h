@@ -14,6 +14,8 @@
 
 namespace monitors {
 
+class DeviceHooks;
+
 class ArmedPolicy final : private sva::Context {
  public:
   using Recorder = std::function<bool(const sva::Violation&)>;  // true to deny
@@ -21,12 +23,14 @@ class ArmedPolicy final : private sva::Context {
   // Passes on sva::CannotArm, and then leaves no hook behind.
   ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware, GuestOs& os,
               Recorder recorder);
+  ~ArmedPolicy() override;
 
-  void visit(sva::StateVisitor& visitor) { policy_->visit(visitor); }
+  void visit(sva::StateVisitor& visitor);
   const std::vector<UnarmedRule>& unarmed_rules() const { return unarmed_rules_; }
 
  private:
   const sva::Guest& guest() const override { return os_; }
+  sva::Devices& devices() override;
   void watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) override;
   void watch(sva::FrameType type, sva::Access access, Watcher watcher) override;
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) override;
@@ -45,6 +49,7 @@ class ArmedPolicy final : private sva::Context {
   std::unique_ptr<sva::Policy> policy_;
   std::list<FrameWatch> frame_watches_;
   std::list<KernelMap::Subscription> subscriptions_;
+  std::unique_ptr<DeviceHooks> devices_;
   Hooks hooks_;
 };
 

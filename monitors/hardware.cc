@@ -12,6 +12,7 @@ class MachineHardware final : public Hardware {
   explicit MachineHardware(emulator::Machine& machine) : machine_(machine) {}
 
   emulator::MemoryGate& memory() const override { return machine_.memory(); }
+  emulator::DmaGate& dma() const override { return machine_.dma(); }
   cpu::Steps position() const override { return machine_.position(); }
   unsigned cpu_count() const override { return machine_.processors().count(); }
   cpu::CpuIndex running() const override { return machine_.processors().running(); }
@@ -21,6 +22,12 @@ class MachineHardware final : public Hardware {
   std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex cpu,
                                                std::uint32_t number) const override {
     return machine_.processors().system_call_msr(cpu, number);
+  }
+  cpu::VmxPointers vmx_pointers(cpu::CpuIndex cpu) const override {
+    return cpu::vmx_pointers(machine_.processors(), cpu);
+  }
+  std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const override {
+    return cpu::vmcs_offset(machine_.processors(), encoding);
   }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     return machine_.processors().add_probe(probe);

@@ -8,24 +8,29 @@
 #include <string>
 
 #include "cpu-model/processors.h"
+#include "cpu-model/vmx_structures.h"
 #include "emulator/memory/gate.h"
 #include "monitors/address_space.h"
 
 namespace emulator {
+class DmaGate;
 class Machine;
-}
+}  // namespace emulator
 
 namespace monitors {
 
 class Hardware : public PhysicalMemory {
  public:
   virtual emulator::MemoryGate& memory() const = 0;
+  virtual emulator::DmaGate& dma() const = 0;
   virtual cpu::Steps position() const = 0;
   virtual unsigned cpu_count() const = 0;
   virtual cpu::CpuIndex running() const = 0;
   virtual cpu::Registers registers(cpu::CpuIndex cpu) const = 0;
   virtual std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex cpu,
                                                        std::uint32_t number) const = 0;
+  virtual cpu::VmxPointers vmx_pointers(cpu::CpuIndex cpu) const = 0;
+  virtual std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const = 0;
   virtual cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) = 0;
   virtual cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe) = 0;
   virtual void recheck_mappings(cpu::Physical first, std::uint64_t size,

@@ -224,7 +224,8 @@ class Monitor::Implementation {
 
   void arm(PolicySlot& slot) {
     slot.arm(*hardware_, *os_, [this, &slot](const sva::Violation& report) {
-      const sva::Virtual rip(hardware_->registers(hardware_->running()).rip.value());
+      const sva::Virtual running(hardware_->registers(hardware_->running()).rip.value());
+      const sva::Virtual rip = report.origin ? report.origin->instruction : running;
       const auto [is_reported, action] = slot.judge(report, rip, *os_);
       if (is_reported) {
         violations_.add(slot.name(), report, action, *os_);

@@ -17,6 +17,13 @@ std::uint64_t page_of(const sva::Violation& report) {
   return report.address.value_or(sva::Virtual()).page().value();
 }
 
+sva::Origin running(const Hardware& hardware, const sva::Guest& guest) {
+  return {.position = hardware.position(),
+          .instruction = sva::Virtual(hardware.registers(hardware.running()).rip.value()),
+          .cpu = hardware.running(),
+          .process = guest.current_process()};
+}
+
 }  // namespace
 
 std::string printable(std::string_view text, std::size_t limit) {
@@ -33,10 +40,10 @@ std::string printable(std::string_view text, std::size_t limit) {
 
 void ViolationTable::add(std::string_view policy, const sva::Violation& report, Action action,
                          const sva::Guest& guest) {
-  const cpu::CpuIndex cpu = hardware_.running();
-  const cpu::Virtual rip = hardware_.registers(cpu).rip;
-  const sva::Virtual blamed = report.on_behalf_of.value_or(sva::Virtual(rip.value()));
-  const std::optional<sva::Process> process = guest.current_process();
+  const auto [position, instruction, cpu, process] =
+      report.origin ? *report.origin : running(hardware_, guest);
+  const cpu::Virtual rip(instruction.value());
+  const sva::Virtual blamed = report.on_behalf_of.value_or(instruction);
   const std::optional<std::int64_t> pid = process ? std::optional(process->pid) : std::nullopt;
 
   RuleRows& rule = rules_[{std::string(policy), std::string(report.rule)}];
@@ -53,7 +60,7 @@ void ViolationTable::add(std::string_view policy, const sva::Violation& report, 
   ++rule.row_count;
   row.count_told = 1;
   row.id = sink_.violation({
-      .instruction = hardware_.position(),
+      .instruction = position,
       .cpu = cpu,
       .policy = printable(policy, kMaxNameSize),
       .rule = printable(report.rule, kMaxNameSize),

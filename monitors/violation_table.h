@@ -30,7 +30,7 @@ class ViolationTable {
 
   ViolationTable(const Hardware& hardware, Sink& sink) : hardware_(hardware), sink_(sink) {}
 
-  // Blames the instruction and the process that are running.
+  // Blames the instruction and the process that are running, unless the report has an origin.
   void add(std::string_view policy, const sva::Violation& report, Action action,
            const sva::Guest& guest);
   // Gives the sink the counts that it has not heard.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "policies/cfi/cfi.h"
+#include "policies/iommu/iommu.h"
 #include "policies/mmu/mmu.h"
 
 // From probe_bitcode.S.
@@ -12,7 +13,7 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  return {mmu(), cfi()};
+  return {mmu(), cfi(), iommu()};
 }
 
 std::optional<sva::PolicyDefinition> find(std::string_view name) {
@@ -25,7 +26,7 @@ std::optional<sva::PolicyDefinition> find(std::string_view name) {
 }
 
 std::vector<std::string> default_names() {
-  return {"mmu"};
+  return {"mmu", "iommu"};
 }
 
 std::span<const std::byte> probe_bitcode() {

@@ -48,6 +48,10 @@ bool PageTables::is_root(sva::Physical frame) const {
   return std::ranges::count(image_tables_, table_in(read_entry(frame.page() + kLastEntry))) != 0;
 }
 
+bool PageTables::is_kernel_root(sva::Physical frame) const {
+  return std::ranges::count(kernel_roots_, frame.page()) != 0;
+}
+
 unsigned PageTables::level_of(sva::Physical frame) const {
   const auto index = hardware_.frame_index(frame);
   const Link link = index && !links_.empty() ? links_[*index] : 0;

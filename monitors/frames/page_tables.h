@@ -23,6 +23,7 @@ class PageTables {
 
   // Whether the frame maps the kernel's image as one of the kernel's own roots does.
   bool is_root(sva::Physical frame) const;
+  bool is_kernel_root(sva::Physical frame) const;
   bool is_table(sva::Physical frame) const { return level_of(frame) != 0; }
   // 4 for a root; 0 for a frame that is no table.
   unsigned level_of(sva::Physical frame) const;

@@ -178,6 +178,19 @@ enum class Denial : std::uint8_t {
   kFault = 2,  // an instruction raises #GP(0); for a memory access, the same as kSkip
 };
 
+struct Process {
+  std::int64_t pid = 0;
+  std::string name;
+};
+
+// An instruction that set something going, such as a device's transfer.
+struct Origin {
+  std::uint64_t position = 0;  // the number of instructions before it
+  Virtual instruction = {};
+  std::uint32_t cpu = 0;
+  std::optional<Process> process = std::nullopt;
+};
+
 struct Violation {
   std::string_view rule;  // one of the policy's few fixed names, such as "code-write"
   std::optional<Virtual> address = std::nullopt;
@@ -186,6 +199,8 @@ struct Violation {
   Denial denial = Denial::kSkip;
   // The code to name as the symbol, where the instruction is in a thunk that much code shares.
   std::optional<Virtual> on_behalf_of = std::nullopt;
+  // Whom to blame, in place of the instruction and process that are running.
+  std::optional<Origin> origin = std::nullopt;
 };
 
 // Only Context::report makes a verdict that denies, so nothing is denied without a record.
@@ -202,11 +217,6 @@ class Verdict {
 };
 
 // The guest
-
-struct Process {
-  std::int64_t pid = 0;
-  std::string name;
-};
 
 enum class FrameType : std::uint8_t { kData, kCode, kReadOnlyData, kPageTable };
 
@@ -396,6 +406,8 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
   return (static_cast<Owner*>(owner)->*Method)(*instruction).code();
 }
 
+class Devices;  // in sva/devices.h
+
 // One policy's view of the machine. It lives as long as the policy.
 class Context {
  public:
@@ -406,6 +418,8 @@ class Context {
   virtual ~Context() = default;
 
   virtual const Guest& guest() const = 0;
+  // The first call belongs in `arm`.
+  virtual Devices& devices() = 0;
 
   // Shows `watcher` each access of this kind that touches these bytes, through any mapping and by
   // any road. Such accesses to the rest of their frames become slower; other frames pay nothing.

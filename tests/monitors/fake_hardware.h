@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "emulator/memory/dma_gate.h"
 #include "monitors/hardware.h"
 
 namespace monitors {
@@ -28,6 +29,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   }
 
   emulator::MemoryGate& memory() const override { return gate_; }
+  emulator::DmaGate& dma() const override { return dma_; }
   cpu::Steps position() const override { return steps; }
   unsigned cpu_count() const override { return cpus.size(); }
   cpu::CpuIndex running() const override { return current; }
@@ -35,6 +37,11 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex /*cpu*/,
                                                std::uint32_t number) const override {
     return msrs.contains(number) ? msrs.at(number) : 0;
+  }
+  cpu::VmxPointers vmx_pointers(cpu::CpuIndex cpu) const override { return vmx.at(cpu); }
+  std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const override {
+    return encoding == cpu::kVmcsLaunchState ? 8
+                                             : (encoding >> 13) * 0x400 + (encoding % 0x100 * 4);
   }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     probes[next_probe_] = probe;
@@ -147,6 +154,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
   sva::Physical new_table() { return std::exchange(next_table_, next_table_ + sva::kPageSize); }
 
   std::array<cpu::Registers, 2> cpus = {};
+  std::array<cpu::VmxPointers, 2> vmx = {};
   cpu::CpuIndex current = 0;
   cpu::Steps steps = 0;
   std::map<unsigned, cpu::InstructionProbe> probes;
@@ -163,6 +171,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
 
   emulator::Ram ram_{kRamSize};
   mutable emulator::MemoryGate gate_{ram_, *this};
+  mutable emulator::DmaGate dma_{gate_, [](const cpu::InterruptMessage&) { return true; }};
   unsigned next_probe_ = 0;
   sva::Physical next_table_{0x10'0000};
 };

@@ -13,6 +13,7 @@ constexpr std::uint64_t kEferLongModeActive = std::uint64_t{1} << 10;
 constexpr std::uint64_t kPresent = std::uint64_t{1} << 0;
 constexpr std::uint64_t kWritable = std::uint64_t{1} << 1;
 constexpr std::uint64_t kNoExecute = std::uint64_t{1} << 63;
+constexpr std::uint64_t kDirty = std::uint64_t{1} << 6;
 constexpr std::uint64_t kLargePage = std::uint64_t{1} << 7;
 constexpr std::uint64_t kFrameBits = 0x000f'ffff'ffff'f000;
 constexpr unsigned kIndexBits = 9;
@@ -112,7 +113,8 @@ std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root, sva:
       const std::uint64_t offset_bits = (std::uint64_t{1} << bits_below(level)) - 1;
       return Mapping{.address = sva::Physical((entry & kFrameBits & ~offset_bits) |
                                               (address.value() & offset_bits)),
-                     .rights = rights};
+                     .rights = rights,
+                     .is_dirty = (entry & kDirty) != 0};
     }
     table = sva::Physical(entry & kFrameBits);
   }

@@ -40,6 +40,12 @@ class AddressSpace {
  public:
   enum class Paging : std::uint8_t { kOff, kLegacy, kFourLevel, kFiveLevel };
 
+  struct Mapping {
+    sva::Physical address;
+    Rights rights;
+    bool is_dirty = false;
+  };
+
   // Legacy (32-bit) paging is not understood: it maps nothing.
   AddressSpace(const PhysicalMemory& memory, Paging paging, sva::Physical root);
   AddressSpace(const PhysicalMemory& memory, const cpu::Registers& registers);
@@ -48,6 +54,7 @@ class AddressSpace {
   // to see the kernel from a user-mode root under page-table isolation.
   AddressSpace with_kernel_root(sva::Physical root) const;
 
+  std::optional<Mapping> look_up(sva::Virtual address, unsigned last_level = 1) const;
   std::optional<sva::Physical> translate(sva::Virtual address) const;
   std::optional<Rights> rights(sva::Virtual address) const;
   // False if nothing in the same 2 MiB can be mapped.
@@ -69,12 +76,6 @@ class AddressSpace {
   }
 
  private:
-  struct Mapping {
-    sva::Physical address;
-    Rights rights;
-  };
-
-  std::optional<Mapping> look_up(sva::Virtual address, unsigned last_level = 1) const;
   std::optional<Mapping> walk(sva::Physical root, sva::Virtual address, unsigned last_level) const;
 
   const PhysicalMemory* memory_;

@@ -4,13 +4,15 @@
 
 #include "cpu-model/check.h"
 #include "monitors/devices/device_hooks.h"
+#include "monitors/programs/program_monitor.h"
 
 namespace monitors {
 
 ArmedPolicy::ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware, GuestOs& os,
-                         Recorder recorder)
+                         Protection& protection, Recorder recorder)
     : hardware_(hardware),
       os_(os),
+      protection_(protection),
       recorder_(std::move(recorder)),
       policy_(std::move(policy)),
       hooks_(hardware) {
@@ -34,7 +36,10 @@ sva::Devices& ArmedPolicy::devices() {
 }
 
 sva::Programs& ArmedPolicy::programs() {
-  throw sva::CannotArm("sva-emu does not know how this kernel runs programs");
+  if (!programs_) {
+    programs_ = monitor_programs(hardware_, os_, protection_);
+  }
+  return *programs_;
 }
 
 void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) {

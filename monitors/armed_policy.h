@@ -22,7 +22,7 @@ class ArmedPolicy final : private sva::Context {
 
   // Passes on sva::CannotArm, and then leaves no hook behind.
   ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware, GuestOs& os,
-              Recorder recorder);
+              Protection& protection, Recorder recorder);
   ~ArmedPolicy() override;
 
   void visit(sva::StateVisitor& visitor);
@@ -45,12 +45,14 @@ class ArmedPolicy final : private sva::Context {
 
   Hardware& hardware_;
   GuestOs& os_;
+  Protection& protection_;
   Recorder recorder_;
   std::vector<UnarmedRule> unarmed_rules_;
   std::unique_ptr<sva::Policy> policy_;
   std::list<FrameWatch> frame_watches_;
   std::list<KernelMap::Subscription> subscriptions_;
   std::unique_ptr<DeviceHooks> devices_;
+  std::unique_ptr<sva::Programs> programs_;
   Hooks hooks_;
 };
 

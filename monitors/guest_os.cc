@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "monitors/programs/program_os.h"
+
 namespace monitors {
 
 GuestOs::GuestOs(Hardware& hardware, const Kernel& kernel)
@@ -237,6 +239,11 @@ const sva::ControlFlow& GuestOs::control_flow() const {
   throw sva::CannotArm(
       fmt::format("sva-emu does not know how {} switches stacks and fixes up faults",
                   monitors::name_of(kernel_.os())));
+}
+
+std::unique_ptr<ProgramOs> GuestOs::program_os() const {
+  throw sva::CannotArm(
+      fmt::format("sva-emu does not know the system calls of {}", monitors::name_of(kernel_.os())));
 }
 
 sva::Virtual per_cpu_area(const cpu::Registers& registers) {

@@ -20,6 +20,8 @@
 
 namespace monitors {
 
+class ProgramOs;
+
 struct GuestEvents {
   // The trusted boot is over, and policies may arm.
   std::function<void()> booted;
@@ -64,6 +66,9 @@ class GuestOs : public sva::Guest {
   virtual std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const = 0;
   virtual std::vector<LoadedModule> loaded_modules() const = 0;
   virtual std::optional<ElfSymbols> symbols_of(const LoadedModule& module) const = 0;
+
+  // May throw sva::CannotArm. The result must not outlive the adapter.
+  virtual std::unique_ptr<ProgramOs> program_os() const;
 
   const Kernel& kernel() const { return kernel_; }
   KernelMap& map() { return map_; }

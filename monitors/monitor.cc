@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "emulator/input_error.h"
 #include "monitors/hardware.h"
 #include "monitors/hooks.h"
 #include "monitors/inspection.h"
@@ -49,6 +50,7 @@ class Monitor::Implementation {
         stop_on_violation_(options.stop_on_violation),
         files_(options.symbol_files.begin(), options.symbol_files.end()),
         violations_(*hardware_, sink),
+        protection_(std::move(options.protection), sink),
         search_(*hardware_) {
     for (const sva::PolicyDefinition& definition : options.policies) {
       const RuleBook own(options.relaxations[definition.name],
@@ -74,7 +76,8 @@ class Monitor::Implementation {
     violations_.flush();
     Summary summary = {.kernel = kernel_ ? kernel_->description() : "",
                        .violations = violations_.total(),
-                       .stop_cause = stop_cause_};
+                       .stop_cause = stop_cause_,
+                       .protection = protection_.summary()};
     for (const SymbolFile& file : files_) {
       if (!file.is_module() && kernel_ && std::ranges::count(kernel_->own_files(), &file) == 0) {
         summary.warnings.push_back(fmt::format(
@@ -108,6 +111,7 @@ class Monitor::Implementation {
       kernel_->facts().visit(visitor);
     }
     visitor.field("searches", searches_);
+    protection_.visit(visitor);
     if (os_) {
       os_->visit(visitor);
     }
@@ -220,10 +224,16 @@ class Monitor::Implementation {
       }
       slot.announce(sink_);
     }
+    if (protection_.summary().processes != 0 && std::ranges::any_of(states, [](const auto& state) {
+          return state.first.starts_with("ghost ");
+        })) {
+      throw emulator::InputError(
+          "the snapshot has protected programs, which cannot run on without the policy ghost");
+    }
   }
 
   void arm(PolicySlot& slot) {
-    slot.arm(*hardware_, *os_, [this, &slot](const sva::Violation& report) {
+    slot.arm(*hardware_, *os_, protection_, [this, &slot](const sva::Violation& report) {
       const sva::Virtual running(hardware_->registers(hardware_->running()).rip.value());
       const sva::Virtual rip = report.origin ? report.origin->instruction : running;
       const auto [is_reported, action] = slot.judge(report, rip, *os_);
@@ -249,6 +259,7 @@ class Monitor::Implementation {
   bool stop_on_violation_;
   SymbolFiles files_;
   ViolationTable violations_;
+  Protection protection_;
   Hooks search_;
   std::uint32_t searches_ = 0;
   std::unique_ptr<Kernel> kernel_;  // once it is recognised

@@ -16,6 +16,7 @@
 
 #include "cpu-model/clock.h"
 #include "cpu-model/state_visitor.h"
+#include "monitors/programs/protection.h"
 #include "monitors/relaxation.h"
 #include "monitors/violation.h"
 #include "sva/policy.h"
@@ -44,6 +45,7 @@ struct MonitorOptions {
   std::vector<std::filesystem::path> symbol_files = {};
   bool audit = false;  // log violations and deny nothing
   bool stop_on_violation = false;
+  ProtectionOptions protection = {};
 };
 
 struct UnarmedRule {
@@ -73,6 +75,7 @@ struct Summary {
   std::vector<PolicyStatus> policies = {};  // in the order given, and then the observers
   std::uint64_t violations = 0;             // with repeats
   StopCause stop_cause = StopCause::kNone;
+  ProtectionSummary protection = {};
 };
 
 class Monitor {

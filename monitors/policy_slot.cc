@@ -58,10 +58,12 @@ PolicySlot::Ruling PolicySlot::judge(const sva::Violation& report, sva::Virtual 
   return {.is_reported = reported.has_value(), .action = enforced.value_or(Action::kAudited)};
 }
 
-void PolicySlot::arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder) {
+void PolicySlot::arm(Hardware& hardware, GuestOs& os, Protection& protection,
+                     ArmedPolicy::Recorder recorder) {
   disarm();
   try {
-    armed_ = std::make_unique<ArmedPolicy>(definition_.make(), hardware, os, std::move(recorder));
+    armed_ = std::make_unique<ArmedPolicy>(definition_.make(), hardware, os, protection,
+                                           std::move(recorder));
     armed_at_ = hardware.position();
   } catch (const sva::CannotArm& refusal) {
     refusal_ = refusal.what();

@@ -28,6 +28,7 @@ class PolicySlot {
   const RuleBook& rules() const { return reporting_; }
   // What its saved state is filed under.
   std::string key() const;
+
   PolicyStatus status() const;
   bool is_armed() const { return armed_ != nullptr; }
 
@@ -37,7 +38,7 @@ class PolicySlot {
   };
   Ruling judge(const sva::Violation& report, sva::Virtual rip, const GuestOs& os);
 
-  void arm(Hardware& hardware, GuestOs& os, ArmedPolicy::Recorder recorder);
+  void arm(Hardware& hardware, GuestOs& os, Protection& protection, ArmedPolicy::Recorder recorder);
   void disarm();
   // Tells the sink when it armed, once: a snapshot may arm it many times.
   void announce(Sink& sink);

@@ -30,6 +30,15 @@ struct Violation {
   std::string detail;
 };
 
+// Its text is as a violation's.
+struct ProtectedProcess {
+  cpu::Steps instruction = 0;
+  std::optional<std::int64_t> pid;
+  std::string process;
+  std::string path;
+  std::string cause;  // such as "exec" or "fork"
+};
+
 // Called in the middle of an instruction, before the guest runs on. An exception ends the run.
 class Sink {
  public:
@@ -42,6 +51,7 @@ class Sink {
   virtual RowId violation(const Violation& violation) = 0;
   // A row's new total. Called when it reaches a power of two, and from Monitor::finish.
   virtual void recount(RowId row, std::uint64_t count) = 0;
+  virtual void protects(const ProtectedProcess& /*process*/) {}
   // Every violation, repeats too, once it has its row.
   virtual void occurred(std::string_view /*policy*/, std::string_view /*rule*/) {}
 };

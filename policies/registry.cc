@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "policies/cfi/cfi.h"
+#include "policies/ghost/ghost.h"
 #include "policies/iommu/iommu.h"
 #include "policies/mmu/mmu.h"
 
@@ -13,7 +14,7 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  return {mmu(), cfi(), iommu()};
+  return {mmu(), cfi(), ghost_memory(), iommu()};
 }
 
 std::optional<sva::PolicyDefinition> find(std::string_view name) {

@@ -90,6 +90,14 @@ CREATE TABLE unarmed (
   rule TEXT,
   reason TEXT NOT NULL
 );
+CREATE TABLE protected (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  instruction INTEGER NOT NULL,
+  pid INTEGER,
+  process TEXT,
+  path TEXT,
+  cause TEXT NOT NULL
+);
 CREATE TABLE relaxations (
   run_id INTEGER NOT NULL REFERENCES runs,
   policy TEXT NOT NULL,

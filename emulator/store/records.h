@@ -102,6 +102,14 @@ struct Relaxation {
   bool operator==(const Relaxation&) const = default;
 };
 
+struct ProtectedProcess {
+  cpu::Steps instruction = 0;
+  std::optional<std::int64_t> pid = std::nullopt;
+  std::string process = {};
+  std::string path = {};
+  std::string cause = {};
+};
+
 struct Measurement {
   cpu::Steps instruction = 0;
   std::optional<std::int64_t> pid = std::nullopt;

@@ -82,6 +82,14 @@ void RunLog::add_unarmed(const Unarmed& unarmed) {
                     {integer(id_), unarmed.policy, or_null(unarmed.rule), unarmed.reason});
 }
 
+void RunLog::add_protected(const ProtectedProcess& process) {
+  database_->insert(
+      "INSERT INTO protected (run_id, instruction, pid, process, path, cause)"
+      " VALUES (?, ?, ?, ?, ?, ?)",
+      {integer(id_), integer(process.instruction), or_null(process.pid), or_null(process.process),
+       or_null(process.path), process.cause});
+}
+
 void RunLog::set_relaxations(const std::vector<Relaxation>& relaxations) {
   if (relaxations.empty()) return;
   database_->transaction([&] {

@@ -28,6 +28,7 @@ class RunLog final : public JournalSink {
 
   void add_armed(std::string_view policy, cpu::Steps instruction);
   void add_unarmed(const Unarmed& unarmed);
+  void add_protected(const ProtectedProcess& process);
   // In place of those that the run had.
   void set_relaxations(const std::vector<Relaxation>& relaxations);
   ViolationId add_violation(const Violation& violation);

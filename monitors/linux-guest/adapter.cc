@@ -7,6 +7,7 @@
 #include "monitors/linux-guest/control_flow.h"
 #include "monitors/linux-guest/modules.h"
 #include "monitors/linux-guest/panic_watch.h"
+#include "monitors/linux-guest/programs.h"
 #include "monitors/linux-guest/regions.h"
 #include "monitors/linux-guest/roads.h"
 #include "monitors/linux-guest/tasks.h"
@@ -92,6 +93,10 @@ class Adapter final : public GuestOs {
   const sva::ControlFlow& control_flow() const override {
     require(sva::Knowledge::kAllCode);
     return control_flow_;
+  }
+
+  std::unique_ptr<ProgramOs> program_os() const override {
+    return make_program_os(hardware(), *this, tasks_);
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {

@@ -18,6 +18,9 @@ class Tasks {
   std::optional<sva::Process> current(const AddressSpace& space,
                                       const cpu::Registers& registers) const;
 
+  std::optional<sva::Virtual> task_on(const AddressSpace& space,
+                                      const cpu::Registers& registers) const;
+
   void visit(sva::StateVisitor& visitor) { visitor.field("task layout", layout_); }
 
  private:
@@ -26,9 +29,6 @@ class Tasks {
     std::uint64_t pid = 0;
     std::uint64_t name = 0;
   };
-
-  std::optional<sva::Virtual> task_on(const AddressSpace& space,
-                                      const cpu::Registers& registers) const;
 
   const Kernel& kernel_;
   std::optional<std::uint64_t> current_task_;  // in the per-CPU area

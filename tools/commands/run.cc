@@ -1,6 +1,7 @@
 // sva-emu --guest IMAGE ..., and sva-emu --kernel FILE ...
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -96,6 +97,9 @@ ExitStatus run_command(const Invocation& invocation) {
       fmt::format("Names, FILE.toml or none, with commas or repeated (default {})",
                   names_of(default_policies())),
       policy_lists);
+  std::vector<std::string> protect_texts;
+  parser.repeated_option("--protect", "PATH",
+                         "Run this guest program in ghost memory; may be repeated", protect_texts);
   add_run_options(parser, settings);
   bool no_record = false;
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
@@ -119,6 +123,10 @@ ExitStatus run_command(const Invocation& invocation) {
   } else {
     settings = with_snapshot(settings, !policy_lists.empty());
   }
+
+  std::vector<ProtectedProgram> programs;
+  std::ranges::transform(protect_texts, std::back_inserter(programs), parse_protected);
+  protect(settings, programs);
 
   std::optional<debugger::gdb::Connection> gdb(gdb_port);
   GuestRun guest(settings);

@@ -111,7 +111,7 @@ void list_policies(Ledger& ledger, std::vector<PolicyChoice>& policies, bool can
                  [&](Name part, monitors::Relaxation& each) { list(ledger, part, each); });
     const auto definition = policies::find(name);
     if (!definition) throw InputError(fmt::format("this version has no policy '{}'", name));
-    if (can_deny)
+    if (can_deny || definition->changes_the_run)
       ledger.revision(item + ".revision", "the policy " + name,
                       std::to_string(definition->revision));
   });
@@ -125,11 +125,13 @@ void list_symbols(Ledger& ledger, std::vector<fs::path>& symbols) {
 
 // Where a run stopped is in its journal, whatever the cause.
 void list(Ledger& ledger, RunSettings& settings) {
-  auto& [machine, seed, policies, symbols, audit, stop_on_violation, timeout, log, command,
+  auto& [machine, seed, policies, protect, symbols, audit, stop_on_violation, timeout, log, command,
          statistics, record, restore, images, continues, save, copies] = settings;
   ledger.revision("machine-revision", "the machine", std::to_string(emulator::kMachineRevision));
   ledger.number("audit", audit);
   list_policies(ledger, policies, !audit);
+  ledger.items("protect", protect,
+               [&](Name item, ProtectedProgram& program) { ledger.text(item, program.path); });
   ledger.maybe("seeded", seed, [&](std::uint64_t& number) { ledger.number("seed", number); });
   ledger.maybe("live", continues, [&](store::RunId& run) { ledger.number("continues", run); });
   // Nobody else has the snapshot that --live begins with.

@@ -36,6 +36,11 @@ void Recorder::recount(RowId row, std::uint64_t count) {
   log_.set_count(store::ViolationId{row}, count);
 }
 
+void Recorder::protects(const monitors::ProtectedProcess& protected_process) {
+  const auto& [instruction, pid, process, path, cause] = protected_process;
+  log_.add_protected({instruction, pid, process, path, cause});
+}
+
 void Recorder::occurred(std::string_view policy, std::string_view rule) {
   for (const ViolationCallback& callback : callbacks_) callback(policy, rule);
 }

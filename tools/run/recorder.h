@@ -21,6 +21,7 @@ class Recorder final : public monitors::Sink {
   void armed(std::string_view policy, cpu::Steps instruction) override;
   RowId violation(const monitors::Violation& violation) override;
   void recount(RowId row, std::uint64_t count) override;
+  void protects(const monitors::ProtectedProcess& process) override;
   void occurred(std::string_view policy, std::string_view rule) override;
 
   void on_violation(ViolationCallback callback) { callbacks_.push_back(std::move(callback)); }

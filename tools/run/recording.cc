@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "emulator/input_error.h"
+#include "policies/registry.h"
 #include "tools/run/recipe.h"
 
 namespace tools {
@@ -87,7 +88,15 @@ void Recording::choose_policies(const store::LogReader& log, const ReplayOptions
                   [&](const PolicyChoice& policy) { return !armed.contains(policy.name); });
   }
   std::vector<PolicyChoice> observers;
-  for (const PolicyChoice& policy : wanted) choose(observers, policy);
+  for (const PolicyChoice& policy : wanted) {
+    if (std::ranges::count(in_force.policies, policy.name, &PolicyChoice::name) == 0) {
+      const auto definition = policies::find(policy.name);
+      // `default` stands for those of its policies that can observe.
+      if (definition && definition->changes_the_run && !policy.named) continue;
+      require_observer(policy);
+    }
+    choose(observers, policy);
+  }
   monitor = monitor_options(in_force, observers);
 }
 

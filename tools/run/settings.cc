@@ -1,6 +1,7 @@
 #include "tools/run/settings.h"
 
 #include <fmt/core.h>
+#include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
@@ -42,6 +43,15 @@ monitors::RelaxationsByPolicy relaxations_of(std::span<const PolicyChoice> choic
   return all;
 }
 
+monitors::ProtectionOptions protection_of(const RunSettings& settings) {
+  monitors::ProtectionOptions options;
+  for (const ProtectedProgram& program : settings.protect) options.paths.push_back(program.path);
+  const std::string source = "ghost memory " + settings.machine.seed.hex();
+  SHA256(reinterpret_cast<const unsigned char*>(source.data()), source.size(),
+         reinterpret_cast<unsigned char*>(options.secret.data()));
+  return options;
+}
+
 }  // namespace
 
 emulator::store::RunStart start_of(const RunSettings& settings) {
@@ -63,7 +73,8 @@ monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                       .probe_bitcode = policies::probe_bitcode(),
                                       .symbol_files = settings.symbols,
                                       .audit = settings.audit,
-                                      .stop_on_violation = settings.stop_on_violation};
+                                      .stop_on_violation = settings.stop_on_violation,
+                                      .protection = protection_of(settings)};
   std::erase_if(options.observers, [&](const sva::PolicyDefinition& observer) {
     return options.relaxations.contains(observer.name);
   });
@@ -109,6 +120,30 @@ std::string names_of(std::span<const PolicyChoice> policies) {
   std::vector<std::string> names;
   for (const PolicyChoice& policy : policies) names.push_back(policy.name);
   return names.empty() ? "none" : join(names, ",");
+}
+
+ProtectedProgram parse_protected(std::string_view text) {
+  if (!text.starts_with('/')) {
+    throw InputError(
+        fmt::format("'{}' is not a full path in the guest, such as /usr/bin/ssh-agent", text));
+  }
+  return {.path = std::filesystem::path(text).lexically_normal()};
+}
+
+void protect(RunSettings& settings, std::span<const ProtectedProgram> programs) {
+  for (const ProtectedProgram& program : programs) {
+    if (std::ranges::count(settings.protect, program) == 0) settings.protect.push_back(program);
+  }
+  if (!settings.protect.empty()) choose(settings.policies, {.name = "ghost", .named = true});
+}
+
+void require_observer(const PolicyChoice& policy) {
+  const auto definition = policies::find(policy.name);
+  if (definition && definition->changes_the_run) {
+    throw InputError(fmt::format(
+        "the policy {} changes what the guest does, so it cannot be added to a replay; use --live",
+        policy.name));
+  }
 }
 
 std::uint64_t parse_memory(std::string_view text) {

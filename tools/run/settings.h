@@ -35,6 +35,12 @@ struct PolicyChoice {
   bool operator==(const PolicyChoice&) const = default;
 };
 
+struct ProtectedProgram {
+  std::string path;  // in the guest
+
+  bool operator==(const ProtectedProgram&) const = default;
+};
+
 struct SaveRequest {
   std::filesystem::path file = {};
   std::string on_text = {};  // of the console; without one, wherever the run is stopped
@@ -46,6 +52,7 @@ struct RunSettings {
   emulator::MachineOptions machine = {.command_line = std::string(kDefaultAppend)};
   std::optional<std::uint64_t> seed = std::nullopt;  // in place of the machine's
   std::vector<PolicyChoice> policies = {};
+  std::vector<ProtectedProgram> protect = {};
   std::vector<std::filesystem::path> symbols = {};
   bool audit = false;
   bool stop_on_violation = false;
@@ -75,6 +82,12 @@ PolicyChoice& choose(std::vector<PolicyChoice>& chosen, const PolicyChoice& poli
 std::vector<PolicyChoice> default_policies();
 // "mmu,cfi", or "none".
 std::string names_of(std::span<const PolicyChoice> policies);
+
+ProtectedProgram parse_protected(std::string_view text);
+// Adds those that are not there, and turns on the policy that protects them.
+void protect(RunSettings& settings, std::span<const ProtectedProgram> programs);
+// Throws InputError for a policy that a replay cannot gain.
+void require_observer(const PolicyChoice& policy);
 
 std::uint64_t parse_memory(std::string_view text);
 std::string parse_cpu_model(std::string_view text);

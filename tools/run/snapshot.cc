@@ -107,6 +107,7 @@ RunSettings resumed(const RunSettings& asked) {
   if (asked.machine.net) machine.net = asked.machine.net;
   settings.seed = saved.seed;
   settings.policies = saved.policies;
+  settings.protect = saved.protect;
   settings.audit = saved.audit;
   settings.symbols.insert(settings.symbols.begin(), saved.symbols.begin(), saved.symbols.end());
   settings.copies = saved.copies;

@@ -89,6 +89,18 @@ ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::
   return result;
 }
 
+ExitStatus report_protection(const monitors::ProtectionSummary& summary, bool is_saved) {
+  if (summary.processes != 0) {
+    say(fmt::format("{} {} protected", with_commas(summary.processes),
+                    summary.processes == 1 ? "process was" : "processes were"));
+  }
+  if (is_saved || summary.never_ran.empty()) return ExitStatus::kClean;
+  for (const std::string& path : summary.never_ran) {
+    say(fmt::format("error: {} never ran as a 64-bit program, so it was not protected", path));
+  }
+  return ExitStatus::kEmulatorFailed;
+}
+
 void say_statistics(emulator::Machine& machine, cpu::Engine engine, cpu::Steps steps,
                     Seconds elapsed) {
   const double count = std::max(static_cast<double>(steps), 1.0);

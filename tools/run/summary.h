@@ -17,6 +17,9 @@ ExitStatus report_arming(std::span<const PolicyChoice> choices, const monitors::
                          emulator::store::RunLog& log);
 
 // `steps` and `elapsed` are those of this process.
+// A run that is saved may yet start the programs that it has not.
+ExitStatus report_protection(const monitors::ProtectionSummary& summary, bool is_saved);
+
 void say_statistics(emulator::Machine& machine, cpu::Engine engine, cpu::Steps steps,
                     Seconds elapsed);
 

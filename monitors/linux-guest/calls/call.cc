@@ -1,0 +1,87 @@
+#include "monitors/linux-guest/calls/call.h"
+
+#include <algorithm>
+#include <array>
+
+namespace monitors::linux_guest::calls {
+namespace {
+
+// Beyond these the kernel refuses the call.
+constexpr std::uint64_t kLongestText = 128 << 10;
+constexpr std::uint64_t kMostPieces = 1024;
+constexpr std::uint64_t kMostTexts = 1 << 18;
+constexpr std::uint64_t kUserEnd = std::uint64_t{1} << 47;
+
+}  // namespace
+
+void Call::show_arguments(unsigned count) {
+  result.shown[sva::kRax] = registers_[sva::kRax];
+  for (unsigned index = 0; index < count; ++index) show(index, (*this)[index]);
+}
+
+void Call::show(unsigned index, std::uint64_t value) {
+  result.shown[kArgumentRegisters.at(index)] = value;
+}
+
+void Call::bytes(sva::Virtual first, std::uint64_t size, Direction direction) {
+  if (first != sva::Virtual() && first.value() < kUserEnd && size < kUserEnd) {
+    result.buffers.push_back({.bytes = {.first = first, .size = size}, .direction = direction});
+  }
+}
+
+void Call::text(sva::Virtual first) {
+  std::uint64_t size = 0;
+  std::array<std::byte, 256> piece = {};
+  while (first != sva::Virtual() && size < kLongestText) {
+    // The page after the end need not be mapped.
+    const sva::Virtual next = first + size;
+    const auto part = std::span(piece).first(
+        std::min<std::uint64_t>(piece.size(), sva::kPageSize - next.page_offset()));
+    if (!read(next, part)) break;
+    const auto end = std::ranges::find(part, std::byte{0});
+    size += end - part.begin();
+    if (end != part.end()) {
+      ++size;
+      break;
+    }
+  }
+  bytes(first, size, kIn);
+}
+
+void Call::texts(sva::Virtual array) {
+  std::uint64_t size = 0;
+  while (array != sva::Virtual() && size < kMostTexts * sizeof(sva::Virtual)) {
+    sva::Virtual first;
+    if (!read(array + size, std::as_writable_bytes(std::span(&first, 1)))) break;
+    size += sizeof first;
+    if (first == sva::Virtual()) break;
+    text(first);
+  }
+  bytes(array, size, kIn);
+}
+
+std::uint64_t Call::vector(sva::Virtual array, std::uint64_t count, Direction direction) {
+  if (count > kMostPieces) return 0;
+  bytes(array, count * sizeof(sva::VirtualRange), kIn);
+  std::vector<sva::VirtualRange> pieces(count);
+  if (!read(array, std::as_writable_bytes(std::span(pieces)))) return 0;
+  std::uint64_t total = 0;
+  for (const sva::VirtualRange& piece : pieces) {
+    bytes(piece.first, piece.size, direction);
+    total += std::min(piece.size, kUserEnd);
+  }
+  return total;
+}
+
+void Call::sized_output(sva::Virtual first, sva::Virtual size) {
+  bytes(first, structure<std::uint32_t>(size).value_or(0), kOut);
+  bytes(size, sizeof(std::uint32_t), kOut);
+}
+
+bool Call::read(sva::Virtual first, std::span<std::byte> data) {
+  const bool is_read = reader_(first, data);
+  result.is_complete = result.is_complete && is_read;
+  return is_read;
+}
+
+}  // namespace monitors::linux_guest::calls

@@ -1,0 +1,233 @@
+// The calls on files, devices and sockets.
+#include <asm/ioctls.h>
+#include <linux/fcntl.h>
+#include <linux/sockios.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "monitors/linux-guest/calls/decoders.h"
+
+namespace monitors::linux_guest::calls {
+namespace {
+
+using Effect = sva::CallEffect;
+using enum Effect::Kind;
+
+constexpr std::uint64_t kInt = 4;
+constexpr std::uint64_t kLong = 8;
+constexpr std::uint32_t kTruncated = 0x20;  // MSG_TRUNC: the result is the datagram's own length
+
+struct Message {
+  sva::Virtual name;
+  std::uint32_t name_size, unused;
+  sva::Virtual pieces;
+  std::uint64_t piece_count;
+  sva::Virtual control;
+  std::uint64_t control_size;
+  std::uint64_t flags;
+};
+
+void note_random_device(Call& call, sva::Virtual path) {
+  const std::size_t opened = call.result.buffers.size();
+  const std::uint64_t size = opened > 0 ? call.result.buffers.front().bytes.size : 0;
+  const auto is = [&]<std::size_t kSize>(const char(&name)[kSize]) {  // NOLINT(*-c-arrays)
+    return size == kSize && call.structure<std::array<char, kSize>>(path) == std::to_array(name);
+  };
+  if (is("/dev/random") || is("/dev/urandom")) call.result.effect = {.kind = kOpenRandom};
+}
+
+// Gives how much data it has room for.
+std::uint64_t message(Call& call, sva::Virtual first, Direction direction) {
+  const auto header = call.structure<Message>(first);
+  if (!header) return 0;
+  call.bytes(header->name, header->name_size, direction);
+  call.bytes(header->control, header->control_size, direction);
+  if (direction == kOut) {
+    call.bytes(first + offsetof(Message, name_size), kInt, kOut);
+    call.bytes(first + offsetof(Message, flags), kInt, kOut);
+    call.result.buffers.push_back(
+        {.bytes = {.first = first + offsetof(Message, control_size), .size = kLong},
+         .direction = kOut,
+         .largest_value = header->control_size});
+  }
+  return call.vector(header->pieces, header->piece_count, direction);
+}
+
+void messages(Call& call, Direction direction) {
+  constexpr std::uint32_t kMost = 1024;
+  const std::uint32_t count = std::min(call.word(2), kMost);
+  for (std::uint32_t index = 0; index < count; ++index) {
+    const sva::Virtual first = call.address(1) + (index * (sizeof(Message) + kLong));
+    const std::uint64_t room = message(call, first, direction);
+    call.result.buffers.push_back(
+        {.bytes = {.first = first + sizeof(Message), .size = kInt},
+         .direction = kOut,
+         .largest_value = (call.word(3) & kTruncated) != 0 ? sva::kUnbounded : room});
+  }
+  call.result.largest_result = count;
+}
+
+}  // namespace
+
+void open(Call& call) {
+  note_random_device(call, call.address(0));
+}
+
+void open_at(Call& call) {
+  note_random_device(call, call.address(1));
+}
+
+void read(Call& call) {
+  call.result.effect = {.kind = kRead, .address = Effect::kNoOffset, .value = call.word(0)};
+}
+
+void read_at(Call& call) {
+  call.result.effect = {.kind = kRead, .address = call.address(3), .value = call.word(0)};
+}
+
+void random(Call& call) {
+  call.result.effect = {.kind = kRandom};
+}
+
+void duplicate(Call& call) {
+  call.result.effect = {.kind = kDuplicate, .value = call.word(0)};
+}
+
+void close(Call& call) {
+  call.result.effect = {
+      .kind = kClose, .address = sva::Virtual(call.word(0)), .value = call.word(0)};
+}
+
+void close_range(Call& call) {
+  constexpr std::uint32_t kOnlyOnExec = 4;
+  if ((call.word(2) & kOnlyOnExec) != 0) return;
+  call.result.effect = {
+      .kind = kClose, .address = sva::Virtual(call.word(1)), .value = call.word(0)};
+}
+
+void file_control(Call& call) {
+  switch (call.word(1)) {
+    case F_DUPFD:
+    case F_DUPFD_CLOEXEC:
+      return duplicate(call);
+    case F_GETLK:
+    case F_OFD_GETLK:
+      return call.bytes(call.address(2), sizeof(flock), kBoth);
+    case F_SETLK:
+    case F_SETLKW:
+    case F_OFD_SETLK:
+    case F_OFD_SETLKW:
+      return call.bytes(call.address(2), sizeof(flock), kIn);
+    case F_GETOWN_EX:
+      return call.bytes(call.address(2), sizeof(f_owner_ex), kOut);
+    case F_SETOWN_EX:
+      return call.bytes(call.address(2), sizeof(f_owner_ex), kIn);
+    default:
+      return;
+  }
+}
+
+void device_control(Call& call) {
+  constexpr std::uint64_t kTermios = 36;
+  constexpr std::uint64_t kInterfaceRequest = 40;
+  constexpr std::uint32_t kBlockCount = 0x1260;
+  constexpr std::uint32_t kSectorSize = 0x1268;
+  const std::uint32_t request = call.word(1);
+  const auto open = [&](std::uint64_t size, Direction direction) {
+    call.bytes(call.address(2), size, direction);
+  };
+  switch (request) {
+    case TCGETS:
+      return open(kTermios, kOut);
+    case TCSETS:
+    case TCSETSW:
+    case TCSETSF:
+      return open(kTermios, kIn);
+    case TIOCGWINSZ:
+    case kBlockCount:
+      return open(kLong, kOut);
+    case TIOCSWINSZ:
+      return open(kLong, kIn);
+    case TIOCGPGRP:
+    case TIOCGSID:
+    case TIOCOUTQ:
+    case TIOCMGET:
+    case TIOCGETD:
+    case FIONREAD:
+    case SIOCATMARK:
+    case kSectorSize:
+      return open(kInt, kOut);
+    case TIOCSPGRP:
+    case TIOCPKT:
+    case FIONBIO:
+    case FIOASYNC:
+      return open(kInt, kIn);
+    case SIOCGIFNAME:
+    case SIOCGIFFLAGS ... SIOCSIFMTU:
+    case SIOCGIFHWADDR:
+    case SIOCGIFINDEX:
+      return open(kInterfaceRequest, kBoth);
+    default:
+      // Newer requests say their size, and their direction with the same two bits as ours.
+      if (_IOC_DIR(request) != _IOC_NONE) {
+        open(_IOC_SIZE(request), static_cast<Direction>(_IOC_DIR(request)));
+      }
+  }
+}
+
+void select(Call& call) {
+  constexpr std::uint64_t kBits = 64;
+  for (const unsigned set : {1, 2, 3}) {
+    call.bytes(call.address(set), (call.word(0) + kBits - 1) / kBits * kLong, kBoth);
+  }
+}
+
+void select_with_mask(Call& call) {
+  select(call);
+  if (const auto mask = call.structure<sva::VirtualRange>(call.address(5))) {
+    call.bytes(mask->first, kLong, kIn);
+  }
+}
+
+void receive_from(Call& call) {
+  if ((call.word(3) & kTruncated) != 0) call.result.largest_result = sva::kUnbounded;
+}
+
+void send_message(Call& call) {
+  call.result.largest_result = message(call, call.address(1), kIn);
+}
+
+void receive_message(Call& call) {
+  const std::uint64_t room = message(call, call.address(1), kOut);
+  if ((call.word(2) & kTruncated) == 0) call.result.largest_result = room;
+}
+
+void send_messages(Call& call) {
+  messages(call, kIn);
+}
+
+void receive_messages(Call& call) {
+  messages(call, kOut);
+}
+
+void set_socket_option(Call& call) {
+  constexpr std::uint32_t kSocketLevel = 1;
+  constexpr std::uint32_t kAttachFilter = 26;
+  if (call.word(1) == kSocketLevel && call.word(2) == kAttachFilter) {
+    filter_program(call, call.address(3));
+  }
+}
+
+void filter_program(Call& call, sva::Virtual program) {
+  struct Program {
+    std::uint16_t count;
+    sva::Virtual instructions;
+  };
+  if (const auto filter = call.structure<Program>(program)) {
+    call.bytes(filter->instructions, filter->count * kLong, kIn);
+  }
+}
+
+}  // namespace monitors::linux_guest::calls

@@ -1,0 +1,199 @@
+#include "monitors/programs/program_monitor.h"
+
+#include <utility>
+
+#include "cpu-model/check.h"
+
+namespace monitors {
+namespace {
+
+constexpr std::uint8_t kPageFault = 14;
+
+sva::Virtual ours(cpu::Virtual address) {
+  return sva::Virtual(address.value());
+}
+
+cpu::Virtual theirs(sva::Virtual address) {
+  return cpu::Virtual(address.value());
+}
+
+cpu::Physical theirs(sva::Physical address) {
+  return cpu::Physical(address.value());
+}
+
+class ProgramMonitor final : public sva::Programs {
+ public:
+  ProgramMonitor(Hardware& hardware, GuestOs& os, Protection& protection)
+      : hardware_(hardware),
+        guest_(os),
+        os_(os.program_os()),
+        protection_(protection),
+        hooks_(hardware) {}
+  ~ProgramMonitor() override { guest_.set_ghost_frames({}); }
+  ProgramMonitor(const ProgramMonitor&) = delete;
+  ProgramMonitor& operator=(const ProgramMonitor&) = delete;
+
+  void listen(sva::ProgramListener& listener) override {
+    cpu::check(std::exchange(listener_, &listener) == nullptr, "programs have one listener");
+    os_->follow(hooks_, listener);
+    hooks_.probe_crossings([this](const cpu::Crossing& crossing) { on_crossing(crossing); });
+    using Access = const emulator::MemoryAccess&;
+    watcher_ = hooks_.add_watcher(
+        {.allow = [&listener](Access access) { return listener.allows(for_policies(access)); },
+         .redact = [&listener](Access /*read*/,
+                               std::span<std::byte> data) { listener.redact(data); },
+         .ignores = [&listener](Access access) { return listener.ignores(for_policies(access)); },
+         .yields_to_owner = true});
+    guest_.set_ghost_frames(
+        {.contains =
+             [&listener](sva::Physical address) { return listener.is_ghost(address.page()); },
+         .is_granted =
+             [&listener](const sva::MemoryAccess& access) { return listener.is_granted(access); }});
+  }
+
+  void follow_pages() override {
+    if (std::exchange(follows_pages_, true)) return;
+    hooks_.vet([this](cpu::MappingUse& use) { return on_use(use); }, cpu::VmxContext::kAny);
+    hooks_.probe_interrupts([this](const sva::InterruptTransfer& transfer) {
+      if (transfer.vector == kPageFault) listener_->on_page_fault(sva::Virtual(running().cr2));
+      return sva::Verdict::allow();
+    });
+  }
+
+  const sva::CallConventions& conventions() const override { return os_->conventions(); }
+  const std::vector<std::string>& chosen_paths() const override {
+    return protection_.options().paths;
+  }
+  void note_protected(std::string_view cause, const std::vector<std::string>& paths) override {
+    const std::optional<sva::Process> process = guest_.current_process();
+    protection_.note({.instruction = hardware_.position(),
+                      .pid = process ? std::optional(process->pid) : std::nullopt,
+                      .process = process ? process->name : "",
+                      .path = program_path(),
+                      .cause = std::string(cause)},
+                     paths);
+  }
+  std::array<std::byte, 32> secret() const override { return protection_.options().secret; }
+
+  unsigned cpu() const override { return hardware_.running(); }
+  sva::Physical root() const override { return os_->space_of(root_of(running().cr3)); }
+  sva::ThreadName thread() const override { return os_->thread(); }
+  bool runs_64_bit_code() const override { return running().in_64_bit_code; }
+  std::string program_path() const override { return os_->program_path(); }
+  sva::VirtualRange argument_bytes() const override { return os_->argument_bytes(); }
+
+  sva::ThreadRegisters registers() const override {
+    const cpu::Registers all = running();
+    return {.general = all.general,
+            .rip = ours(all.rip),
+            .flags = all.rflags,
+            .fs_base = ours(all.fs_base),
+            .gs_base = ours(all.gs_base)};
+  }
+
+  void set_registers(const sva::ThreadRegisters& registers) override {
+    cpu::Registers all = running();
+    all.general = registers.general;
+    all.rip = theirs(registers.rip);
+    all.rflags = registers.flags;
+    all.fs_base = theirs(registers.fs_base);
+    all.gs_base = theirs(registers.gs_base);
+    hardware_.set_registers(all);
+  }
+
+  sva::VectorRegisters vector_registers() const override { return hardware_.vector_state(); }
+  void set_vector_registers(const sva::VectorRegisters& registers) override {
+    hardware_.set_vector_state(registers);
+  }
+  void set_owner(unsigned cpu, sva::Owner owner) override {
+    hardware_.set_owner(cpu, static_cast<cpu::Owner>(owner));
+  }
+
+  // No CPU model has five levels.
+  std::optional<sva::UserMapping> mapping(sva::Physical root, sva::Virtual address) const override {
+    const auto found =
+        AddressSpace(hardware_, AddressSpace::Paging::kFourLevel, root).look_up(address);
+    if (!found) return std::nullopt;
+    return sva::UserMapping{.frame = found->address.page(),
+                            .is_writable = found->rights.writable,
+                            .is_dirty = found->is_dirty};
+  }
+
+  std::span<const std::byte> contents(sva::Physical frame) const override {
+    return hardware_.memory().view(theirs(frame), sva::kPageSize);
+  }
+  void write(sva::Physical address, std::span<const std::byte> data) override {
+    hardware_.memory().poke(theirs(address), data);
+  }
+
+  void guard(sva::Physical frame, Guard guard) override {
+    using enum emulator::Watch;
+    constexpr std::array kWatches = {kNothing, kWrites, kReadsAndWrites};
+    hardware_.memory().watch(watcher_, theirs(frame), sva::kPageSize,
+                             kWatches.at(static_cast<std::size_t>(guard)));
+  }
+  void drop_guards() override { hardware_.memory().unwatch_all(watcher_); }
+
+  void recheck(sva::Physical frame) override {
+    hardware_.recheck_mappings(theirs(frame), sva::kPageSize, cpu::Privilege::kUser);
+  }
+  void recheck_all(sva::Privilege privilege) override {
+    hardware_.recheck_mappings(cpu::Physical(), ~std::uint64_t{0},
+                               static_cast<cpu::Privilege>(privilege));
+  }
+
+ private:
+  cpu::Registers running() const { return hardware_.registers(hardware_.running()); }
+
+  void on_crossing(const cpu::Crossing& crossing) {
+    using Road = sva::KernelEntry::Road;
+    switch (crossing.kind) {
+      case cpu::Crossing::Kind::kToUser:
+        return listener_->on_user_return();
+      case cpu::Crossing::Kind::kSystemCall:
+        return listener_->on_kernel_entry({.road = Road::kSystemCall});
+      case cpu::Crossing::Kind::kInterrupt:
+        return listener_->on_kernel_entry(
+            {.road = Road::kInterrupt, .code = ours(crossing.code), .stack = ours(crossing.stack)});
+      case cpu::Crossing::Kind::kSuspension:
+        return listener_->on_kernel_entry({.road = Road::kSuspension});
+      case cpu::Crossing::Kind::kOther:
+        return listener_->on_kernel_entry({.road = Road::kOther});
+    }
+  }
+
+  cpu::Verdict on_use(cpu::MappingUse& use) {
+    const bool is_user_page = use.user_page && !use.in_vmx_guest;
+    sva::PageUse shown = {
+        .page = ours(use.page),
+        .frame = sva::Physical(use.frame.value()),
+        .root = is_user_page ? os_->space_of(root_of(use.root.value())) : sva::Physical(),
+        .access = use.access == cpu::Access::kWrite ? sva::Access::kWrite : sva::Access::kRead,
+        .is_fetch = use.access == cpu::Access::kFetch,
+        .is_user_page = is_user_page,
+        .by_owner = use.by_owner,
+        .is_fresh = !use.entries.empty()};
+    const sva::Verdict verdict = listener_->on_page_use(shown);
+    use.frame = theirs(shown.frame);
+    use.is_owned = shown.is_owned;
+    return shown.is_refused ? cpu::Verdict::kFault : static_cast<cpu::Verdict>(verdict.code());
+  }
+
+  Hardware& hardware_;
+  GuestOs& guest_;
+  std::unique_ptr<ProgramOs> os_;
+  Protection& protection_;
+  sva::ProgramListener* listener_ = nullptr;
+  emulator::WatcherId watcher_ = {};
+  bool follows_pages_ = false;
+  Hooks hooks_;
+};
+
+}  // namespace
+
+std::unique_ptr<sva::Programs> monitor_programs(Hardware& hardware, GuestOs& os,
+                                                Protection& protection) {
+  return std::make_unique<ProgramMonitor>(hardware, os, protection);
+}
+
+}  // namespace monitors

@@ -1,0 +1,27 @@
+// What an adapter knows of how its kernel runs programs.
+#pragma once
+
+#include <string>
+
+#include "monitors/hooks.h"
+#include "sva/programs.h"
+
+namespace monitors {
+
+class ProgramOs {
+ public:
+  virtual ~ProgramOs() = default;
+
+  // Adds the probes behind the listener's news of threads, address spaces and devices.
+  virtual void follow(Hooks& hooks, sva::ProgramListener& listener) const = 0;
+  virtual const sva::CallConventions& conventions() const = 0;
+  // The root that stands for this one's address space.
+  virtual sva::Physical space_of(sva::Physical root) const = 0;
+
+  // As on sva::Programs.
+  virtual sva::ThreadName thread() const = 0;
+  virtual std::string program_path() const = 0;
+  virtual sva::VirtualRange argument_bytes() const = 0;
+};
+
+}  // namespace monitors

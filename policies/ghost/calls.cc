@@ -1,0 +1,260 @@
+#include "policies/ghost/calls.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace policies::ghost {
+namespace {
+
+using Effect = sva::CallEffect;
+using enum Effect::Kind;
+using Error = sva::CallConventions::Error;
+
+// The effects that are described in memory, and may be noted any number of times.
+void note_signal_handling(Process& process, Thread& thread, const Effect& effect) {
+  if (effect.kind == kSignalStack) thread.signal_stack = effect.range;
+  const Handler handler = {.function = effect.address,
+                           .signal = effect.value,
+                           .returns_to = effect.range.first,
+                           .is_on_signal_stack = effect.has(Effect::kOnSignalStack) ? 1U : 0U};
+  if (effect.kind == kHandler && handler.signal != Handler::kAnySignal) process.permit(handler);
+}
+
+bool is_random(const Process& process, std::uint64_t descriptor) {
+  return std::ranges::count(process.random_descriptors, descriptor) != 0;
+}
+
+void note_descriptor(Process& process, const Effect& effect, std::uint64_t descriptor) {
+  const bool gives_random = effect.kind == kOpenRandom || is_random(process, effect.value);
+  std::erase(process.random_descriptors, descriptor);
+  if (gives_random) process.random_descriptors.push_back(descriptor);
+}
+
+template <typename Action>
+void for_each_ghost_page(Space& space, sva::VirtualRange range, Action action) {
+  for (auto page = space.pages.lower_bound(range.first);
+       page != space.pages.end() && range.contains(page->first); ++page) {
+    action(page->second);
+  }
+}
+
+void unpin(Space& space, Call& call) {
+  for (const sva::VirtualRange pages : std::exchange(call.pinned, {})) {
+    for_each_ghost_page(space, pages, [](Page& page) { page.flags &= ~Page::kPinned; });
+  }
+  call.pins_resolved = 0;
+}
+
+}  // namespace
+
+sva::SystemCall Calls::decode(Process& process, const Waiting& waiting) {
+  return conventions_.decode(waiting.registers.general,
+                             [&](sva::Virtual first, std::span<std::byte> data) {
+                               return memory_.read(process.space, first, data);
+                             });
+}
+
+void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
+  mappings_.note_image(process);
+  Call& call = waiting.call.emplace();
+  static_cast<sva::SystemCall&>(call) = decode(process, waiting);
+  if (const auto earlier = std::exchange(thread.broken_off, std::nullopt);
+      earlier && call.effect.kind == kContinue) {
+    call.buffers = earlier->buffers;
+    call.largest_result = earlier->largest_result;
+  }
+  if (!call.is_known) {
+    // There is nothing to deny, as it opens nothing.
+    static_cast<void>(context_.report(
+        {.rule = "unknown-call",
+         .address = waiting.registers.rip,
+         .detail = "the system call " + conventions_.name_of(waiting.registers.general) +
+                   " is not in the table, so no ghost memory was opened to it"}));
+  }
+  take_effect(process, thread, waiting, call);
+  waiting.buffers = call.buffers;
+}
+
+// What a call gives up is gone from the start, as another thread may be given it before this one is
+// back.
+void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call) {
+  const Effect& effect = call.effect;
+  note_signal_handling(process, thread, effect);
+  mappings_.begin(process, call);
+  switch (effect.kind) {
+    case kOutlives:
+      if (effect.has(Effect::kOnlyAtStart) && !process.space.is_wholly_ghost) {
+        call.effect = {};
+      } else {
+        call.shown = conventions_.idle_call();
+      }
+      break;
+    case kSpawn:
+      if (!effect.has(Effect::kShared)) {
+        Process& child = processes_.add();
+        call.child = child.space.owner;
+        memory_.copy_for_fork(process.space, child.space);
+      }
+      break;
+    case kFsBase:
+    case kGsBase:
+      if (kUserHalf.contains(effect.address)) {
+        (effect.kind == kFsBase ? waiting.registers.fs_base : waiting.registers.gs_base) =
+            effect.address;
+      }
+      break;
+    case kExitWord:
+      thread.exit_word = effect.range;
+      break;
+    case kRobustList:
+      thread.robust_list = effect.address;
+      break;
+    case kClose:
+      std::erase_if(process.random_descriptors, [&](std::uint64_t descriptor) {
+        return thread.shares_files && descriptor >= effect.value &&
+               descriptor <= effect.address.value();
+      });
+      break;
+    default:
+      break;
+  }
+}
+
+bool Calls::is_complete(const Process& process) {
+  return std::ranges::all_of(process.threads, [](const auto& entry) {
+    const std::optional<Waiting>& waiting = entry.second.waiting;
+    return !waiting || !waiting->call || waiting->call->is_complete;
+  });
+}
+
+void Calls::complete(Process& process) {
+  for (auto& [name, thread] : process.threads) {
+    if (thread.waiting) complete(process, thread, *thread.waiting);
+  }
+}
+
+void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
+  if (!waiting.call || waiting.call->is_complete) return;
+  Call& call = *waiting.call;
+  sva::SystemCall again = decode(process, waiting);
+  if (again.buffers.size() < call.buffers.size()) return;  // what was there has gone meanwhile
+  // The kernel may have replaced the size of an output by now.
+  for (sva::Buffer& buffer : again.buffers) {
+    const auto earlier = std::ranges::find_if(call.buffers, [&](const sva::Buffer& other) {
+      return other.bytes.first == buffer.bytes.first && other.direction == buffer.direction &&
+             other.bytes.size != 0;
+    });
+    if (earlier != call.buffers.end() && buffer.opens(sva::Access::kWrite)) buffer = *earlier;
+  }
+  static_cast<sva::SystemCall&>(call) = std::move(again);
+  waiting.buffers = call.buffers;
+  note_signal_handling(process, thread, call.effect);
+}
+
+std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waiting& waiting,
+                                        std::uint64_t result) {
+  complete(process, thread, waiting);
+  if (!waiting.call) return result;
+  Call& call = *waiting.call;
+  const Effect effect = call.effect;
+  if (effect.kind == kOutlives) return effect.value;
+  if (conventions_.is_error(result) && effect.kind != kBreak) {
+    abandon(process, call);
+    return result;
+  }
+  unpin(process.space, call);
+  if (call.is_complete && result > call.largest_result &&
+      refuses(waiting, "returned " + std::to_string(result) + ", with room for only " +
+                           std::to_string(call.largest_result))) {
+    return conventions_.result_for(Error::kInputOutput);
+  }
+  switch (effect.kind) {
+    case kMap:
+    case kRemap:
+    case kBreak:
+      return mappings_.end(process, call, result, conventions_.name_of(waiting.registers.general));
+    case kSpawn:
+      abandon(process, call);
+      return result == 0 && refuses(waiting, "told the parent that it is the child")
+                 ? conventions_.result_for(Error::kNoMemory)
+                 : result;
+    case kOpenRandom:
+    case kDuplicate:
+      if (thread.shares_files) note_descriptor(process, effect, result);
+      return result;
+    case kRead:
+      if (!thread.shares_files || !is_random(process, effect.value)) return result;
+      [[fallthrough]];
+    case kRandom:
+      return answer_with_random(process, call, result);
+    default:
+      return result;
+  }
+}
+
+void Calls::abandon(Process& process, Call& call) {
+  unpin(process.space, call);
+  mappings_.abandon(process, call);
+  if (Process* child = processes_.find(std::exchange(call.child, sva::Owner::kNobody))) {
+    memory_.release_all(child->space);
+    processes_.erase(*child);
+  }
+}
+
+// The kernel has made the call too, so an honest one has brought the pages in.
+std::optional<std::uint64_t> Calls::answer_with_random(Process& process, const Call& call,
+                                                       std::uint64_t size) {
+  // Up to here, programs count on getting all that they ask for.
+  constexpr std::uint64_t kNeverShort = 256;
+  PageBytes bytes = {};
+  std::uint64_t done = 0;
+  for (const sva::Buffer& buffer : call.buffers) {
+    for (sva::Virtual next = buffer.bytes.first;
+         buffer.opens(sva::Access::kWrite) && done < size && next < end_of(buffer.bytes);) {
+      const auto piece = std::span(bytes).first(std::min(
+          {size - done, end_of(buffer.bytes) - next, sva::kPageSize - next.page_offset()}));
+      sealer_.fill_with_random(piece);
+      if (!memory_.write(process.space, next, piece)) {
+        return done >= kNeverShort ? std::optional(done) : std::nullopt;
+      }
+      done += piece.size();
+      next = next + piece.size();
+    }
+  }
+  return done;
+}
+
+bool Calls::refuses(const Waiting& waiting, const std::string& why) {
+  return !context_
+              .report({.rule = "iago",
+                       .address = waiting.registers.rip,
+                       .detail = conventions_.name_of(waiting.registers.general) + " " + why})
+              .allows();
+}
+
+void Calls::note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages) {
+  // To pin a page for writing, the kernel may copy it without a fault.
+  for_each_ghost_page(process.space, pages, [](Page& page) { page.flags |= Page::kMayBeCopied; });
+  constexpr std::size_t kMostPins = 1 << 16;
+  if (waiting.call && waiting.call->pinned.size() < kMostPins)
+    waiting.call->pinned.push_back(pages);
+}
+
+// A device uses no address of the program's, so this is the last moment to bring its pages back.
+void Calls::unseal_pinned(Process& process, Waiting& waiting) {
+  if (!waiting.call || waiting.call->pins_resolved == waiting.call->pinned.size()) return;
+  Call& call = *waiting.call;
+  for (; call.pins_resolved < call.pinned.size(); ++call.pins_resolved) {
+    const sva::VirtualRange pinned = call.pinned[call.pins_resolved];
+    for (const sva::Buffer& buffer : waiting.buffers) {
+      const sva::VirtualRange pages = between(std::max(pinned.first, buffer.bytes.first.page()),
+                                              std::min(end_of(pinned), end_of(buffer.bytes)));
+      for (sva::Virtual page = pages.first; pages.contains(page); page = page + sva::kPageSize) {
+        memory_.pin(process.space, page,
+                    buffer.opens(sva::Access::kWrite) ? sva::Access::kWrite : sva::Access::kRead);
+      }
+    }
+  }
+}
+
+}  // namespace policies::ghost

@@ -1,0 +1,57 @@
+// Follows what a protected program's system calls do to it, and refuses results that cannot be.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "policies/ghost/mappings.h"
+#include "policies/ghost/memory.h"
+#include "policies/ghost/process.h"
+#include "policies/ghost/sealer.h"
+
+namespace policies::ghost {
+
+class Calls {
+ public:
+  Calls(sva::Context& context, Processes& processes, Memory& memory, Sealer& sealer)
+      : context_(context),
+        conventions_(context.programs().conventions()),
+        processes_(processes),
+        memory_(memory),
+        sealer_(sealer),
+        mappings_(context, memory) {}
+
+  // Gives the thread's context its call.
+  void begin(Process& process, Thread& thread, Waiting& waiting);
+  // Decodes again the calls whose descriptions could not be read.
+  void complete(Process& process);
+  static bool is_complete(const Process& process);
+  // What the program is to get, or nothing if it has to make the call again.
+  std::optional<std::uint64_t> end(Process& process, Thread& thread, Waiting& waiting,
+                                   std::uint64_t result);
+  // The call has no result.
+  void abandon(Process& process, Call& call);
+
+  static void note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages);
+  void unseal_pinned(Process& process, Waiting& waiting);
+
+  void visit(sva::StateVisitor& visitor) { mappings_.visit(visitor); }
+
+ private:
+  sva::SystemCall decode(Process& process, const Waiting& waiting);
+  void complete(Process& process, Thread& thread, Waiting& waiting);
+  void take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call);
+  std::optional<std::uint64_t> answer_with_random(Process& process, const Call& call,
+                                                  std::uint64_t size);
+  bool refuses(const Waiting& waiting, const std::string& why);
+
+  sva::Context& context_;
+  const sva::CallConventions& conventions_;
+  Processes& processes_;
+  Memory& memory_;
+  Sealer& sealer_;
+  Mappings mappings_;
+};
+
+}  // namespace policies::ghost

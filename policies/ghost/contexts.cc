@@ -1,0 +1,298 @@
+#include "policies/ghost/contexts.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "policies/ghost/grants.h"
+
+namespace policies::ghost {
+namespace {
+
+using Road = sva::KernelEntry::Road;
+
+// The results of arithmetic, and the direction.
+constexpr std::uint64_t kHiddenFlags = 0xcd5;
+// With the trap, nested-task, alignment and identification flags.
+constexpr std::uint64_t kProgramsFlags = kHiddenFlags | 0x24'4100;
+constexpr std::uint64_t kSystemCallSize = 2;
+// Handlers that leave by longjmp never return.
+constexpr std::size_t kMostInterrupted = 64;
+
+bool is_restart(const Waiting& waiting, sva::Virtual place) {
+  return waiting.call && place == waiting.registers.rip - kSystemCallSize;
+}
+
+bool may_go_on_at(const Waiting& waiting, sva::Virtual place) {
+  return place == waiting.registers.rip || is_restart(waiting, place);
+}
+
+}  // namespace
+
+void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
+  const Processes::Running running = std::exchange(processes_.running(programs_.cpu()), {});
+  if (running.owner == 0) return;
+  const sva::ThreadRegisters now = programs_.registers();
+  Waiting waiting = {.registers = now, .vectors = programs_.vector_registers()};
+  if (entry.road == Road::kSystemCall) {
+    waiting.registers.rip = sva::Virtual(now.general[sva::kRcx]);
+    waiting.registers.flags = now.general[sva::kR11];
+  } else if (entry.road == Road::kInterrupt) {
+    waiting.registers.rip = entry.code;
+    waiting.registers.general[sva::kRsp] = entry.stack.value();
+    hide_pushed_flags(now);
+  }
+
+  sva::ThreadRegisters shown = now;
+  shown.general = {};
+  shown.general[sva::kRsp] = now.general[sva::kRsp];
+  shown.flags &= ~kHiddenFlags;
+  programs_.set_registers(shown);
+  programs_.set_vector_registers({});
+
+  Process* process = processes_.find(static_cast<sva::Owner>(running.owner));
+  if (process == nullptr || entry.road == Road::kOther) return;
+  if (const auto thread = process->threads.find(running.thread); thread != process->threads.end()) {
+    wait(*process, thread->second, std::move(waiting), entry.road == Road::kSystemCall);
+  }
+}
+
+void Contexts::wait(Process& process, Thread& thread, Waiting waiting, bool is_call) {
+  if (is_call && !process.space.is_stopped) calls_.begin(process, thread, waiting);
+  if (waiting.call) {
+    waiting.shown = waiting.call->shown;
+    waiting.shown[sva::kRcx] = waiting.registers.rip.value();
+    waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
+  }
+  waiting.shown[sva::kRsp] = waiting.registers.general[sva::kRsp];
+  if (waiting.call) {
+    sva::ThreadRegisters shown = programs_.registers();
+    shown.general = waiting.shown;
+    programs_.set_registers(shown);
+    if (waiting.call->effect.kind == sva::CallEffect::Kind::kSignalReturn) {
+      return return_from_handler(process, thread, waiting);
+    }
+  }
+  thread.waiting = std::move(waiting);
+}
+
+// The thread then waits as it did when the signal came, and the kernel has still to say how that
+// call or interrupt ended.
+void Contexts::return_from_handler(Process& process, Thread& thread, Waiting& waiting) {
+  const sva::CallEffect effect = waiting.call ? waiting.call->effect : sva::CallEffect();
+  const auto interrupted = std::ranges::find(thread.interrupted, effect.address, &Waiting::frame);
+  if (interrupted == thread.interrupted.end()) {
+    static_cast<void>(memory_.stop(process.space, {.rule = "signal",
+                                                   .address = effect.address,
+                                                   .detail = "a return from no signal handler"}));
+    thread.waiting = std::move(waiting);
+    return;
+  }
+  Waiting& earlier = thread.waiting.emplace(std::move(*interrupted));
+  thread.interrupted.erase(interrupted);
+  earlier.buffers = {{.bytes = effect.range}};
+  earlier.registers.fs_base = waiting.registers.fs_base;
+  earlier.registers.gs_base = waiting.registers.gs_base;
+}
+
+// The processor has pushed five words, from a multiple of 16 down, and perhaps an error code.
+void Contexts::hide_pushed_flags(const sva::ThreadRegisters& now) {
+  const std::uint64_t stack = now.general[sva::kRsp];
+  const auto place = context_.guest().translate(sva::Virtual(stack + (stack % 16 == 0 ? 24 : 16)));
+  const auto pushed = place ? context_.guest().read<std::uint64_t>(*place) : std::nullopt;
+  if (!place || !pushed || ((*pushed ^ now.flags) & kHiddenFlags) != 0) return;
+  const std::uint64_t hidden = *pushed & ~kHiddenFlags;
+  memory_.write_for_kernel(*place, std::as_bytes(std::span(&hidden, 1)));
+}
+
+void Contexts::run_as(Process& process, sva::ThreadName thread) {
+  process.threads[thread].waiting.reset();
+  processes_.running(programs_.cpu()) = {.owner = static_cast<std::uint64_t>(process.space.owner),
+                                         .thread = thread};
+  programs_.set_owner(programs_.cpu(), process.space.owner);
+}
+
+void Contexts::on_user_return(Process& process) {
+  const sva::ThreadName name = programs_.thread();
+  const auto found = process.threads.find(name);
+  Thread* thread = found == process.threads.end() ? nullptr : &found->second;
+  // Older than the program's first call for ghost memory, and a stranger to it.
+  if (thread == nullptr && !process.space.is_wholly_ghost) return;
+
+  if (process.space.is_stopped) {
+    // The kernel ends a program that faults, and faults again in its handler.
+  } else if (thread == nullptr || !thread->waiting || !programs_.runs_64_bit_code()) {
+    if (memory_
+            .stop(process.space, {.rule = "context",
+                                  .address = programs_.registers().rip,
+                                  .detail = "a thread that the program did not leave so"})
+            .allows()) {
+      return run_as(process, name);
+    }
+  } else {
+    resume(process, *thread, *thread->waiting);
+    if (!process.space.is_stopped) return run_as(process, name);
+  }
+  sva::ThreadRegisters nowhere;
+  nowhere.general[sva::kRsp] =
+      thread != nullptr && thread->waiting ? thread->waiting->shown[sva::kRsp] : 0;
+  load(nowhere, {});
+}
+
+void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
+  const sva::ThreadRegisters now = programs_.registers();
+  const auto signal = now.general[sva::kRsp] != waiting.shown[sva::kRsp]
+                          ? programs_.conventions().signal_entry(now.general)
+                          : std::nullopt;
+  if (!signal) return go_on(process, thread, waiting, checked_outcome(waiting));
+  if (!enter_handler(process, thread, waiting, *signal)) {
+    go_on(process, thread, waiting, outcome_in_frame(process, waiting, *signal));
+  }
+}
+
+Contexts::Outcome Contexts::checked_outcome(Waiting& waiting) {
+  const sva::ThreadRegisters now = programs_.registers();
+  sva::ThreadRegisters& own = waiting.registers;
+  if (waiting.call) waiting.shown[sva::kRax] = now.general[sva::kRax];
+  const bool is_in_place = may_go_on_at(waiting, now.rip);
+  Outcome outcome = {.place = is_in_place ? now.rip : own.rip, .result = now.general[sva::kRax]};
+  if ((is_in_place && now.general == waiting.shown && now.fs_base == own.fs_base &&
+       now.gs_base == own.gs_base) ||
+      !context_
+           .report({.rule = "context",
+                    .address = now.rip,
+                    .detail = is_in_place ? "the program's registers came back changed"
+                                          : "the program was to go on at another place"})
+           .allows()) {
+    return outcome;
+  }
+  for (std::size_t index = 0; index < own.general.size(); ++index) {
+    if (now.general.at(index) != waiting.shown.at(index))
+      own.general.at(index) = now.general.at(index);
+  }
+  own.fs_base = now.fs_base;
+  own.gs_base = now.gs_base;
+  if (!is_in_place) outcome.place = own.rip = now.rip;
+  return outcome;
+}
+
+void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome) {
+  sva::ThreadRegisters registers = waiting.registers;
+  if (waiting.call && is_restart(waiting, outcome.place)) {
+    calls_.abandon(process, *waiting.call);
+    if (outcome.result == programs_.conventions().continuation()) {
+      registers.general[sva::kRax] = outcome.result;
+      thread.broken_off = waiting.call;
+    }
+    registers.rip = outcome.place;
+  } else if (waiting.call) {
+    if (const auto result = calls_.end(process, thread, waiting, outcome.result)) {
+      registers.general[sva::kRax] = *result;
+    } else {
+      registers.rip = registers.rip - kSystemCallSize;
+    }
+  }
+  load(registers, waiting.vectors);
+}
+
+bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
+                             const sva::SignalEntry& signal) {
+  const sva::Virtual function = programs_.registers().rip;
+  calls_.complete(process);  // the call may be the one that registers it
+  if (auto objection = objection_to(process, thread, waiting, signal);
+      objection &&
+      !context_.report({.rule = "signal", .address = function, .detail = std::move(*objection)})
+           .allows()) {
+    return false;
+  }
+  load({.general = signal.arguments,
+        .rip = function,
+        .fs_base = waiting.registers.fs_base,
+        .gs_base = waiting.registers.gs_base},
+       {});
+  // The handler's stack goes over what lies below.
+  waiting.frame_bytes.erase(
+      waiting.frame_bytes.lower_bound(signal.frame - std::min(signal.frame.value(), kWindowSize)),
+      waiting.frame_bytes.lower_bound(signal.frame));
+  waiting.frame = signal.frame;
+  waiting.buffers.clear();
+  if (waiting.call) waiting.call->is_complete = true;
+  std::erase_if(thread.interrupted, [&](Waiting& old) {
+    const bool is_left =
+        old.frame == signal.frame ||
+        (thread.interrupted.size() >= kMostInterrupted && &old == thread.interrupted.data());
+    if (is_left && old.call) calls_.abandon(process, *old.call);
+    return is_left;
+  });
+  thread.interrupted.push_back(std::move(waiting));
+  return true;
+}
+
+// Ghost memory holds what the kernel was seen to write there.
+std::optional<std::uint64_t> Contexts::frame_word(const Process& process, const Waiting& waiting,
+                                                  sva::Virtual address) const {
+  std::array<std::byte, sizeof(std::uint64_t)> bytes = {};
+  if ((process.space.traits_at(address) & Regions::kGhost) == 0) {
+    if (!memory_.peek(process.space, address, bytes)) return std::nullopt;
+    return std::bit_cast<std::uint64_t>(bytes);
+  }
+  for (std::byte& byte : bytes) {
+    const auto written = waiting.frame_bytes.find(std::exchange(address, address + 1));
+    if (written == waiting.frame_bytes.end()) return std::nullopt;
+    byte = written->second;
+  }
+  return std::bit_cast<std::uint64_t>(bytes);
+}
+
+std::optional<std::string> Contexts::objection_to(const Process& process, const Thread& thread,
+                                                  const Waiting& waiting,
+                                                  const sva::SignalEntry& signal) const {
+  const sva::Virtual function = programs_.registers().rip;
+  const std::string name = "signal " + std::to_string(signal.number);
+  const auto is_meant = [&](const Handler& handler) {
+    return handler.function == function &&
+           (handler.signal == signal.number || handler.signal == Handler::kAnySignal);
+  };
+  if (std::ranges::none_of(process.handlers, is_meant)) {
+    return name + " was sent to a handler that the program did not register";
+  }
+  // An ordinary stack is at the kernel's mercy anyway.
+  if ((process.space.traits_at(signal.frame) & Regions::kGhost) == 0 &&
+      !process.space.is_wholly_ghost) {
+    return std::nullopt;
+  }
+  if (std::ranges::none_of(frame_windows(process, thread, waiting), [&](sva::VirtualRange window) {
+        return window.contains(signal.frame);
+      })) {
+    return name + " has its frame outside the thread's stacks";
+  }
+  const auto returns_to = frame_word(process, waiting, signal.frame);
+  if (std::ranges::none_of(process.handlers, [&](const Handler& handler) {
+        return is_meant(handler) && handler.signal != Handler::kAnySignal &&
+               handler.returns_to.value() == returns_to;
+      })) {
+    return name + " has a handler that would return to a place that the program did not register";
+  }
+  return std::nullopt;
+}
+
+Contexts::Outcome Contexts::outcome_in_frame(const Process& process, const Waiting& waiting,
+                                             const sva::SignalEntry& signal) const {
+  const auto place = frame_word(process, waiting, signal.saved_place);
+  const auto result = frame_word(process, waiting, signal.saved_result);
+  if (place && result && may_go_on_at(waiting, sva::Virtual(*place))) {
+    return {.place = sva::Virtual(*place), .result = *result};
+  }
+  return {.place = waiting.registers.rip,
+          .result = programs_.conventions().result_for(sva::CallConventions::Error::kInterrupted)};
+}
+
+void Contexts::load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors) {
+  registers.flags =
+      (registers.flags & kProgramsFlags) | (programs_.registers().flags & ~kProgramsFlags);
+  programs_.set_registers(registers);
+  programs_.set_vector_registers(vectors);
+}
+
+}  // namespace policies::ghost

@@ -1,0 +1,61 @@
+// Hides a protected thread's registers while it is in the kernel, and lets it go on only from where
+// it was, or in one of its own signal handlers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "policies/ghost/calls.h"
+#include "policies/ghost/memory.h"
+#include "policies/ghost/process.h"
+
+namespace policies::ghost {
+
+class Contexts {
+ public:
+  Contexts(sva::Context& context, Processes& processes, Memory& memory, Calls& calls)
+      : context_(context),
+        programs_(context.programs()),
+        processes_(processes),
+        memory_(memory),
+        calls_(calls) {}
+
+  void on_kernel_entry(const sva::KernelEntry& entry);
+  // The CPU has just come to user mode in this process's address space.
+  void on_user_return(Process& process);
+  // The thread that is running becomes the process's, with the registers that it has.
+  void run_as(Process& process, sva::ThreadName thread);
+
+ private:
+  struct Outcome {
+    sva::Virtual place;
+    std::uint64_t result = 0;
+  };
+
+  void wait(Process& process, Thread& thread, Waiting waiting, bool is_call);
+  void return_from_handler(Process& process, Thread& thread, Waiting& waiting);
+  void hide_pushed_flags(const sva::ThreadRegisters& now);
+
+  void resume(Process& process, Thread& thread, Waiting& waiting);
+  bool enter_handler(Process& process, Thread& thread, Waiting& waiting,
+                     const sva::SignalEntry& signal);
+  std::optional<std::uint64_t> frame_word(const Process& process, const Waiting& waiting,
+                                          sva::Virtual address) const;
+  std::optional<std::string> objection_to(const Process& process, const Thread& thread,
+                                          const Waiting& waiting,
+                                          const sva::SignalEntry& signal) const;
+  Outcome outcome_in_frame(const Process& process, const Waiting& waiting,
+                           const sva::SignalEntry& signal) const;
+  Outcome checked_outcome(Waiting& waiting);
+  void go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome);
+  void load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors);
+
+  sva::Context& context_;
+  sva::Programs& programs_;
+  Processes& processes_;
+  Memory& memory_;
+  Calls& calls_;
+};
+
+}  // namespace policies::ghost

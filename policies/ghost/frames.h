@@ -1,0 +1,68 @@
+// The frames that hold ghost pages in the clear, and how pages come into them and leave.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "policies/ghost/sealer.h"
+#include "policies/ghost/space.h"
+#include "sva/programs.h"
+
+namespace policies::ghost {
+
+class Frames {
+ public:
+  struct Holder {
+    Space* space;
+    sva::Virtual page;
+
+    bool operator==(const Holder&) const = default;
+  };
+  struct Frame {
+    std::vector<Holder> holders;  // several after a fork, until one of them writes
+    std::optional<Seal> unchanged_since;
+  };
+
+  Frames(sva::Programs& programs, Sealer& sealer) : programs_(programs), sealer_(sealer) {}
+
+  const Frame* find(sva::Physical frame) const;
+  bool holds(sva::Physical frame, Holder holder) const;
+
+  // The frame, which is not ghost, becomes this page as it is.
+  void adopt(sva::Physical frame, Holder holder);
+  // Brings a sealed page back, if that is what the frame has.
+  [[nodiscard]] bool open(sva::Physical frame, Holder holder);
+  void share(sva::Physical frame, Holder holder);
+  // Before each write that may be the first.
+  void note_write(sva::Physical frame, Holder writer);
+  // The frame is the kernel's again.
+  void seal(sva::Physical frame);
+  // The holder has no more use for it. Both of these leave it to the caller to recheck the frame.
+  void release(sva::Physical frame, Holder holder);
+  void rename(sva::Physical frame, Holder from, sva::Virtual to);
+
+  // A number for the plain frame as it is now. It has none once it has been written.
+  std::uint64_t note_check(sva::Physical frame);
+  bool is_as_checked(const PlainPage& page) const;
+  void forget_check(sva::Physical frame);
+
+  // After the spaces.
+  void visit(sva::StateVisitor& visitor, const std::function<Space&(sva::Owner)>& space_of);
+
+ private:
+  PageBytes copy_of(sva::Physical frame) const;
+  Seal seal_copy(PageBytes& bytes, const Frame& frame);
+  void vacate(sva::Physical frame, const PageBytes& bytes);
+
+  sva::Programs& programs_;
+  Sealer& sealer_;
+  std::unordered_map<std::uint64_t, Frame> frames_;
+  std::map<sva::Physical, std::uint64_t> checks_;
+  std::uint64_t checks_made_ = 0;
+};
+
+}  // namespace policies::ghost

@@ -1,0 +1,157 @@
+#include "policies/ghost/grants.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace policies::ghost {
+namespace {
+
+using Direction = sva::Buffer::Direction;
+
+constexpr std::uint64_t kRedZone = 128;
+
+// The kernel reads strings a word at a time, past their ends.
+constexpr std::uint64_t kWordSize = 8;
+
+bool overlap(sva::VirtualRange one, sva::VirtualRange other) {
+  return one.size != 0 && other.size != 0 &&
+         (one.contains(other.first) || other.contains(one.first));
+}
+
+sva::VirtualRange window_under(sva::Virtual top, sva::Virtual bottom) {
+  return between(top > bottom && top - bottom > kWindowSize ? top - kWindowSize : bottom, top);
+}
+
+bool is_in_window(const Process& process, const Thread& thread, sva::VirtualRange bytes) {
+  return thread.waiting && !process.handlers.empty() &&
+         std::ranges::any_of(frame_windows(process, thread, *thread.waiting),
+                             [&](sva::VirtualRange window) { return window.contains(bytes); });
+}
+
+bool takes(const sva::Buffer& buffer, sva::VirtualRange bytes, std::span<const std::byte> data) {
+  if (!buffer.opens(sva::Access::kWrite)) return false;
+  if (buffer.largest_value == sva::kUnbounded) return true;
+  std::uint64_t value = 0;
+  if (buffer.bytes != bytes || data.size() > sizeof value) return false;
+  std::memcpy(&value, data.data(), data.size());
+  return value <= buffer.largest_value;
+}
+
+}  // namespace
+
+std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thread& thread,
+                                               const Waiting& waiting) {
+  const auto has_handler = [&](bool on_signal_stack) {
+    return std::ranges::any_of(process.handlers, [&](const Handler& handler) {
+      return handler.signal == Handler::kAnySignal ||
+             (handler.is_on_signal_stack != 0 && thread.signal_stack.size != 0) == on_signal_stack;
+    });
+  };
+  const sva::Virtual stack(waiting.registers.general[sva::kRsp]);
+  const sva::VirtualRange other = thread.signal_stack;
+  if (process.handlers.empty() || stack.value() < kRedZone) return {};
+  if (other.contains(stack - 1)) return {window_under(stack - kRedZone, other.first)};
+  return {has_handler(false) ? window_under(stack - kRedZone, {}) : sva::VirtualRange(),
+          has_handler(true) ? window_under(end_of(other), other.first) : sva::VirtualRange()};
+}
+
+Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(process), bytes_(bytes) {
+  for (const auto& [name, thread] : process.threads) {
+    if (!thread.waiting) continue;
+    for (const sva::Buffer& buffer : thread.waiting->buffers) add(buffer);
+    add({.bytes = thread.exit_word, .direction = Direction::kFromKernel, .largest_value = 0});
+    if (is_in_window(process, thread, bytes)) framed_ = &*thread.waiting;
+  }
+}
+
+void Grants::add_robust_lists(const sva::CallConventions& conventions, const Memory& memory) {
+  const auto peek = [&](sva::Virtual first, std::span<std::byte> data) {
+    return memory.peek(process_.space, first, data);
+  };
+  for (const auto& [name, thread] : process_.threads) {
+    if (!thread.waiting || thread.robust_list == sva::Virtual()) continue;
+    for (const sva::Buffer& buffer : conventions.robust_buffers(thread.robust_list, peek)) {
+      add(buffer);
+    }
+  }
+}
+
+void Grants::add(const sva::Buffer& buffer) {
+  if (overlap(buffer.bytes, bytes_)) buffers_.push_back(buffer);
+}
+
+// A device may take neighbouring buffers at once.
+template <typename Test>
+bool Grants::are_covered(Test test) const {
+  for (sva::Virtual next = bytes_.first; next < end_of(bytes_);) {
+    const auto found = std::ranges::find_if(buffers_, [&](const sva::Buffer& buffer) {
+      return buffer.bytes.contains(next) && test(buffer);
+    });
+    if (found == buffers_.end()) return false;
+    next = end_of(found->bytes);
+  }
+  return true;
+}
+
+bool Grants::allow(const sva::MemoryAccess& access) const {
+  if (framed_ != nullptr && access.road == sva::Road::kInstruction) return true;
+  if (access.access == sva::Access::kWrite) {
+    return are_covered(
+        [&](const sva::Buffer& buffer) { return takes(buffer, bytes_, access.data); });
+  }
+  // An output reads as zeros.
+  const auto is_named = [](const sva::Buffer& buffer) {
+    return buffer.largest_value == sva::kUnbounded;
+  };
+  return are_covered(is_named) ||
+         (bytes_.size <= kWordSize && std::ranges::any_of(buffers_, is_named));
+}
+
+bool Grants::allow_plainly(sva::Access access) const {
+  return framed_ == nullptr && are_covered([&](const sva::Buffer& buffer) {
+           return buffer.opens(access) && buffer.largest_value == sva::kUnbounded;
+         });
+}
+
+bool Grants::is_length() const {
+  return std::ranges::any_of(buffers_, [&](const sva::Buffer& buffer) {
+    return buffer.bytes == bytes_ && buffer.largest_value != sva::kUnbounded &&
+           buffer.largest_value != 0;
+  });
+}
+
+bool Grants::end_a_buffer() const {
+  return std::ranges::any_of(
+      buffers_, [&](const sva::Buffer& buffer) { return end_of(buffer.bytes) == end_of(bytes_); });
+}
+
+void Grants::redact(std::span<std::byte> data) const {
+  if (allow_plainly(sva::Access::kRead)) return;
+  for (std::size_t offset = 0; offset < data.size(); ++offset) {
+    const sva::Virtual address = bytes_.first + offset;
+    if (std::ranges::any_of(buffers_, [&](const sva::Buffer& buffer) {
+          return buffer.bytes.contains(address) && buffer.opens(sva::Access::kRead);
+        })) {
+      continue;
+    }
+    data[offset] = {};
+    if (framed_ == nullptr) continue;
+    if (const auto own = framed_->frame_bytes.find(address); own != framed_->frame_bytes.end()) {
+      data[offset] = own->second;
+    }
+  }
+}
+
+void note_frame_bytes(Process& process, sva::Virtual first, std::span<const std::byte> data) {
+  for (auto& [name, thread] : process.threads) {
+    if (!thread.waiting || !is_in_window(process, thread, {.first = first, .size = data.size()}))
+      continue;
+    auto& bytes = thread.waiting->frame_bytes;
+    auto next = bytes.lower_bound(first);
+    for (std::size_t offset = 0; offset < data.size(); ++offset) {
+      next = std::next(bytes.insert_or_assign(next, first + offset, data[offset]));
+    }
+  }
+}
+
+}  // namespace policies::ghost

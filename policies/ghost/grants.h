@@ -1,0 +1,53 @@
+// Which of a process's bytes are open to the kernel now. Asking changes nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "policies/ghost/memory.h"
+#include "policies/ghost/process.h"
+
+namespace policies::ghost {
+
+// Room for eight frames, as each pending signal gets one before the program runs again.
+inline constexpr std::uint64_t kWindowSize = 12 << 10;
+
+// Where the kernel may put signal frames for this thread: under its stack's red zone, and on its
+// signal stack. Either may be empty.
+std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thread& thread,
+                                               const Waiting& waiting);
+
+// The grants that touch some bytes within one page.
+class Grants {
+ public:
+  Grants(const Process& process, sva::VirtualRange bytes);
+  // They take reading to find, so ask only when the others do not do.
+  void add_robust_lists(const sva::CallConventions& conventions, const Memory& memory);
+
+  bool allow(const sva::MemoryAccess& access) const;
+  // A buffer holds every byte, so that the access is a mere copy.
+  bool allow_plainly(sva::Access access) const;
+  // The write is to a length that may be returned, and only its value is refused.
+  bool is_length() const;
+  // Whether the bytes reach the end of a buffer.
+  bool end_a_buffer() const;
+  // Leaves only what the kernel may know.
+  void redact(std::span<std::byte> data) const;
+
+ private:
+  void add(const sva::Buffer& buffer);
+  template <typename Test>
+  bool are_covered(Test test) const;
+
+  const Process& process_;
+  sva::VirtualRange bytes_;
+  std::vector<sva::Buffer> buffers_;
+  const Waiting* framed_ = nullptr;  // in whose window they lie
+};
+
+// Keeps a copy of an allowed write, if it may be part of a signal frame.
+void note_frame_bytes(Process& process, sva::Virtual first, std::span<const std::byte> data);
+
+}  // namespace policies::ghost

@@ -1,0 +1,234 @@
+#include "policies/ghost/guard.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace policies::ghost {
+namespace {
+
+sva::VirtualRange bytes_of(const sva::MemoryAccess& access, Frames::Holder holder) {
+  return {.first = holder.page + access.bytes.first.page_offset(), .size = access.bytes.size};
+}
+
+bool has_flag(Frames::Holder holder, std::uint64_t flag) {
+  return (holder.space->pages.at(holder.page).flags & flag) != 0;
+}
+
+bool any_has_flag(const Frames::Frame& frame, std::uint64_t flag) {
+  return std::ranges::any_of(frame.holders,
+                             [&](Frames::Holder holder) { return has_flag(holder, flag); });
+}
+
+}  // namespace
+
+sva::Verdict Guard::on_page_use(sva::PageUse& use) {
+  Process* process = use.by_owner       ? processes_.running_on(programs_.cpu())
+                     : use.is_user_page ? processes_.with_root(use.root)
+                                        : nullptr;
+  if (process != nullptr && process->space.is_stopped) process = nullptr;
+  last_space_ = process != nullptr ? process->space.owner : sva::Owner::kNobody;
+  was_by_owner_ = use.by_owner && process != nullptr;
+  if (was_by_owner_) return memory_.use(process->space, use);
+  // Its process was stopped on another CPU, and that is in the log.
+  use.is_refused = use.by_owner;
+  return use.is_refused ? sva::Verdict::allow() : use_by_other(use, process);
+}
+
+sva::Verdict Guard::use_by_other(sva::PageUse& use, Process* process) {
+  if (use.is_fetch) {
+    if (frames_.find(use.frame) == nullptr) return sva::Verdict::allow();
+    const sva::Verdict verdict = context_.report({.rule = "read",
+                                                  .address = use.page,
+                                                  .physical = use.frame,
+                                                  .detail = "a ghost frame is run as code",
+                                                  .denial = sva::Denial::kFault});
+    if (verdict.allows()) frames_.seal(use.frame);
+    return verdict;
+  }
+  if (process == nullptr ||
+      frames_.holds(use.frame, {.space = &process->space, .page = use.page})) {
+    return sva::Verdict::allow();
+  }
+  // A stale entry is not seen under every engine, and may be another address space's.
+  if (!use.is_fresh) {
+    const auto mapping = programs_.mapping(use.root, use.page);
+    if (!mapping || mapping->frame != use.frame) return sva::Verdict::allow();
+  }
+  // The program is stopped then, and the kernel need not fault for it.
+  const sva::Verdict verdict = memory_.use(process->space, use);
+  return process->space.is_stopped ? sva::Verdict::allow() : verdict;
+}
+
+void Guard::on_page_fault(sva::Virtual address) {
+  Process* process = processes_.with_root(programs_.root());
+  if (process == nullptr) return;
+  const auto page = process->space.pages.find(address.page());
+  if (page == process->space.pages.end()) return;
+  page->second.flags |= Page::kMayBeCopied;
+  if (!programs_.mapping(programs_.root(), address)) page->second.flags |= Page::kMayBeOnItsWay;
+}
+
+bool Guard::allows(const sva::MemoryAccess& access) {
+  to_redact_.reset();
+  const sva::Physical address = access.bytes.first.page();
+  const Frames::Frame* frame = frames_.find(address);
+  if (frame == nullptr) {
+    frames_.forget_check(address);
+    return true;
+  }
+  if (access.road == sva::Road::kInstruction && was_by_owner_) return true;
+  if (Process* process = processes_.find(last_space_); process != nullptr && access.address) {
+    calls_.complete(*process);
+    frame = frames_.find(address);
+    if (frame == nullptr) return true;
+  }
+
+  Finding finding = judge(access, *frame);
+  if (finding.kind == Finding::Kind::kHonestCopy) {
+    frames_.seal(address);
+    return true;
+  }
+  // Devices are the business of the policy iommu.
+  if (finding.kind == Finding::Kind::kForbidden && access.road != sva::Road::kDevice &&
+      !report(access, finding).allows()) {
+    return false;
+  }
+  let_through(access, finding);
+  return true;
+}
+
+void Guard::let_through(const sva::MemoryAccess& access, Finding& finding) {
+  const sva::VirtualRange bytes = bytes_of(access, finding.holder);
+  if (access.access == sva::Access::kWrite) {
+    frames_.note_write(access.bytes.first.page(), finding.holder);
+    note_frame_bytes(*processes_.find(finding.holder.space->owner), bytes.first, access.data);
+  }
+  if (finding.kind != Finding::Kind::kGranted || !finding.grants) return;
+  if (access.road == sva::Road::kDevice &&
+      (end_of(bytes).page_offset() == 0 || finding.grants->end_a_buffer())) {
+    finding.holder.space->pages.at(finding.holder.page).flags &= ~Page::kPinned;
+  }
+  if (access.access == sva::Access::kRead) to_redact_.emplace(std::move(*finding.grants));
+}
+
+void Guard::redact(std::span<std::byte> data) {
+  if (to_redact_) to_redact_->redact(data);
+  to_redact_.reset();
+}
+
+bool Guard::ignores(const sva::MemoryAccess& access) const {
+  const Frames::Frame* frame = frames_.find(access.bytes.first.page());
+  if (frame == nullptr || was_by_owner_ ||
+      (access.access == sva::Access::kWrite &&
+       (frame->unchanged_since || frame->holders.size() > 1))) {
+    return false;
+  }
+  return std::ranges::any_of(frame->holders, [&](Frames::Holder holder) {
+    const Process& process = *std::as_const(processes_).find(holder.space->owner);
+    return is_by_address(access, holder) && Calls::is_complete(process) &&
+           Grants(process, bytes_of(access, holder)).allow_plainly(access.access);
+  });
+}
+
+bool Guard::is_ghost(sva::Physical frame) const {
+  const Frames::Frame* found = frames_.find(frame);
+  return found != nullptr && std::ranges::any_of(found->holders, [&](Frames::Holder holder) {
+           return mapping_of(frame, holder).has_value();
+         });
+}
+
+bool Guard::is_granted(const sva::MemoryAccess& access) const {
+  const Frames::Frame* frame = frames_.find(access.bytes.first.page());
+  return frame == nullptr || judge(access, *frame).kind != Finding::Kind::kForbidden;
+}
+
+// A copy of the page must be sealed from its first byte, though a call has that byte open. So an
+// alias gets at open bytes only where the kernel has no cause to copy.
+Guard::Finding Guard::judge(const sva::MemoryAccess& access, const Frames::Frame& frame) const {
+  using enum Finding::Kind;
+  const Frames::Holder first = frame.holders.front();
+  if (access.road == sva::Road::kPageWalk || access.road == sva::Road::kCpuStructure) {
+    return {.kind = kForbidden, .holder = first};
+  }
+  if (access.access == sva::Access::kRead &&
+      first.space->public_bytes.contains(bytes_of(access, first))) {
+    return {.kind = kPublic, .holder = first};
+  }
+  for (const Frames::Holder holder : frame.holders) {
+    if (is_by_address(access, holder)) return judge_by_grants(access, holder);
+    if (has_flag(holder, Page::kPinned) &&
+        (access.road == sva::Road::kDevice || !any_has_flag(frame, Page::kMayBeCopied))) {
+      if (Finding finding = judge_by_grants(access, holder); finding.kind == kGranted)
+        return finding;
+    }
+  }
+  if (has_honest_cause(access, frame)) return {.kind = kHonestCopy, .holder = first};
+  for (const Frames::Holder holder : frame.holders) {
+    if (Finding finding = judge_by_grants(access, holder); finding.kind == kGranted) return finding;
+  }
+  return {.kind = kForbidden, .holder = first};
+}
+
+Guard::Finding Guard::judge_by_grants(const sva::MemoryAccess& access,
+                                      Frames::Holder holder) const {
+  Grants grants(*std::as_const(processes_).find(holder.space->owner), bytes_of(access, holder));
+  bool is_allowed = grants.allow(access);
+  if (!is_allowed) {
+    grants.add_robust_lists(programs_.conventions(), memory_);
+    is_allowed = grants.allow(access);
+  }
+  return {.kind = is_allowed ? Finding::Kind::kGranted : Finding::Kind::kForbidden,
+          .holder = holder,
+          .grants = std::move(grants)};
+}
+
+bool Guard::is_by_address(const sva::MemoryAccess& access, Frames::Holder holder) const {
+  return access.address && access.address->page() == holder.page &&
+         holder.space->owner == last_space_;
+}
+
+bool Guard::has_honest_cause(const sva::MemoryAccess& access, const Frames::Frame& frame) const {
+  bool is_mapped = false;
+  bool is_writable = false;
+  for (const Frames::Holder holder : frame.holders) {
+    if (const auto mapping = mapping_of(access.bytes.first.page(), holder)) {
+      is_mapped = true;
+      is_writable = is_writable || mapping->is_writable;
+    }
+  }
+  if (!is_mapped) return true;
+  if (access.access == sva::Access::kWrite) return false;
+  if (access.road == sva::Road::kDevice) return any_has_flag(frame, Page::kMayBeOnItsWay);
+  // An unchanged page gives the kernel only the bytes that it has had before.
+  return !is_writable && (frame.unchanged_since || any_has_flag(frame, Page::kMayBeCopied));
+}
+
+std::optional<sva::UserMapping> Guard::mapping_of(sva::Physical frame,
+                                                  Frames::Holder holder) const {
+  const auto mapping =
+      holder.space->root ? programs_.mapping(*holder.space->root, holder.page) : std::nullopt;
+  return mapping && mapping->frame == frame ? mapping : std::nullopt;
+}
+
+sva::Verdict Guard::report(const sva::MemoryAccess& access, const Finding& finding) {
+  const bool is_write = access.access == sva::Access::kWrite;
+  const bool is_length = is_write && finding.grants && finding.grants->is_length();
+  std::string detail = is_length ? "the kernel returned a length past the buffer"
+                                 : std::to_string(access.bytes.size) + " bytes of ghost memory";
+  const Process& process = *processes_.find(finding.holder.space->owner);
+  if (const auto thread = process.threads.find(programs_.thread());
+      thread != process.threads.end()) {
+    if (const auto& waiting = thread->second.waiting; waiting && waiting->call) {
+      detail +=
+          ", in the system call " + programs_.conventions().name_of(waiting->registers.general);
+    }
+  }
+  return context_.report({.rule = is_length  ? "iago"
+                                  : is_write ? "write"
+                                             : "read",
+                          .address = bytes_of(access, finding.holder).first,
+                          .physical = access.bytes.first,
+                          .detail = std::move(detail)});
+}
+
+}  // namespace policies::ghost

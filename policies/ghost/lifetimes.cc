@@ -1,0 +1,200 @@
+#include "policies/ghost/lifetimes.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+
+namespace policies::ghost {
+namespace {
+
+using Effect = sva::CallEffect;
+
+// The kernel keeps at least twice as much free of other mappings.
+constexpr std::uint64_t kStackSize = 64 << 20;
+constexpr std::uint64_t kMostPublicBytes = 8 << 20;
+constexpr std::size_t kLongestPath = 4096;
+constexpr std::size_t kMostStarting = 1024;
+
+std::string text_at(const sva::Guest& guest, sva::Virtual first) {
+  std::string text;
+  while (text.size() < kLongestPath) {
+    const char letter = guest.read<char>(first + text.size()).value_or('\0');
+    if (letter == '\0') break;
+    text += letter;
+  }
+  return text;
+}
+
+// It starts where its parent's call returns, with a result of 0.
+Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call) {
+  const Effect& effect = call.effect;
+  Thread child = {.exit_word = effect.range,
+                  .shares_files = !effect.has(Effect::kShared) ||
+                                  (parent.shares_files && effect.has(Effect::kSharesFiles))};
+  Waiting& start = child.waiting.emplace(Waiting{.registers = waiting.registers,
+                                                 .vectors = waiting.vectors,
+                                                 .shown = waiting.shown,
+                                                 .buffers = call.childs_buffers});
+  start.registers.general[sva::kRax] = start.shown[sva::kRax] = 0;
+  if (effect.address != sva::Virtual()) {
+    start.registers.general[sva::kRsp] = start.shown[sva::kRsp] = effect.address.value();
+  }
+  if (effect.has(Effect::kSetsFsBase)) start.registers.fs_base = sva::Virtual(effect.value);
+  if (!effect.has(Effect::kShared)) {
+    child.signal_stack = parent.signal_stack;
+    child.interrupted = parent.interrupted;
+    for (Waiting& interrupted : child.interrupted) {
+      if (interrupted.call) interrupted.call->child = sva::Owner::kNobody;
+    }
+  }
+  return child;
+}
+
+}  // namespace
+
+std::optional<Lifetimes::Caller> Lifetimes::caller() {
+  Process* process = processes_.empty() ? nullptr : processes_.with_root(programs_.root());
+  if (process == nullptr) return std::nullopt;
+  const auto found = process->threads.find(programs_.thread());
+  if (found == process->threads.end()) return std::nullopt;
+  Thread& thread = found->second;
+  if (!thread.waiting) return std::nullopt;
+  return Caller{.process = *process, .thread = thread, .waiting = *thread.waiting};
+}
+
+Process& Lifetimes::protect_running() {
+  programs_.follow_pages();
+  Process& process = processes_.add();
+  processes_.give_root(process, programs_.root());
+  contexts_.run_as(process, programs_.thread());
+  return process;
+}
+
+void Lifetimes::on_user_return() {
+  if (processes_.empty() && starting_.empty()) return;
+  const sva::Physical root = programs_.root();
+  if (Process* process = processes_.with_root(root)) {
+    if (std::exchange(process->is_new, false)) programs_.note_protected("fork", {});
+    contexts_.on_user_return(*process);
+  } else if (std::erase(starting_, root) != 0 && programs_.runs_64_bit_code()) {
+    on_first_instruction(root);
+  }
+}
+
+void Lifetimes::on_exec() {
+  on_thread_end(programs_.thread());
+  if (starting_.size() == kMostStarting) starting_.erase(starting_.begin());
+  starting_.push_back(programs_.root());
+}
+
+void Lifetimes::on_first_instruction(sva::Physical root) {
+  const std::vector<std::string>& chosen = programs_.chosen_paths();
+  if (chosen.empty()) return;
+  Space unprotected;
+  unprotected.root = root;
+  const auto auxiliary = auxiliary_vector(sva::Virtual(programs_.registers().general[sva::kRsp]),
+                                          [&](sva::Virtual first, std::span<std::byte> data) {
+                                            return memory_.peek(unprotected, first, data);
+                                          });
+  // By the name that it was started by, or by the one without links.
+  const std::array names = {text_at(guest_, sva::Virtual(value_of(auxiliary, AT_EXECFN))),
+                            programs_.program_path()};
+  std::vector<std::string> paths = chosen;
+  std::erase_if(paths,
+                [&](const std::string& path) { return std::ranges::count(names, path) == 0; });
+  if (paths.empty()) return;
+  protect_whole(auxiliary);
+  programs_.note_protected("exec", paths);
+}
+
+void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary) {
+  const sva::ThreadRegisters given = programs_.registers();
+  const sva::Virtual stack(given.general[sva::kRsp]);
+  sva::ThreadRegisters clean = {.rip = given.rip, .flags = given.flags};
+  clean.general[sva::kRsp] = stack.value();
+  programs_.set_registers(clean);
+  programs_.set_vector_registers({});
+
+  Process& process = protect_running();
+  Space& space = process.space;
+  space.is_wholly_ghost = true;
+  process.image = Image::of(auxiliary);
+  const sva::VirtualRange arguments = programs_.argument_bytes();
+  if (sva::VirtualRange{.first = stack, .size = kMostPublicBytes}.contains(arguments)) {
+    space.public_bytes = between(arguments.first, round_up(end_of(arguments)));
+  }
+  space.regions.set(
+      between(stack.page() - std::min(kStackSize, stack.page().value()), stack.page()),
+      Regions::kGhost | Regions::kZeroed);
+  const sva::VirtualRange given_pages =
+      between(stack.page(), std::max(end_of(space.public_bytes), stack.page() + sva::kPageSize));
+  space.regions.set(given_pages, Regions::kGhost);
+  // So that the program reads the same auxiliary vector as we have.
+  for (sva::Virtual page = given_pages.first; given_pages.contains(page);
+       page = page + sva::kPageSize) {
+    memory_.claim(space, page);
+  }
+  // Stack canaries come from here.
+  std::array<std::byte, 16> random = {};
+  sealer_.fill_with_random(random);
+  if (const sva::Virtual place(value_of(auxiliary, AT_RANDOM)); given_pages.contains(place)) {
+    memory_.write(space, place, random);
+  }
+}
+
+// Other threads have run on since the call began.
+void Lifetimes::on_tables_copied() {
+  const auto parent = caller();
+  if (!parent || !parent->waiting.call || parent->process.threads.size() == 1) return;
+  if (Process* child = processes_.find(parent->waiting.call->child)) {
+    memory_.copy_for_fork(parent->process.space, child->space);
+  }
+}
+
+void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
+  const auto parent = caller();
+  if (!parent || !parent->waiting.call) return;
+  Call& call = *parent->waiting.call;
+  if (call.effect.kind != Effect::Kind::kSpawn || std::exchange(call.has_spawned, true)) return;
+  Thread thread = child_of(parent->thread, parent->waiting, call);
+  if (call.effect.has(Effect::kShared)) {
+    parent->process.threads.try_emplace(name, std::move(thread));
+    return;
+  }
+  Process* child = processes_.find(call.child);
+  if (child == nullptr || processes_.with_root(root) != nullptr) return;
+  call.child = sva::Owner::kNobody;
+  static_cast<Inheritance&>(*child) = parent->process;
+  child->threads[name] = std::move(thread);
+  child->is_new = true;
+  processes_.give_root(*child, root);
+  // From here on, a write parts the two.
+  programs_.recheck_all(sva::Privilege::kUser);
+}
+
+void Lifetimes::abandon_calls(Process& process, Thread& thread) {
+  if (thread.waiting && thread.waiting->call) calls_.abandon(process, *thread.waiting->call);
+  for (Waiting& interrupted : thread.interrupted) {
+    if (interrupted.call) calls_.abandon(process, *interrupted.call);
+  }
+}
+
+void Lifetimes::on_thread_end(sva::ThreadName name) {
+  for (auto& [owner, process] : processes_.all()) {
+    if (auto thread = process.threads.extract(name)) return abandon_calls(process, thread.mapped());
+  }
+}
+
+void Lifetimes::on_space_end(sva::Physical root) {
+  std::erase(starting_, root);
+  Process* process = processes_.with_root(root);
+  if (process == nullptr) return;
+  for (auto& [name, thread] : process->threads) abandon_calls(*process, thread);
+  memory_.release_all(process->space);
+  processes_.erase(*process);
+}
+
+}  // namespace policies::ghost

@@ -1,0 +1,152 @@
+#include "policies/ghost/mappings.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace policies::ghost {
+namespace {
+
+using Effect = sva::CallEffect;
+using enum Effect::Kind;
+
+Regions::Traits traits_for(const Space& space, bool is_shared, bool is_anonymous) {
+  if (!space.is_wholly_ghost || is_shared) return 0;
+  return Regions::kGhost | (is_anonymous ? Regions::kZeroed : 0);
+}
+
+void change_inheritance(Space& space, const Effect& effect) {
+  const Regions::Traits trait =
+      effect.has(Effect::kWipedOnFork) ? Regions::kWipedOnFork : Regions::kLeftOnFork;
+  for (const auto& [range, traits] : space.regions.within(effect.range)) {
+    // The kernel wipes only anonymous memory.
+    if (trait == Regions::kWipedOnFork && (traits & Regions::kZeroed) == 0) continue;
+    space.regions.set(range, effect.value != 0 ? traits | trait : traits & ~trait);
+  }
+}
+
+}  // namespace
+
+void Mappings::note_image(Process& process) {
+  if (process.image.is_known()) return;
+  Space& space = process.space;
+  const auto segments =
+      process.image.take_segments([&](sva::Virtual first, std::span<std::byte> data) {
+        return memory_.peek(space, first, data);
+      });
+  for (const auto& [range, traits] : segments) {
+    if (range.size != 0 &&
+        (range.contains(space.public_bytes.first) || space.public_bytes.contains(range.first))) {
+      static_cast<void>(memory_.stop(space, {.rule = "iago",
+                                             .address = range.first,
+                                             .detail = "the program lies among its arguments"}));
+    }
+    space.regions.set(range, traits);
+  }
+}
+
+void Mappings::begin(Process& process, Call& call) {
+  Space& space = process.space;
+  const Effect& effect = call.effect;
+  if (effect.kind == kUnmap || (effect.kind == kMap && effect.has(Effect::kReplaces))) {
+    memory_.unmap(space, effect.range);
+  } else if (effect.kind == kDiscard) {
+    memory_.discard(space, effect.range);
+  } else if (effect.kind == kInherit) {
+    change_inheritance(space, effect);
+  } else if (effect.kind == kRemap) {
+    begin_remap(space, call);
+  } else if (effect.kind == kBreak && process.heap && process.heap->contains(effect.address)) {
+    memory_.unmap(space, between(round_up(effect.address), round_up(end_of(*process.heap))));
+  }
+}
+
+void Mappings::begin_remap(Space& space, Call& call) {
+  const Effect& effect = call.effect;
+  if (effect.has(Effect::kFixed)) {
+    memory_.unmap(space, {.first = effect.address, .size = effect.value});
+  }
+  call.moving = {.first = effect.range.first, .size = std::min(effect.range.size, effect.value)};
+  memory_.unmap(space, between(end_of(call.moving), end_of(effect.range)));
+  if (!effect.has(Effect::kMayMove)) return;
+  // Until the result is known, they wait at addresses that no processor can form.
+  constexpr std::uint64_t kPlaces = 1 << 14;
+  const sva::Virtual aside = call.moving.first + ((1 + (remaps_++ % kPlaces)) * kUserHalf.size);
+  memory_.move(space, call.moving, aside);
+  call.moving.first = aside;
+}
+
+void Mappings::abandon(Process& process, Call& call) {
+  const sva::VirtualRange moving = std::exchange(call.moving, {});
+  if (moving.size != 0) memory_.move(process.space, moving, call.effect.range.first);
+}
+
+std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
+                            const std::string& name) {
+  const Effect& effect = call.effect;
+  const sva::Virtual first(result);
+  if (effect.kind == kBreak) return end_break(process, effect.address, first).value();
+  if (effect.kind == kRemap) return end_remap(process, call, first, name);
+  const sva::VirtualRange given = {.first = first, .size = effect.range.size};
+  if (refuses(process.space, given, !effect.has(Effect::kFixed) || first == effect.range.first,
+              name)) {
+    return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
+  }
+  process.space.regions.set(given, traits_for(process.space, effect.has(Effect::kShared),
+                                              effect.has(Effect::kAnonymous)));
+  return result;
+}
+
+std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual result,
+                                  const std::string& name) {
+  Space& space = process.space;
+  const Effect& effect = call.effect;
+  const sva::VirtualRange whole = {.first = result, .size = effect.value};
+  const sva::VirtualRange added = between(result + call.moving.size, end_of(whole));
+  const bool stays = !effect.has(Effect::kMayMove);
+  const bool is_as_asked = stays ? result == effect.range.first
+                                 : !effect.has(Effect::kFixed) || result == effect.address;
+  if (refuses(space, stays ? added : whole, is_as_asked, name)) {
+    abandon(process, call);
+    return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
+  }
+  const sva::VirtualRange moving = std::exchange(call.moving, {});
+  // With no size, the call maps shared memory a second time.
+  const Regions::Traits traits = moving.size != 0 ? space.traits_at(end_of(moving) - 1) : 0;
+  memory_.move(space, moving, result);
+  space.regions.set(added, traits);
+  if (effect.has(Effect::kKeepsOld)) space.regions.set(effect.range, traits);
+  return result.value();
+}
+
+// The kernel refuses by returning the end as it was.
+sva::Virtual Mappings::end_break(Process& process, sva::Virtual asked, sva::Virtual result) {
+  Space& space = process.space;
+  if (!process.heap) {
+    if (refuses(space, {.first = result.page(), .size = sva::kPageSize}, true, "brk")) return {};
+    process.heap = {.first = result};
+    return result;
+  }
+  const sva::Virtual before = end_of(*process.heap);
+  if (result == before) return result;
+  const sva::VirtualRange added = between(round_up(before), round_up(result));
+  if (refuses(space, added, result == asked, "brk")) return before;
+  space.regions.set(added, traits_for(space, /*is_shared=*/false, /*is_anonymous=*/true));
+  process.heap = between(std::min(process.heap->first, result), result);
+  return result;
+}
+
+bool Mappings::refuses(const Space& space, sva::VirtualRange given, bool is_as_asked,
+                       const std::string& name) {
+  const bool is_possible =
+      is_as_asked && given.first.page_offset() == 0 && kUserHalf.contains(given);
+  if (is_possible && !Memory::is_in_use(space, given)) return false;
+  return !context_
+              .report(
+                  {.rule = "iago",
+                   .address = given.first,
+                   .detail = name + (is_possible ? " returned memory that the program already has"
+                                                 : " returned an address that it cannot have")})
+              .allows();
+}
+
+}  // namespace policies::ghost

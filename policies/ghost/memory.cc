@@ -1,0 +1,288 @@
+#include "policies/ghost/memory.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace policies::ghost {
+namespace {
+
+// Beyond so many frames, rechecking them all is cheaper.
+constexpr std::size_t kMostSingleRechecks = 8;
+
+// Calls `action(address, piece)` for the part of `data` in each page, until one gives false.
+template <typename Byte, typename Action>
+bool for_each_page(sva::Virtual first, std::span<Byte> data, Action action) {
+  if (!kUserHalf.contains({.first = first, .size = data.size()})) return false;
+  while (!data.empty()) {
+    const std::size_t size = std::min(data.size(), sva::kPageSize - first.page_offset());
+    if (!action(first, data.first(size))) return false;
+    first = first + size;
+    data = data.subspan(size);
+  }
+  return true;
+}
+
+bool copy_out(std::span<const std::byte> page, sva::Virtual address, std::span<std::byte> piece) {
+  if (page.empty()) return false;
+  std::ranges::copy(page.subspan(address.page_offset(), piece.size()), piece.begin());
+  return true;
+}
+
+template <typename Map>
+bool has_any(const Map& pages, sva::VirtualRange range) {
+  const auto next = pages.lower_bound(range.first);
+  return next != pages.end() && range.contains(next->first);
+}
+
+bool is_zeroed(std::span<const std::byte> page) {
+  static constexpr PageBytes kZeros = {};
+  return std::ranges::equal(page, kZeros);
+}
+
+}  // namespace
+
+sva::Verdict Memory::use(Space& space, sva::PageUse& use) {
+  const Frames::Holder holder = {.space = &space, .page = use.page};
+  sva::Verdict verdict = sva::Verdict::allow();
+  if (!frames_.holds(use.frame, holder)) {
+    const auto page = space.pages.find(use.page);
+    verdict =
+        page != space.pages.end() ? use_ghost(space, use, page->second) : use_plain(space, use);
+    if (!frames_.holds(use.frame, holder)) return verdict;
+  }
+  use.is_owned = true;
+  if (use.by_owner && use.access == sva::Access::kWrite) {
+    frames_.note_write(use.frame, holder);
+    if (use.is_fresh) space.pages[use.page].flags &= ~Page::kMayBeCopied;
+  }
+  return verdict;
+}
+
+sva::Verdict Memory::use_ghost(Space& space, sva::PageUse& use, Page& page) {
+  const Frames::Holder holder = {.space = &space, .page = use.page};
+  // The kernel may have let go of that frame, and read an unchanged page back from swap.
+  const sva::Physical last_frame = page.frame;
+  if (page.is_resident()) frames_.seal(last_frame);
+  if (frames_.open(use.frame, holder)) return sva::Verdict::allow();
+
+  sva::Verdict verdict = sva::Verdict::allow();
+  if (last_frame == Page::kSealed) {
+    verdict = stop(space, use, "seal", "the page came back changed, or is another or an older one");
+  } else {
+    verdict = context_.report({.rule = "mapping",
+                               .address = use.page,
+                               .physical = use.frame,
+                               .detail = "a ghost page's address leads to another frame"});
+    if (!verdict.allows() && frames_.open(last_frame, holder)) use.frame = last_frame;
+  }
+  if (verdict.allows()) accept(space, use);
+  return verdict;
+}
+
+sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
+  const bool turns_ghost =
+      use.access == sva::Access::kWrite && (space.traits_at(use.page) & Regions::kGhost) != 0;
+  if (!use.by_owner && !turns_ghost) return sva::Verdict::allow();
+
+  const auto [entry, is_new] = space.plain_pages.try_emplace(use.page, use.frame);
+  PlainPage& page = entry->second;
+  if (page.frame != use.frame) {
+    programs_.recheck(page.frame);
+    page = {.frame = use.frame};
+  }
+  sva::Verdict verdict = sva::Verdict::allow();
+  if (frames_.find(use.frame) != nullptr) {
+    verdict = stop(space, use, "mapping", "a ghost frame is mapped at a second address");
+    if (verdict.allows()) frames_.seal(use.frame);
+  } else if (turns_ghost && (programs_.contents(use.frame).empty() ||
+                             context_.guest().frame_type(use.frame) != sva::FrameType::kData)) {
+    verdict = stop(space, use, "mapping", "the frame for a ghost page is not ordinary memory");
+  } else {
+    verdict = check_plain(space, use, page);
+  }
+  if (verdict.allows() && turns_ghost) accept(space, use);
+  return verdict;
+}
+
+sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPage& page) {
+  if ((space.traits_at(use.page) & Regions::kZeroed) == 0 || frames_.is_as_checked(page)) {
+    return sva::Verdict::allow();
+  }
+  if (use.access == sva::Access::kRead) page.check = frames_.note_check(use.frame);
+  return is_zeroed(programs_.contents(use.frame))
+             ? sva::Verdict::allow()
+             : stop(space, use, "mapping", "new memory does not hold zeros");
+}
+
+// Whatever the frame holds is the page from now on.
+void Memory::accept(Space& space, sva::PageUse& use) {
+  if (programs_.contents(use.frame).empty()) {
+    space.pages.erase(use.page);
+    space.regions.set({.first = use.page, .size = sva::kPageSize}, 0);
+    return;
+  }
+  if (frames_.find(use.frame) != nullptr) frames_.seal(use.frame);
+  frames_.adopt(use.frame, {.space = &space, .page = use.page});
+}
+
+sva::Verdict Memory::stop(Space& space, const sva::PageUse& use, std::string_view rule,
+                          std::string detail) {
+  return stop(
+      space,
+      {.rule = rule, .address = use.page, .physical = use.frame, .detail = std::move(detail)});
+}
+
+sva::Verdict Memory::stop(Space& space, sva::Violation violation) {
+  violation.denial = sva::Denial::kFault;
+  const sva::Verdict verdict = context_.report(violation);
+  if (!verdict.allows()) {
+    space.is_stopped = true;
+    programs_.recheck_all(sva::Privilege::kUser);
+  }
+  return verdict;
+}
+
+std::optional<sva::Physical> Memory::reach(Space& space, sva::Virtual address, sva::Access access) {
+  const auto mapping = space.root ? programs_.mapping(*space.root, address) : std::nullopt;
+  // The kernel must know that the page differs from any copy that it has.
+  if (space.is_stopped || !mapping ||
+      (access == sva::Access::kWrite && !(mapping->is_writable && mapping->is_dirty))) {
+    return std::nullopt;
+  }
+  sva::PageUse asked = {.page = address.page(),
+                        .frame = mapping->frame,
+                        .root = *space.root,
+                        .access = access,
+                        .is_user_page = true,
+                        .by_owner = true,
+                        .is_fresh = true};
+  use(space, asked);
+  const bool is_fit = access == sva::Access::kRead || asked.is_owned ||
+                      context_.guest().frame_type(asked.frame) == sva::FrameType::kData;
+  return is_fit && !space.is_stopped ? std::optional(asked.frame) : std::nullopt;
+}
+
+bool Memory::read(Space& space, sva::Virtual first, std::span<std::byte> data) {
+  return for_each_page(first, data, [&](sva::Virtual address, std::span<std::byte> piece) {
+    const auto page = space.pages.find(address.page());
+    const auto frame = page != space.pages.end() && page->second.is_resident()
+                           ? page->second.frame
+                           : reach(space, address, sva::Access::kRead);
+    return frame && copy_out(programs_.contents(*frame), address, piece);
+  });
+}
+
+bool Memory::write(Space& space, sva::Virtual first, std::span<const std::byte> data) {
+  return for_each_page(first, data, [&](sva::Virtual address, std::span<const std::byte> piece) {
+    const auto frame = reach(space, address, sva::Access::kWrite);
+    if (!frame) return false;
+    frames_.forget_check(*frame);
+    programs_.write(*frame + address.page_offset(), piece);
+    return true;
+  });
+}
+
+void Memory::claim(Space& space, sva::Virtual page) {
+  reach(space, page, sva::Access::kWrite);
+}
+
+void Memory::pin(Space& space, sva::Virtual page, sva::Access access) {
+  const auto mapping = space.root ? programs_.mapping(*space.root, page) : std::nullopt;
+  if (space.is_stopped || !mapping || (access == sva::Access::kWrite && !mapping->is_writable))
+    return;
+  sva::PageUse asked = {.page = page, .frame = mapping->frame, .access = access, .is_fresh = true};
+  use(space, asked);
+  if (!asked.is_owned) return;
+  std::uint64_t& flags = space.pages[page].flags;
+  flags = (flags | Page::kPinned) & ~Page::kMayBeCopied;
+}
+
+void Memory::write_for_kernel(sva::Physical address, std::span<const std::byte> data) {
+  if (frames_.find(address.page()) != nullptr ||
+      context_.guest().frame_type(address) != sva::FrameType::kData) {
+    return;
+  }
+  frames_.forget_check(address.page());
+  programs_.write(address, data);
+}
+
+bool Memory::peek(const Space& space, sva::Virtual first, std::span<std::byte> data) const {
+  return for_each_page(first, data, [&](sva::Virtual address, std::span<std::byte> piece) {
+    if (const auto page = space.pages.find(address.page()); page != space.pages.end()) {
+      return page->second.is_resident() &&
+             copy_out(programs_.contents(page->second.frame), address, piece);
+    }
+    const auto mapping = space.root ? programs_.mapping(*space.root, address) : std::nullopt;
+    return mapping && frames_.find(mapping->frame) == nullptr &&
+           copy_out(programs_.contents(mapping->frame), address, piece);
+  });
+}
+
+bool Memory::is_in_use(const Space& space, sva::VirtualRange range) {
+  return !space.regions.within(range).empty() || has_any(space.pages, range) ||
+         (space.is_wholly_ghost && has_any(space.plain_pages, range));
+}
+
+void Memory::discard(Space& space, sva::VirtualRange range) {
+  std::vector<sva::Physical> used;
+  for (auto page = space.pages.lower_bound(range.first);
+       page != space.pages.end() && range.contains(page->first); page = space.pages.erase(page)) {
+    if (!page->second.is_resident()) continue;
+    frames_.release(page->second.frame, {.space = &space, .page = page->first});
+    used.push_back(page->second.frame);
+  }
+  for (auto page = space.plain_pages.lower_bound(range.first);
+       page != space.plain_pages.end() && range.contains(page->first);
+       page = space.plain_pages.erase(page)) {
+    used.push_back(page->second.frame);
+  }
+  if (used.size() > kMostSingleRechecks) return programs_.recheck_all(sva::Privilege::kUser);
+  for (const sva::Physical frame : used) programs_.recheck(frame);
+}
+
+void Memory::unmap(Space& space, sva::VirtualRange range) {
+  discard(space, range);
+  space.regions.erase(range);
+}
+
+void Memory::move(Space& space, sva::VirtualRange range, sva::Virtual to) {
+  if (range.first == to) return;
+  const auto moved = [&](sva::Virtual address) { return to + (address - range.first); };
+  unmap(space, {.first = to, .size = range.size});
+  for (const auto& [part, traits] : space.regions.within(range)) {
+    space.regions.set({.first = moved(part.first), .size = part.size}, traits);
+  }
+  while (has_any(space.pages, range)) {
+    auto page = space.pages.extract(space.pages.lower_bound(range.first));
+    if (page.mapped().is_resident()) {
+      frames_.rename(page.mapped().frame, {.space = &space, .page = page.key()}, moved(page.key()));
+    }
+    page.key() = moved(page.key());
+    space.pages.insert(std::move(page));
+  }
+  unmap(space, range);
+  programs_.recheck_all(sva::Privilege::kUser);
+}
+
+void Memory::copy_for_fork(Space& parent, Space& child) {
+  release_all(child);
+  child.is_wholly_ghost = parent.is_wholly_ghost;
+  child.public_bytes = parent.public_bytes;
+  child.regions = parent.regions;
+  child.pages = parent.pages;
+  child.plain_pages = parent.plain_pages;
+  for (const auto& [address, page] : parent.pages) {
+    if (page.is_resident()) frames_.share(page.frame, {.space = &child, .page = address});
+  }
+  for (const auto& [range, traits] : parent.regions.all()) {
+    if ((traits & Regions::kWipedOnFork) != 0) discard(child, range);
+    if ((traits & Regions::kLeftOnFork) != 0) unmap(child, range);
+  }
+}
+
+void Memory::release_all(Space& space) {
+  unmap(space, {.first = {}, .size = ~std::uint64_t{0}});
+}
+
+}  // namespace policies::ghost

@@ -1,0 +1,63 @@
+// Keeps each page of a protected program what the program left it, wherever the kernel puts it.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "policies/ghost/frames.h"
+#include "policies/ghost/space.h"
+#include "sva/programs.h"
+
+namespace policies::ghost {
+
+inline constexpr sva::VirtualRange kUserHalf = {.first = {}, .size = std::uint64_t{1} << 47};
+
+class Memory {
+ public:
+  Memory(sva::Context& context, Frames& frames)
+      : context_(context), programs_(context.programs()), frames_(frames) {}
+
+  // The program, or the kernel by the program's address, is about to use this page. Unless the
+  // verdict is a fault, `use.frame` is then right, and `use.is_owned` says whether it is ghost.
+  sva::Verdict use(Space& space, sva::PageUse& use);
+  // As the program would, but false where it would fault.
+  bool read(Space& space, sva::Virtual first, std::span<std::byte> data);
+  bool write(Space& space, sva::Virtual first, std::span<const std::byte> data);
+  // Makes it ghost now, if it is there to be written.
+  void claim(Space& space, sva::Virtual page);
+  // A device is about to use it for a call.
+  void pin(Space& space, sva::Virtual page, sva::Access access);
+  // Does nothing unless the frame is ordinary data.
+  void write_for_kernel(sva::Physical address, std::span<const std::byte> data);
+  // Changes nothing, so it cannot read a sealed page.
+  bool peek(const Space& space, sva::Virtual first, std::span<std::byte> data) const;
+
+  static bool is_in_use(const Space& space, sva::VirtualRange range);
+  // The pages are lost, and the second also forgets what was mapped there.
+  void discard(Space& space, sva::VirtualRange range);
+  void unmap(Space& space, sva::VirtualRange range);
+  void move(Space& space, sva::VirtualRange range, sva::Virtual to);
+  // Replaces all that the child has.
+  void copy_for_fork(Space& parent, Space& child);
+  void release_all(Space& space);
+
+  // Reports it. If that denies, the program never runs again, and the verdict is a fault.
+  sva::Verdict stop(Space& space, sva::Violation violation);
+
+ private:
+  sva::Verdict use_ghost(Space& space, sva::PageUse& use, Page& page);
+  sva::Verdict use_plain(Space& space, sva::PageUse& use);
+  sva::Verdict check_plain(Space& space, const sva::PageUse& use, PlainPage& page);
+  sva::Verdict stop(Space& space, const sva::PageUse& use, std::string_view rule,
+                    std::string detail);
+  void accept(Space& space, sva::PageUse& use);
+  std::optional<sva::Physical> reach(Space& space, sva::Virtual address, sva::Access access);
+
+  sva::Context& context_;
+  sva::Programs& programs_;
+  Frames& frames_;
+};
+
+}  // namespace policies::ghost

@@ -1,0 +1,122 @@
+// Protected processes, and what is kept of their threads while the kernel has them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include <vector>
+
+#include "policies/ghost/image.h"
+#include "policies/ghost/space.h"
+#include "sva/programs.h"
+
+namespace policies::ghost {
+
+struct Call : sva::SystemCall {
+  sva::Owner child = sva::Owner::kNobody;  // of a fork, until the kernel has made it
+  bool has_spawned = false;
+  sva::VirtualRange moving;  // where the pages of a remap wait for its result
+  std::vector<sva::VirtualRange> pinned;
+  std::uint64_t pins_resolved = 0;
+
+  void visit(sva::StateVisitor& visitor);
+};
+
+// A thread that is in the kernel.
+struct Waiting {
+  sva::ThreadRegisters registers = {};
+  sva::VectorRegisters vectors = {};
+  sva::GeneralRegisters shown = {};  // what the kernel has in their place
+  std::optional<Call> call = {};
+  std::vector<sva::Buffer> buffers = {};  // that are open now
+  // All that the kernel has written where a signal frame may go, and so all that it can read there.
+  std::map<sva::Virtual, std::byte> frame_bytes = {};
+  sva::Virtual frame = {};  // of the handler that runs meanwhile
+
+  void visit(sva::StateVisitor& visitor);
+};
+
+struct Thread {
+  std::optional<Waiting> waiting = {};    // none while it runs
+  std::vector<Waiting> interrupted = {};  // by signal handlers, the oldest first
+  std::optional<Call> broken_off = {};
+  sva::VirtualRange signal_stack = {};
+  sva::VirtualRange exit_word = {};
+  sva::Virtual robust_list = {};
+  bool shares_files = true;
+
+  void visit(sva::StateVisitor& visitor);
+};
+
+struct Handler {
+  static constexpr std::uint64_t kAnySignal = 0;
+
+  sva::Virtual function = {};
+  std::uint64_t signal = kAnySignal;
+  sva::Virtual returns_to = {};
+  std::uint64_t is_on_signal_stack = 0;
+
+  bool operator==(const Handler&) const = default;
+};
+
+// What a fork copies, beside the memory.
+struct Inheritance {
+  // A signal may be on its way to a handler that has been replaced, so none is forgotten.
+  std::vector<Handler> handlers;
+  std::vector<std::uint64_t> random_descriptors;
+  std::optional<sva::VirtualRange> heap;
+  Image image;
+
+  // False if there are too many.
+  bool permit(const Handler& handler);
+
+  void visit(sva::StateVisitor& visitor);
+};
+
+struct Process : Inheritance {
+  Space space;
+  std::map<sva::ThreadName, Thread> threads;
+  bool is_new = false;  // forked, and not yet run
+
+  void visit(sva::StateVisitor& visitor);
+};
+
+class Processes {
+ public:
+  struct Running {
+    std::uint64_t owner = 0;
+    sva::ThreadName thread = sva::ThreadName::kUnknown;
+  };
+
+  bool empty() const { return all_.empty(); }
+  std::map<sva::Owner, Process>& all() { return all_; }
+  // Each gives null if there is none.
+  Process* find(sva::Owner owner);
+  const Process* find(sva::Owner owner) const;
+  Process* with_root(sva::Physical root);
+
+  Process& add();
+  void give_root(Process& process, sva::Physical root);
+  // Its memory must have been released.
+  void erase(Process& process);
+
+  // It outlasts a process that the kernel says has ended, whose registers are still to be hidden.
+  Running& running(unsigned cpu) { return running_.at(cpu); }
+  const Running& running(unsigned cpu) const { return running_.at(cpu); }
+  Process* running_on(unsigned cpu) { return find(static_cast<sva::Owner>(running(cpu).owner)); }
+
+  void visit(sva::StateVisitor& visitor, sva::Programs& programs);
+
+ private:
+  static constexpr std::size_t kMostCpus = 64;
+
+  std::map<sva::Owner, Process> all_;
+  std::map<sva::Physical, Process*> by_root_;
+  std::array<Running, kMostCpus> running_ = {};
+  std::uint32_t owners_used_ = 0;
+};
+
+}  // namespace policies::ghost

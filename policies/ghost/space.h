@@ -1,0 +1,66 @@
+// One protected address space, as the policy knows it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "policies/ghost/regions.h"
+#include "policies/ghost/sealer.h"
+#include "policies/ghost/state.h"
+#include "sva/programs.h"
+
+namespace policies::ghost {
+
+// A ghost page is either resident, in the clear in a guarded frame, or sealed and anywhere.
+struct Page {
+  static constexpr sva::Physical kSealed{1};
+  // Each of these gives the kernel honest cause to touch the page's frame.
+  static constexpr std::uint64_t kMayBeCopied = 1U
+                                                << 0;  // it has faulted, and not been written since
+  static constexpr std::uint64_t kMayBeOnItsWay = 1U << 1;  // it came back while going out to swap
+  static constexpr std::uint64_t kPinned = 1U << 2;         // for a device to do a call's work
+
+  sva::Physical frame = kSealed;
+  Seal seal = {};
+  std::uint64_t flags = 0;
+
+  bool is_resident() const { return frame != kSealed; }
+};
+
+// A page that the program has used, and that is not ghost.
+struct PlainPage {
+  sva::Physical frame;
+  // The frame's number among those that were checked, which it keeps until it is written.
+  std::uint64_t check = 0;
+  std::uint64_t was_fetched = 0;
+};
+
+struct Space {
+  sva::Owner owner = sva::Owner::kNobody;
+  std::optional<sva::Physical> root;  // none while the kernel is still forking it
+  bool is_wholly_ghost = false;       // rather than only what it asks for
+  bool is_stopped = false;
+  Regions regions;
+  std::map<sva::Virtual, Page> pages;
+  std::map<sva::Virtual, PlainPage> plain_pages;
+  // The arguments and the environment came from the kernel, and `ps` reads them.
+  sva::VirtualRange public_bytes;
+
+  Regions::Traits traits_at(sva::Virtual address) const {
+    return regions.at(address).value_or(is_wholly_ghost ? Regions::kGhost : 0);
+  }
+
+  void visit(sva::StateVisitor& visitor) {
+    visitor.field("owner", owner);
+    visit_optional(visitor, "root", root);
+    visit_flag(visitor, "wholly ghost", is_wholly_ghost);
+    visit_flag(visitor, "stopped", is_stopped);
+    regions.visit(visitor);
+    visit_map(visitor, "pages", pages);
+    visit_map(visitor, "plain pages", plain_pages);
+    visitor.field("public bytes", public_bytes);
+  }
+};
+
+}  // namespace policies::ghost

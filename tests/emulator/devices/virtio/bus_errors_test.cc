@@ -154,7 +154,7 @@ TEST(VirtioAtTheGate, ARefusedFrameIsNotSent) {
   EXPECT_EQ(pc.request({{kData, 72}}), 0U);
   pc.guard(kData);
   EXPECT_EQ(pc.request({{kHeader, 12, kNext, 1}, {kData, 60}}), 0U);
-  EXPECT_EQ(sent, std::vector{pattern(12, 60)});
+  EXPECT_EQ(sent, std::vector<Bytes>{pattern(12, 60)});
   EXPECT_TRUE(pc.only_the_card_was_refused());
 }
 

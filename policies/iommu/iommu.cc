@@ -49,16 +49,21 @@ class Iommu final : public sva::Policy {
   sva::Verdict vet(const sva::Transfer& transfer) const {
     const sva::Physical frame = transfer.access.bytes.first;
     const sva::FrameType type = guest_->frame_type(frame);
+    if (type == sva::FrameType::kGhost && !guest_->is_granted(transfer.access)) {
+      return deny(transfer, "dma-ghost", "ghost memory");
+    }
     if (transfer.access.access == sva::Access::kRead) {
       return sva::Verdict::allow();
     }
-    if (type == sva::FrameType::kCode) {
+    // A hostile kernel may have given a process a frame that is something else too.
+    const bool is_ghost = type == sva::FrameType::kGhost;
+    if (type == sva::FrameType::kCode || (is_ghost && guest_->trusted_address(frame))) {
       return deny(transfer, "dma-code", "kernel code" + place_of(frame));
     }
     if (type == sva::FrameType::kReadOnlyData) {
       return deny(transfer, "dma-rodata", "read-only data" + place_of(frame));
     }
-    if (type == sva::FrameType::kPageTable && knows_tables_ &&
+    if ((type == sva::FrameType::kPageTable || is_ghost) && knows_tables_ &&
         devices_->holds_live_page_table(frame)) {
       return deny(transfer, "dma-page-table", "a page table");
     }
@@ -142,6 +147,8 @@ sva::PolicyDefinition iommu() {
       .summary = "no device reaches protected memory, whatever the kernel programs",
       .make = [] { return std::make_unique<Iommu>(); },
       .rules = {
+          {"dma-ghost",
+           "No device reaches ghost memory, beyond a buffer that its owner's system call names."},
           {"dma-code", "No device writes kernel code."},
           {"dma-rodata", "No device writes the read-only data of the kernel or its modules."},
           {"dma-page-table", "No device writes a page table."},

@@ -35,6 +35,13 @@
 // The value is 8 random bytes that the kernel can neither see nor choose.
 #define SVA_GHOST_RANDOM 5U
 
+// For the code that `sva-emu sign` puts at a program's entry.
+
+// RDI, RSI, RDX = the next 24 bytes of the program's signature.
+#define SVA_GHOST_PRESENT 6U
+// RDI = an address in the program as linked, a multiple of 8. The value decrypts the 8 bytes there.
+#define SVA_GHOST_CODE_STREAM 7U
+
 // Statuses
 
 #define SVA_GHOST_OK 0U

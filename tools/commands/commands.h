@@ -23,6 +23,8 @@ ExitStatus replay_command(const Invocation& invocation);
 ExitStatus explain_command(const Invocation& invocation);
 ExitStatus report_command(const Invocation& invocation);
 ExitStatus bench_command(const Invocation& invocation);
+ExitStatus keygen_command(const Invocation& invocation);
+ExitStatus sign_command(const Invocation& invocation);
 
 struct Command {
   std::string_view name;
@@ -39,6 +41,8 @@ inline constexpr std::array kCommands = {
             explain_command},
     Command{"report", "Write an HTML page about a log", report_command},
     Command{"bench", "Measure the JIT against the interpreter", bench_command},
+    Command{"keygen", "Make the machine key", keygen_command},
+    Command{"sign", "Give a program a signature and an application key", sign_command},
 };
 
 }  // namespace tools

@@ -1,0 +1,227 @@
+#include "policies/ghost/code/layout.h"
+
+#include <elf.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace policies::ghost {
+namespace {
+
+using Role = Image::Role;
+using sva::kPageSize;
+
+Elf64_Ehdr header_of(const Image& image) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, image.head.data(), sizeof header);
+  return header;
+}
+
+sva::VirtualRange span_of(const Image& image, std::uint64_t bias) {
+  const std::uint64_t first = image.segments.front().first_page();
+  return {sva::Virtual(first + bias), image.segments.back().end_page() - first};
+}
+
+bool has_headers_at(const Image& image, std::uint64_t linked) {
+  const std::uint64_t offset = header_of(image).e_phoff;
+  return std::ranges::any_of(image.segments, [&](const Segment& segment) {
+    return offset - segment.offset < segment.file_size &&
+           linked == segment.address + (offset - segment.offset);
+  });
+}
+
+bool holds(const Segment& segment, std::uint64_t linked, const Digest& digest) {
+  static const Digest kZeros = sha256(std::array<std::byte, kPageSize>{});
+  const std::uint64_t index = (linked - segment.first_page()) / kPageSize;
+  if (index >= segment.pages.size()) return digest == kZeros;
+  return digest == segment.pages[index] ||
+         (index + 1 == segment.pages.size() && digest == segment.other_last_page);
+}
+
+// A loader first maps either all of a library or its first segment.
+bool begins_to_map(const Image& image, const Event& event) {
+  const Segment& first = image.segments.front();
+  const std::uint64_t pages = (event.size + kPageSize - 1) / kPageSize;
+  return event.file_offset == first.offset - first.offset % kPageSize &&
+         (pages == span_of(image, 0).size / kPageSize || pages == first.file_pages());
+}
+
+bool was_read_from(const Image& image, const Event& event) {
+  const std::span<const std::byte> head = image.head;
+  return event.file_offset <= head.size() && event.size <= head.size() - event.file_offset &&
+         sha256(head.subspan(event.file_offset, event.size)) == event.digest;
+}
+
+}  // namespace
+
+// Of repeated entries, loaders believe the last.
+ProcessStart ProcessStart::of(sva::Virtual first_instruction,
+                              std::span<const AuxiliaryEntry> auxiliary) {
+  ProcessStart start = {.first_instruction = first_instruction.value()};
+  for (const auto& [type, value] : auxiliary) {
+    if (type == AT_ENTRY) start.entry = value;
+    if (type == AT_PHDR) start.headers = value;
+    if (type == AT_PHNUM) start.header_count = value;
+    if (type == AT_BASE) start.interpreter = value;
+    if (type == AT_SYSINFO_EHDR) start.vdso = value;
+  }
+  return start;
+}
+
+Objection Layout::start(const Manifest& manifest, const ProcessStart& start) {
+  *this = {};
+  vdso_ = start.vdso;
+  const Image& program = manifest.images.front();
+  const Elf64_Ehdr header = header_of(program);
+  const std::uint64_t bias = start.entry - header.e_entry;
+  if (bias % kPageSize != 0 || (header.e_type == ET_EXEC && bias != 0) ||
+      start.header_count != header.e_phnum || !has_headers_at(program, start.headers - bias)) {
+    return fmt::format("the program that was started is not {}", program.name);
+  }
+  placements_.push_back({0, bias});
+  if (vdso_ != 0 && find(manifest, vdso_)) return "the vDSO is said to lie in the program";
+
+  const bool is_dynamic =
+      manifest.images.size() > 1 && manifest.images[1].role == Role::kInterpreter;
+  const std::uint64_t first =
+      is_dynamic ? start.interpreter + header_of(manifest.images[1]).e_entry : start.entry;
+  if (start.first_instruction != first || (is_dynamic && start.interpreter % kPageSize != 0)) {
+    return fmt::format("the process did not start at the entry of {}",
+                       manifest.images[is_dynamic ? 1 : 0].name);
+  }
+  return is_dynamic ? place(manifest, {1, start.interpreter}) : std::nullopt;
+}
+
+Objection Layout::judge(const Manifest& manifest, std::span<const Digest> vdso,
+                        const Event& event) {
+  switch (event.kind) {
+    case Event::Kind::kPageUsed:
+    case Event::Kind::kPageFetched:
+      return judge_page(manifest, vdso, event);
+    case Event::Kind::kDataMapped:
+    case Event::Kind::kCodeMapped:
+      return judge_mapping(manifest, event);
+    case Event::Kind::kFileRead:
+      return judge_read(manifest, event);
+    case Event::Kind::kUnmapped:
+      std::erase_if(placements_, [&](const Placement& each) {
+        const sva::VirtualRange gone = {sva::Virtual(event.address),
+                                        (event.size + kPageSize - 1) / kPageSize * kPageSize};
+        return gone.contains(span_of(manifest.images.at(each.image), each.bias));
+      });
+      break;
+  }
+  return std::nullopt;
+}
+
+bool Layout::is_in_interpreter(const Manifest& manifest, std::uint64_t address) const {
+  const std::optional<Place> found = find(manifest, address);
+  return found && found->image->role == Role::kInterpreter;
+}
+
+std::optional<Layout::Place> Layout::find(const Manifest& manifest, std::uint64_t address) const {
+  for (const auto& [index, bias] : placements_) {
+    const Image& image = manifest.images.at(index);
+    const std::uint64_t linked = address - bias;
+    for (const Segment& segment : image.segments) {
+      if (linked >= segment.first_page() && linked < segment.end_page()) {
+        return Place{&image, &segment, linked};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Objection Layout::place(const Manifest& manifest, Placement placement) {
+  const Image& image = manifest.images.at(placement.image);
+  const sva::VirtualRange span = span_of(image, placement.bias);
+  if (vdso_ != 0 && span.contains(sva::Virtual(vdso_))) {
+    return fmt::format("the vDSO is said to lie in {}", image.name);
+  }
+  for (const auto& [index, bias] : placements_) {
+    const sva::VirtualRange other = span_of(manifest.images.at(index), bias);
+    if (other.contains(span.first) || span.contains(other.first)) {
+      return fmt::format("{} was mapped over {}", image.name, manifest.images[index].name);
+    }
+  }
+  placements_.push_back(placement);
+  return std::nullopt;
+}
+
+Objection Layout::judge_page(const Manifest& manifest, std::span<const Digest> vdso,
+                             const Event& event) {
+  const bool fetch = event.kind == Event::Kind::kPageFetched;
+  if (const std::uint64_t index = (event.address - sva::Virtual(vdso_).page().value()) / kPageSize;
+      vdso_ != 0 && index < vdso.size()) {
+    if (vdso_ % kPageSize != 0 || event.digest != vdso[index]) {
+      return fmt::format("page {} of the vDSO is not as it was at arming", index);
+    }
+    if (!find(manifest, event.address)) return std::nullopt;
+  }
+  if (const std::optional<Place> found = find(manifest, event.address)) {
+    const auto& [image, segment, linked] = *found;
+    if (!holds(*segment, linked, event.digest)) {
+      return fmt::format("the page at {}+{:#x} is not the trusted one", image->name, linked);
+    }
+    if (fetch && !segment->is_code()) {
+      return fmt::format("the data at {}+{:#x} was run", image->name, linked);
+    }
+    return std::nullopt;
+  }
+  if (fetch) return fmt::format("the code at {:#x} is from no trusted file", event.address);
+
+  // FreeBSD's loader maps a library's first page to read its headers.
+  for (std::size_t i = 0; i < manifest.images.size(); ++i) {
+    const Image& image = manifest.images[i];
+    if (image.role >= Role::kPreload && !image.segments.front().pages.empty() &&
+        image.segments.front().pages.front() == event.digest &&
+        header_of(image).e_ident[EI_OSABI] == ELFOSABI_FREEBSD) {
+      opened_ = i;
+    }
+  }
+  return std::nullopt;
+}
+
+Objection Layout::judge_mapping(const Manifest& manifest, const Event& event) {
+  if (opened_ == kNone || !begins_to_map(manifest.images.at(opened_), event)) {
+    if (event.kind == Event::Kind::kDataMapped || find(manifest, event.address)) {
+      return std::nullopt;
+    }
+    return fmt::format("the code that was mapped at {:#x} is from no trusted file", event.address);
+  }
+  const std::uint64_t index = std::exchange(opened_, kNone);
+  // A preload takes effect only if it comes before the libraries, so none may be late or missing.
+  const auto preloads = std::ranges::equal_range(manifest.images, Role::kPreload, {}, &Image::role);
+  if (preloaded_ < preloads.size()) {
+    const Image& due = preloads[static_cast<std::ptrdiff_t>(preloaded_++)];
+    if (&due != &manifest.images[index]) return fmt::format("{} was not preloaded", due.name);
+  }
+  return place(manifest,
+               {index, event.address - manifest.images[index].segments.front().first_page()});
+}
+
+Objection Layout::judge_read(const Manifest& manifest, const Event& event) {
+  if (!is_in_interpreter(manifest, event.address)) return std::nullopt;
+  if (event.file_offset != 0) {
+    if (opened_ != kNone && was_read_from(manifest.images.at(opened_), event)) return std::nullopt;
+  } else if (event.size >= sizeof(Elf64_Ehdr)) {
+    for (std::size_t i = 0; i < manifest.images.size(); ++i) {
+      if (was_read_from(manifest.images[i], event)) {
+        opened_ = i;
+        return std::nullopt;
+      }
+    }
+  }
+  return "the loader opened a library that is not among the trusted ones";
+}
+
+void Layout::visit(sva::StateVisitor& visitor) {
+  visitor.field("placements", placements_);
+  visitor.field("vdso", vdso_);
+  visitor.field("preloaded", preloaded_);
+  visitor.field("opened", opened_);
+}
+
+}  // namespace policies::ghost

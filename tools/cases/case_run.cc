@@ -17,7 +17,6 @@
 #include <thread>
 
 #include "emulator/input/stop_signals.h"
-#include "tools/cases/initrd.h"
 #include "tools/cases/script_player.h"
 #include "tools/cases/transcript.h"
 #include "tools/files.h"
@@ -39,14 +38,7 @@ constexpr std::string_view kRunId = "run-id";
 
 void add_files(const TestCase& test, RunSettings& settings) {
   fs::path& initrd = settings.machine.initrd;
-  std::vector<GuestFile> files;
-  files.reserve(test.files.size() + 1);
-  for (const auto& [in_guest, on_host] : test.files) {
-    files.push_back({in_guest, fs::status(on_host).permissions(), read_file(on_host)});
-  }
-  if (!test.commands.empty()) {
-    files.push_back({"/autorun", fs::perms::owner_all, autorun_script(test.commands)});
-  }
+  const std::vector<GuestFile> files = files_of(test);
   if (files.empty()) return;
   std::string contents = initrd.empty() ? "" : read_file(initrd);
   append_files(contents, files);
@@ -155,6 +147,18 @@ CaseRun in_child(const std::function<ExitStatus()>& work, const fs::path& log,
 }
 
 }  // namespace
+
+std::vector<GuestFile> files_of(const TestCase& test) {
+  std::vector<GuestFile> files;
+  files.reserve(test.files.size() + 1);
+  for (const auto& [in_guest, on_host] : test.files) {
+    files.push_back({in_guest, fs::status(on_host).permissions(), read_file(on_host)});
+  }
+  if (!test.commands.empty()) {
+    files.push_back({"/autorun", fs::perms::owner_all, autorun_script(test.commands)});
+  }
+  return files;
+}
 
 CaseRun run_case(const TestCase& test, RunSettings settings) {
   const emulator::StopSignals signals;

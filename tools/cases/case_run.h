@@ -8,6 +8,7 @@
 #include "cpu-model/clock.h"
 #include "cpu-model/engine.h"
 #include "emulator/store/log_reader.h"
+#include "tools/cases/initrd.h"
 #include "tools/cases/test_case.h"
 
 namespace tools {
@@ -27,6 +28,9 @@ struct CaseRun {
   std::vector<emulator::store::LoggedViolation> violations = {};
   emulator::store::RunId id = {};
 };
+
+// Its files, and its commands as /autorun.
+std::vector<GuestFile> files_of(const TestCase& test);
 
 // `settings` stand in for the case's own. Without a log in them, a temporary one is used. Throws
 // Interrupted on a signal, once the child has ended. The calling process must have no threads.

@@ -9,10 +9,8 @@
 #include "emulator/disks/host_file.h"
 #include "emulator/input_error.h"
 #include "emulator/sha256.h"
-#include "tools/cases/transcript.h"
 #include "tools/files.h"
 #include "tools/run/recipe.h"
-#include "tools/text.h"
 
 namespace tools {
 namespace {
@@ -64,17 +62,10 @@ std::optional<std::string> boot(RunSettings settings, const fs::path& snapshot,
 
 emulator::ShareImage share_for(const TestCase& test) {
   const ScratchFolder share;
-  std::string start;
-  unsigned count = 0;
-  for (const auto& [in_guest, on_host] : test.files) {
-    const std::string name = std::to_string(++count);
-    write_file(share / name, read_file(on_host));
-    start += fmt::format("mkdir -p {0}; rm -f {1}; cp /share/{2} {1}; chmod {3:o} {1}\n",
-                         for_shell(fs::path(in_guest).parent_path().string()), for_shell(in_guest),
-                         name, static_cast<unsigned>(fs::status(on_host).permissions()));
-  }
-  write_file(share / "autorun", autorun_script(test.commands));
-  write_file(share / "start", start + "cp /share/autorun /autorun; exec sh /autorun\n");
+  std::string archive;
+  append_files(archive, files_of(test));
+  write_file(share / "files", archive);
+  write_file(share / "start", "cd / && cpio -idu </share/files 2>/dev/null && exec sh /autorun\n");
   return emulator::make_share_image(share.path());
 }
 

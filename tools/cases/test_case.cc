@@ -188,10 +188,27 @@ void read_guest(Value node, TestCase& test) {
   }
 }
 
+// A file that is named by itself wins.
+void add_folder(const fs::path& in_guest, const fs::path& on_host, TestCase& test) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator each(on_host, error), end; !error && each != end;
+       each.increment(error)) {
+    if (std::error_code dangling; each->is_directory(dangling)) continue;
+    require_readable_file(each->path());
+    test.files.emplace(in_guest / each->path().lexically_relative(on_host), each->path());
+  }
+  if (error) throw InputError(fmt::format("cannot read {}: {}", on_host.string(), error.message()));
+}
+
 void read_files(Value node, TestCase& test) {
   for (const auto& entry : table(node)) {
     read_placed(entry.first, [&] {
       const fs::path in_guest = fs::path(entry.first.str()).lexically_normal();
+      const fs::path on_host = test.file.parent_path() / text(entry.second);
+      if (std::error_code missing; in_guest.is_absolute() && !in_guest.has_filename() &&
+                                   fs::is_directory(on_host, missing)) {
+        return add_folder(in_guest, on_host, test);
+      }
       if (!in_guest.is_absolute() || !in_guest.has_filename()) {
         throw InputError(R"(this must be a file's full path in the guest, such as "/bin/tool")");
       }

@@ -9,9 +9,13 @@ set -euo pipefail
 source "$(dirname "$0")/../build-support/private-apt.sh"
 
 # Not busybox-static, which runs its own bzip2 and sha256sum in place of the real ones.
-readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6)
-# For --share and --net.
-readonly drivers=('*/virtio*.ko*' '*/*failover.ko*' '*/isofs.ko*' '*/cdrom.ko*')
+readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6
+  # For programs/make-trees.sh.
+  openssh-client libssl3 zlib1g libselinux1 libpcre2-8-0 libgssapi-krb5-2 libkrb5-3 libk5crypto3
+  libkrb5support0 libcom-err2 libkeyutils1 dropbear-bin libcrypt1 libtomcrypt1 libtommath1 libgmp10
+  gpg libgcrypt20 libgpg-error0 libassuan0 libsqlite3-0 libreadline8 libtinfo6)
+# For --share, --net and swap-out.
+readonly drivers=('*/virtio*.ko*' '*/*failover.ko*' '*/isofs.ko*' '*/cdrom.ko*' '*/loop.ko*')
 kernel=$1
 mkdir -p "$2"
 folder=$(realpath "$2")

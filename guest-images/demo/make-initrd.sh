@@ -25,13 +25,13 @@ for library in ld-linux-x86-64.so.2 libc.so.6 libresolv.so.2 libbz2.so.1.0; do
   add "lib/x86_64-linux-gnu/$library"
 done
 ln -s ../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 "$tree/lib64/"
-install "$sample_text" "$(dirname "$sample_text")/exercise-bpf" "$tree/bin/"
+install "$sample_text" "$(dirname "$sample_text")"/{exercise-bpf,ghost-victim} "$tree/bin/"
 install "$here/init" "$tree/init"
 install "$here/poweroff" "$tree/bin/poweroff"
-install "$here/mount-share" "$tree/bin/mount-share"
+install "$here"/{mount-share,swap-out} "$tree/bin/"
 mkdir "$tree/lib/drivers"
 for driver in virtio{,_ring,_pci,_pci_legacy_dev,_pci_modern_dev,_blk,_net,-rng} cdrom isofs \
-  {,net_}failover; do
+  {,net_}failover loop; do
   find "$packages" -name "$driver.ko" -exec cp -t "$tree/lib/drivers" {} + -o \
     -name "$driver.ko.xz" -exec cp -t "$tree/lib/drivers" {} +
 done

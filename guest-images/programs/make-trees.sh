@@ -1,0 +1,44 @@
+#!/bin/bash
+# Usage: make-trees.sh FOLDER PACKAGE_ROOT BUILT
+# Makes FOLDER/ssh, FOLDER/gpg and FOLDER/ghost: programs that are too large for the demo guest's
+# initrd, each with every library that it needs. A test case adds a tree with its [files]. BUILT
+# holds libghost and our own programs.
+set -euo pipefail
+umask 022
+
+folder=$1 packages=$2 built=$3
+here=$(dirname "$0")
+readonly libraries=lib/x86_64-linux-gnu
+
+# add FILE PATH: copies the file into $tree, and then the libraries that it names.
+add() {
+  local name from
+  [[ ! -e $tree/$2 ]] || return 0
+  install -D "$1" "$tree/$2"
+  for name in $(readelf --dynamic "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+    for from in "$built" "$packages/$libraries" "$packages/usr/$libraries"; do
+      [[ ! -e $from/$name ]] || break
+    done
+    add "$from/$name" "$libraries/$name"
+  done
+}
+
+begin() {
+  tree=$folder/$1
+  rm -rf "$tree"
+  install -D "$packages/$libraries/ld-linux-x86-64.so.2" "$tree/lib64/ld-linux-x86-64.so.2"
+}
+
+begin ssh
+for program in bin/ssh{,-add,-agent,-keygen} bin/dropbearkey sbin/dropbear; do
+  add "$packages/usr/$program" "bin/${program#*/}"
+done
+add "$built/libghost-ssh.so" lib/libghost-ssh.so
+install "$here/start-ssh-server" "$tree/bin/"
+
+begin gpg
+add "$packages/usr/bin/gpg" bin/gpg
+
+begin ghost
+for program in ghost-services ghost-threads; do add "$built/$program" "bin/$program"; done
+add "$built/libghost-malloc.so" lib/libghost-malloc.so

@@ -10,11 +10,29 @@ void FastView::allow(Access access, Virtual page, Physical frame, const std::byt
   const std::uint64_t target =
       access == Access::kFetch ? frame.value() : reinterpret_cast<std::uintptr_t>(host);
   entries_[index] = {page.page_number(), target - page.value()};
-  frames_[index] = frame;
   if (!is_listed_[index]) {
     is_listed_.set(index);
     listed_.push_back(index);
+  } else if (frames_[index] == frame) {
+    return;
+  } else {
+    unlink(index);
   }
+  frames_[index] = frame;
+  link(index);
+}
+
+void FastView::link(std::size_t index) {
+  std::uint16_t& first = chains_[frames_[index].page_number() % kChains];
+  links_[index] = {.previous = 0, .next = first};
+  if (first != 0) links_[first - 1].previous = index + 1;
+  first = index + 1;
+}
+
+void FastView::unlink(std::size_t index) {
+  const auto [previous, next] = links_[index];
+  (previous != 0 ? links_[previous - 1].next : chains_[frames_[index].page_number() % kChains]) = next;
+  if (next != 0) links_[next - 1].previous = previous;
 }
 
 void FastView::drop(Virtual page) {
@@ -24,11 +42,21 @@ void FastView::drop(Virtual page) {
 }
 
 void FastView::revoke(Physical first, std::uint64_t size, bool writes_only) {
-  for (const std::uint16_t index : listed_) {
-    const bool write = index / kEntriesPerAccess == static_cast<unsigned>(Access::kWrite);
-    if ((write || !writes_only) && frames_[index] - first.page() < size + first.page_offset()) {
-      entries_[index] = {};
-    }
+  if (size > kPageSize - first.page_offset()) {
+    for (const std::uint16_t index : listed_) revoke_entry(index, first, size, writes_only);
+    return;
+  }
+  for (std::uint16_t next = chains_[first.page_number() % kChains]; next != 0;
+       next = links_[next - 1].next) {
+    revoke_entry(next - 1, first, size, writes_only);
+  }
+}
+
+void FastView::revoke_entry(std::size_t index, Physical first, std::uint64_t size,
+                            bool writes_only) {
+  const bool write = index / kEntriesPerAccess == static_cast<unsigned>(Access::kWrite);
+  if ((write || !writes_only) && frames_[index] - first.page() < size + first.page_offset()) {
+    entries_[index] = {};
   }
 }
 
@@ -36,6 +64,7 @@ void FastView::clear() {
   for (const std::uint16_t index : listed_) {
     entries_[index] = {};
     is_listed_.reset(index);
+    chains_[frames_[index].page_number() % kChains] = 0;
   }
   listed_.clear();
 }

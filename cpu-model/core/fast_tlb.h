@@ -42,6 +42,7 @@ class FastView {
  private:
   static constexpr std::size_t kEntriesPerAccess = 4096;
   static constexpr std::size_t kEntries = 3 * kEntriesPerAccess;
+  static constexpr std::size_t kChains = 4096;
   static constexpr std::uint64_t kNoPage = ~std::uint64_t{0};
 
   // Small, because the table competes with the guest's data for the host's first-level cache.
@@ -58,11 +59,23 @@ class FastView {
     return (&entries_[index_of(access, Virtual())])[address.page_number() % kEntriesPerAccess];
   }
 
+  void link(std::size_t index);
+  void unlink(std::size_t index);
+  void revoke_entry(std::size_t index, Physical first, std::uint64_t size, bool writes_only);
+
   std::array<Entry, kEntries> entries_;
   std::array<Physical, kEntries> frames_;
   // All entries that may be in use, so that clearing is quick.
   std::vector<std::uint16_t> listed_;
   std::bitset<kEntries> is_listed_;
+  // The same entries in chains by frame, so that revoking one frame is quick too. A link is an
+  // entry's index plus one.
+  struct Links {
+    std::uint16_t previous = 0;
+    std::uint16_t next = 0;
+  };
+  std::array<std::uint16_t, kChains> chains_ = {};
+  std::array<Links, kEntries> links_ = {};
 };
 
 class FastTlb {

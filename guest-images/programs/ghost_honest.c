@@ -183,9 +183,11 @@ static void forks_beside_a_thread(void) {
   REQUIRE(pthread_create(&thread, NULL, scribble, pages) == 0);
   for (int round = 0; round < 6; ++round) {
     const pid_t child = fork();
-    for (int page = 0; child == 0; ++page) {
-      if (page == kBusyPages) _exit(0);
-      REQUIRE(is_all(pages + page * kPage + 1, kPage - 1, 0));
+    if (child == 0) {
+      for (int page = 0; page < kBusyPages; ++page) {
+        REQUIRE(is_all(pages + page * kPage + 1, kPage - 1, 0));
+      }
+      _exit(0);
     }
     await_child(child);
   }

@@ -40,5 +40,5 @@ begin gpg
 add "$packages/usr/bin/gpg" bin/gpg
 
 begin ghost
-for program in ghost-services ghost-threads; do add "$built/$program" "bin/$program"; done
+for program in ghost-{honest,services,threads}; do add "$built/$program" "bin/$program"; done
 add "$built/libghost-malloc.so" lib/libghost-malloc.so

@@ -99,7 +99,8 @@ class LinuxPrograms final : public ProgramOs {
   std::string kernels_name(std::uint32_t number) const {
     const sva::SystemCallTable table = os_.system_call_table();
     if (number >= table.count) return "";
-    const std::string handler = os_.name_of(pointer_at(table.first + (number * table.entry_size)));
+    std::string handler = os_.name_of(pointer_at(table.first + (number * table.entry_size)));
+    handler = handler.substr(0, handler.find('+'));
     const std::size_t prefix = handler.find("sys_");
     return prefix == std::string::npos || handler.ends_with("ni_syscall")
                ? ""

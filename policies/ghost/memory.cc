@@ -8,7 +8,7 @@ namespace policies::ghost {
 namespace {
 
 // Beyond so many frames, rechecking them all is cheaper.
-constexpr std::size_t kMostSingleRechecks = 8;
+constexpr std::size_t kMostSingleRechecks = 256;
 
 // Calls `action(address, piece)` for the part of `data` in each page, until one gives false.
 template <typename Byte, typename Action>

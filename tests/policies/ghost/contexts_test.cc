@@ -1,0 +1,166 @@
+// What the kernel sees of a protected thread, and where it can make it go on.
+#include <asm/unistd_64.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+#include "tests/policies/ghost/machine.h"
+
+namespace policies::ghost::test {
+namespace {
+
+constexpr sva::Virtual kHandler = kCode + 0x100;
+constexpr sva::Virtual kRestorer = kCode + 0x200;
+constexpr sva::Virtual kElsewhere = kCode + 0x300;
+constexpr Word kCarry = 1;
+
+// Every register but the stack pointer holds the secret, and SIGUSR1 has a handler.
+struct GhostContexts : testing::Test {
+  GhostContexts() {
+    machine.map(kHeap);
+    machine.store(kHeap, kHandler.value());
+    machine.store(kHeap + 16, kRestorer.value());
+    machine.call(__NR_rt_sigaction, {SIGUSR1, kHeap.value(), 0, 8});
+    machine.finish_call(0);
+    machine.now.general.fill(kSecret);
+    machine.now.general[sva::kRsp] = kStack.value();
+    machine.now.flags = kCarry;
+    machine.vectors.fill(std::byte{7});
+    before = machine.now;
+  }
+
+  void expect_as_before() const {
+    EXPECT_EQ(machine.now.general, before.general);
+    EXPECT_EQ(machine.now.rip, before.rip);
+    EXPECT_EQ(machine.now.flags, before.flags);
+    EXPECT_EQ(machine.now.fs_base, before.fs_base);
+    EXPECT_EQ(machine.vectors.back(), std::byte{7});
+  }
+
+  Machine machine;
+  sva::ThreadRegisters before;
+};
+
+TEST_F(GhostContexts, AnInterruptShowsNoRegister) {
+  machine.interrupt();
+  EXPECT_EQ(std::ranges::count(machine.now.general, kSecret), 0);
+  EXPECT_EQ(machine.now.flags, 0);
+  EXPECT_EQ(machine.vectors, sva::VectorRegisters{});
+  machine.vectors.fill(std::byte{9});
+  machine.save_and_restore();
+  machine.resume();
+  expect_as_before();
+  EXPECT_EQ(machine.take_violations(), Names{});
+}
+
+TEST_F(GhostContexts, ACallShowsOnlyItsArgumentsAndTakesOnlyItsResult) {
+  machine.call(__NR_kill);
+  EXPECT_EQ(std::ranges::count(machine.now.general, kSecret), 2);
+  EXPECT_EQ(machine.now.general[sva::kR11], 0);
+  EXPECT_EQ(machine.finish_call(5), 5);
+  EXPECT_EQ(machine.now.general[sva::kRdx], kSecret);
+  EXPECT_EQ(machine.take_violations(), Names{});
+}
+
+TEST_F(GhostContexts, RegistersAreHiddenThoughTheKernelSaysThatTheProcessHasEnded) {
+  machine.listener->on_space_end(kRoot);
+  machine.interrupt();
+  EXPECT_EQ(std::ranges::count(machine.now.general, kSecret), 0);
+}
+
+TEST_F(GhostContexts, ChangesAreLoggedAndUndone) {
+  const std::array<void (*)(sva::ThreadRegisters&), 5> changes = {
+      [](sva::ThreadRegisters& all) { all.rip = kElsewhere; },
+      [](sva::ThreadRegisters& all) { all.rip = all.rip - 2; },
+      [](sva::ThreadRegisters& all) { all.general[sva::kRax] = 1; },
+      [](sva::ThreadRegisters& all) { all.general[sva::kRsp] += 8; },
+      [](sva::ThreadRegisters& all) { all.fs_base = kHeap; }};
+  for (const auto change : changes) {
+    machine.interrupt();
+    change(machine.now);
+    machine.resume();
+    expect_as_before();
+    EXPECT_EQ(machine.take_violations(), Names{"context"});
+  }
+}
+
+TEST_F(GhostContexts, ARestartRepeatsTheSameCall) {
+  machine.call(__NR_kill);
+  machine.now.rip = kCode - 2;
+  EXPECT_EQ(machine.finish_call(__NR_write), __NR_kill);
+  EXPECT_EQ(machine.now.rip, kCode - 2);
+}
+
+TEST_F(GhostContexts, AThreadThatTheProgramDidNotStartNeverRuns) {
+  machine.store(kHeap, kSecret);
+  machine.call(__NR_getpid);
+  machine.listener->on_spawn(sva::ThreadName{2}, kRoot);
+  machine.running = sva::ThreadName{2};
+  machine.resume();
+  EXPECT_EQ(machine.take_violations(), Names{"context"});
+  EXPECT_EQ(machine.now.rip, sva::Virtual());
+  EXPECT_NE(machine.load(kHeap), kSecret);
+}
+
+TEST_F(GhostContexts, AThreadIsNotResumedTwice) {
+  machine.interrupt();
+  const sva::ThreadRegisters shown = machine.now;
+  machine.resume();
+  machine.now = shown;
+  machine.resume();
+  EXPECT_EQ(machine.take_violations(), Names{"context"});
+  EXPECT_EQ(std::ranges::count(machine.now.general, kSecret), 0);
+}
+
+TEST_F(GhostContexts, ARegisteredHandlerRunsAndReturns) {
+  machine.store(kStack - 0x200, kSecret);
+  machine.interrupt();
+  const sva::ThreadRegisters shown = machine.now;
+  EXPECT_EQ(machine.get_user(kStack - 0x200), 0);
+  machine.send_signal(SIGUSR1, kHandler, kRestorer);
+  machine.resume();
+  EXPECT_EQ(machine.now.rip, kHandler);
+  machine.save_and_restore();
+  machine.now.general[sva::kRsp] += 8;
+  machine.call(__NR_rt_sigreturn);
+  machine.now = shown;
+  machine.resume();
+  expect_as_before();
+  EXPECT_EQ(machine.take_violations(), Names{});
+}
+
+TEST_F(GhostContexts, AForgedSignalIsDropped) {
+  struct Forgery {
+    Word number;
+    sva::Virtual handler, returns_to;
+  };
+  for (const auto [number, handler, returns_to] : {Forgery{SIGUSR1, kElsewhere, kRestorer},
+                                                   {SIGUSR2, kHandler, kRestorer},
+                                                   {SIGUSR1, kHandler, kElsewhere}}) {
+    machine.interrupt();
+    machine.send_signal(number, handler, returns_to);
+    machine.resume();
+    expect_as_before();
+    EXPECT_EQ(machine.take_violations(), Names{"signal"});
+  }
+}
+
+TEST_F(GhostContexts, ASignalsFrameMustLieUnderTheStack) {
+  machine.call(__NR_pause);
+  machine.now.general[sva::kRsp] = (kHeap + 0x800).value();
+  machine.send_signal(SIGUSR1, kHandler, kRestorer);
+  EXPECT_EQ(machine.finish_call(0), static_cast<Word>(-EINTR));
+  EXPECT_EQ(machine.now.rip, kCode);
+  EXPECT_EQ(machine.take_violations(), (Names{"write", "write", "write", "signal"}));
+}
+
+TEST_F(GhostContexts, TheRedZoneIsNotOpenForFrames) {
+  machine.interrupt();
+  machine.put_user(kStack - 128, 1);
+  EXPECT_EQ(machine.take_violations(), Names{"write"});
+}
+
+}  // namespace
+}  // namespace policies::ghost::test

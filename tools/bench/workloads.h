@@ -1,33 +1,43 @@
-// What `sva-emu bench` runs in the demo guest, and how one run is measured.
+// What `sva-emu bench` can run. Each family of workloads has a file, and a line in `workloads`.
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "cpu-model/engine.h"
-#include "tools/cases/case_run.h"
+#include "tools/cases/test_case.h"
+#include "tools/files.h"
 
 namespace tools {
 
-// Shell commands. The file `input` holds that many bytes of sample text.
+// A test case, of which one command is timed. Its expectations check that the work was done.
+struct Job {
+  TestCase test;
+  std::size_t timed_command = 0;
+};
+
+// One way to run a job, such as with other policies or devices.
+struct Variant {
+  std::string name;
+  std::function<void(Job&)> apply;
+};
+
 struct Workload {
   std::string name;
-  std::uint64_t input_bytes = 0;
-  std::string timed;
-  std::string check;  // succeeds only if the timed command's output is right
+  // Files and disks that it makes go in the folder, which outlives the runs.
+  std::function<Job(double scale, const ScratchFolder&)> prepare;
+  // If there are any, it runs only when named, and each is compared with the first. Otherwise it
+  // compares the engines, or what --cost names.
+  std::vector<Variant> variants = {};
 };
 
 std::vector<Workload> workloads();
 
-struct Sample {
-  Seconds time = {};
-  cpu::Steps instructions = 0;
-  CaseRun run = {};
-};
+// For the demo guest, with no policy. `check` succeeds only if the output of `timed` is right.
+Job shell_job(const std::string& set_up, const std::string& timed, const std::string& check);
+Variant with_policies(const std::vector<PolicyChoice>& policies);
 
-// Boots a fresh guest. Throws if a policy does not arm or objects, or the check fails.
-Sample measure(const Workload& workload, double scale, cpu::Engine engine,
-               const std::vector<PolicyChoice>& policies);
+std::vector<Workload> text_workloads();
 
 }  // namespace tools

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <ctime>
 #include <fstream>
 #include <functional>
 #include <system_error>
@@ -46,6 +47,12 @@ void add_files(const TestCase& test, RunSettings& settings) {
   initrd = settings.copies->add("initrd", emulator::text_bytes(contents));
 }
 
+Seconds thread_cpu_time() {
+  timespec time = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch) {
   std::ofstream console(scratch / kConsole, std::ios::binary);
   std::ofstream line_ends(scratch / kLineEnds);
@@ -56,7 +63,8 @@ ExitStatus play(const TestCase& test, const RunSettings& settings, const Scratch
     console << output;
     for (auto lines = std::ranges::count(output, '\n'); lines > 0; --lines) {
       const Seconds time = std::chrono::steady_clock::now() - began;
-      line_ends << fmt::format("{} {}\n", time.count(), guest.machine().position());
+      line_ends << fmt::format("{} {} {}\n", time.count(), thread_cpu_time().count(),
+                               guest.machine().position());
       console.flush();
     }
   });
@@ -121,8 +129,9 @@ CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scrat
                  .messages = read_file(scratch / kMessages)};
   std::ifstream line_ends(scratch / kLineEnds);
   double seconds = 0;
-  for (cpu::Steps instruction = 0; line_ends >> seconds >> instruction;) {
-    run.line_ends.push_back({Seconds(seconds), instruction});
+  double cpu_seconds = 0;
+  for (cpu::Steps instruction = 0; line_ends >> seconds >> cpu_seconds >> instruction;) {
+    run.line_ends.push_back({Seconds(seconds), Seconds(cpu_seconds), instruction});
   }
   if (std::int64_t id = 0; std::ifstream(scratch / kRunId) >> id) {
     read_log(log, store::RunId{id}, run);

@@ -16,6 +16,7 @@ namespace tools {
 // When the guest ended a line of output.
 struct LineEnd {
   Seconds host_time = {};
+  Seconds cpu_time = {};  // of the thread that runs the guest
   cpu::Steps instruction = 0;
 };
 

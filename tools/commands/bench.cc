@@ -7,6 +7,7 @@
 
 #include "emulator/input_error.h"
 #include "policies/registry.h"
+#include "tools/bench/sample.h"
 #include "tools/bench/workloads.h"
 #include "tools/cases/judge.h"
 #include "tools/commands/commands.h"
@@ -18,23 +19,26 @@ namespace tools {
 namespace {
 
 constexpr std::string_view kRow = "{:<11}{:>14}  {:<22}{:<22}{:<20}{}\n";
-constexpr std::string_view kCostRow = "{:<11}{:>14}  {:<22}{:<22}{}\n";
+constexpr std::string_view kCostRow = "{:<14}{:<14}{:>14}  {:<22}{:<20}{:<22}{}\n";
 
-std::vector<std::string> workload_names() {
+std::vector<std::string> names_of(const std::vector<Workload>& some) {
   std::vector<std::string> names;
-  for (const Workload& workload : workloads()) names.push_back(workload.name);
+  for (const Workload& workload : some) names.push_back(workload.name);
   return names;
 }
 
 std::vector<Workload> choose_workloads(const std::vector<std::string>& lists) {
   std::vector<Workload> all = workloads();
-  if (lists.empty()) return all;
+  if (lists.empty()) {
+    std::erase_if(all, [](const Workload& workload) { return !workload.variants.empty(); });
+    return all;
+  }
   std::vector<Workload> chosen;
   for (const std::string& name : split(join(lists, ","), ',')) {
     const auto found = std::ranges::find(all, name, &Workload::name);
     if (found == all.end()) {
       throw emulator::InputError(
-          fmt::format("there is no workload '{}'; {}", name, suggestion(name, workload_names())));
+          fmt::format("there is no workload '{}'; {}", name, suggestion(name, names_of(all))));
     }
     chosen.push_back(*found);
   }
@@ -51,55 +55,84 @@ std::string spread(const std::vector<double>& values, std::string_view unit) {
   return fmt::format("{:.2f}{} ({:.2f}-{:.2f})", median(values), unit, lowest, highest);
 }
 
-// The engines take turns, so that a change in the host's speed touches both.
-std::string benchmark(const Workload& workload, double scale, std::uint64_t repeats) {
-  std::vector<double> interpreter;
-  std::vector<double> jit;
-  std::vector<double> ratios;
-  cpu::Steps instructions = 0;
-  const std::vector<PolicyChoice> policies = parse_policies(policies::default_names());
+using Samples = std::vector<Sample>;
+
+// The variants take turns, back and forth, so that a change in the host's speed touches all.
+std::vector<Samples> take_samples(const Workload& workload, const std::vector<Variant>& variants,
+                                  double scale, std::uint64_t repeats) {
+  const ScratchFolder folder;
+  const Job job = workload.prepare(scale, folder);
+  std::vector<Samples> samples(variants.size());
   for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
-    const Sample slow = measure(workload, scale, cpu::Engine::kInterpreter, policies);
-    const Sample fast = measure(workload, scale, cpu::Engine::kJit, policies);
-    if (const Failures differences = compare_engines(fast.run, slow.run); !differences.empty()) {
-      throw std::runtime_error(fmt::format("on {}, {}", workload.name, join(differences, "; ")));
+    for (std::size_t turn = 0; turn < variants.size(); ++turn) {
+      const std::size_t index = repeat % 2 == 1 ? turn : variants.size() - 1 - turn;
+      const Sample& sample =
+          samples[index].emplace_back(measure(workload.name, job, variants[index]));
+      say(fmt::format("{}, {} of {}, {}: {:.2f} s, {:.2f} s of CPU", workload.name, repeat, repeats,
+                      variants[index].name, sample.time.count(), sample.cpu_time.count()));
     }
-    instructions = slow.instructions;
-    interpreter.push_back(slow.time.count());
-    jit.push_back(fast.time.count());
-    ratios.push_back(slow.time / fast.time);
-    say(fmt::format("{}, {} of {}: interpreter {:.2f} s, JIT {:.2f} s", workload.name, repeat,
-                    repeats, interpreter.back(), jit.back()));
   }
-  const double millions = static_cast<double>(instructions) / 1e6;
+  return samples;
+}
+
+std::vector<double> seconds(const Samples& samples, Seconds Sample::* clock) {
+  std::vector<double> values;
+  for (const Sample& sample : samples) values.push_back((sample.*clock).count());
+  return values;
+}
+
+// Within each repeat.
+std::vector<double> ratios(const Samples& above, const Samples& below, Seconds Sample::* clock) {
+  std::vector<double> values;
+  for (std::size_t i = 0; i < above.size(); ++i) {
+    values.push_back(above[i].*clock / below[i].*clock);
+  }
+  return values;
+}
+
+Variant on_engine(const std::string& name, cpu::Engine engine) {
+  return {name, [engine](Job& job) {
+            job.test.settings.policies = parse_policies(policies::default_names());
+            job.test.settings.machine.processors.engine.engine = engine;
+          }};
+}
+
+std::string speed_row(const Workload& workload, double scale, std::uint64_t repeats) {
+  const std::vector<Samples> samples = take_samples(
+      workload,
+      {on_engine("interpreter", cpu::Engine::kInterpreter), on_engine("JIT", cpu::Engine::kJit)},
+      scale, repeats);
+  const Samples& slow = samples[0];
+  const Samples& fast = samples[1];
+  for (std::size_t i = 0; i < repeats; ++i) {
+    if (const Failures found = compare_engines(fast[i].run, slow[i].run); !found.empty()) {
+      throw std::runtime_error(fmt::format("on {}, {}", workload.name, join(found, "; ")));
+    }
+  }
+  const std::vector<double> interpreter = seconds(slow, &Sample::time);
+  const std::vector<double> jit = seconds(fast, &Sample::time);
+  const double millions = static_cast<double>(slow[0].instructions) / 1e6;
   return fmt::format(
-      kRow, workload.name, with_commas(instructions), spread(interpreter, " s"), spread(jit, " s"),
-      spread(ratios, "x"),
+      kRow, workload.name, with_commas(slow[0].instructions), spread(interpreter, " s"),
+      spread(jit, " s"), spread(ratios(slow, fast, &Sample::time), "x"),
       fmt::format("{:.0f}, {:.0f}", millions / median(interpreter), millions / median(jit)));
 }
 
-// The same on the JIT alone, without and with the policies.
-std::string cost(const Workload& workload, double scale, std::uint64_t repeats,
-                 const std::vector<PolicyChoice>& policies) {
-  std::vector<double> without;
-  std::vector<double> with;
-  std::vector<double> ratios;
-  cpu::Steps instructions = 0;
-  for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
-    const Sample bare = measure(workload, scale, cpu::Engine::kJit, {});
-    const Sample guarded = measure(workload, scale, cpu::Engine::kJit, policies);
-    if (bare.instructions != guarded.instructions) {
-      throw std::runtime_error(fmt::format("on {}, the policies changed the run", workload.name));
-    }
-    instructions = bare.instructions;
-    without.push_back(bare.time.count());
-    with.push_back(guarded.time.count());
-    ratios.push_back(guarded.time / bare.time);
-    say(fmt::format("{}, {} of {}: without {:.2f} s, with {:.2f} s", workload.name, repeat, repeats,
-                    without.back(), with.back()));
+// On the JIT alone, against the first variant.
+std::string cost_rows(const Workload& workload, const std::vector<Variant>& variants, double scale,
+                      std::uint64_t repeats) {
+  const std::vector<Samples> samples = take_samples(workload, variants, scale, repeats);
+  std::string rows;
+  for (std::size_t i = 0; i < variants.size(); ++i) {
+    const auto ratio = [&](Seconds Sample::* clock) {
+      return i == 0 ? "-" : spread(ratios(samples[i], samples[0], clock), "x");
+    };
+    rows += fmt::format(
+        kCostRow, workload.name, variants[i].name, with_commas(samples[i][0].instructions),
+        spread(seconds(samples[i], &Sample::time), " s"), ratio(&Sample::time),
+        spread(seconds(samples[i], &Sample::cpu_time), " s"), ratio(&Sample::cpu_time));
   }
-  return fmt::format(kCostRow, workload.name, with_commas(instructions), spread(without, " s"),
-                     spread(with, " s"), spread(ratios, "x"));
+  return rows;
 }
 
 }  // namespace
@@ -111,37 +144,47 @@ ExitStatus bench_command(const Invocation& invocation) {
   double scale = 1;
   OptionParser parser("sva-emu bench",
                       "Times programs in the demo guest on the interpreter and on the JIT.",
-                      "The default policies are on, and the JIT's time includes compiling.");
-  parser.repeated_option("--workload", "LIST", join(workload_names(), ", ") + " (default all)",
+                      "The default policies are on, and the JIT's time includes compiling. A "
+                      "workload that is not run by default makes a comparison of its own.");
+  parser.repeated_option("--workload", "LIST",
+                         fmt::format("{} (default {})", join(names_of(workloads()), ", "),
+                                     join(names_of(choose_workloads({})), ",")),
                          lists);
   parser.repeated_option("--cost", "POLICIES",
                          "Instead, time the JIT without and with these policies", costed);
-  parser.option("--repeats", "N", "Runs on each engine (default 3)",
+  parser.option("--repeats", "N", "Runs of each kind (default 3)",
                 [&](const std::string& text) { repeats = parse_whole_number(text, 1, 1000); });
   parser.option("--scale", "FACTOR", "Multiplies the size of the input (default 1)",
                 [&](const std::string& text) { scale = parse_number(text, 0.001, 10); });
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
 
-  if (!costed.empty()) {
-    const std::vector<PolicyChoice> policies = parse_policies(costed);
-    std::string table =
-        fmt::format(kCostRow, "workload", "instructions", "no policy", names_of(policies), "ratio");
-    for (const Workload& workload : choose_workloads(lists)) {
-      table += cost(workload, scale, repeats, policies);
+  const std::vector<Variant> cost =
+      costed.empty() ? std::vector<Variant>()
+                     : std::vector{with_policies({}), with_policies(parse_policies(costed))};
+  std::string speeds;
+  std::string costs;
+  for (const Workload& workload : choose_workloads(lists)) {
+    if (const auto& variants = cost.empty() ? workload.variants : cost; variants.empty()) {
+      speeds += speed_row(workload, scale, repeats);
+    } else {
+      costs += cost_rows(workload, variants, scale, repeats);
     }
-    print(table + fmt::format("\nMedian (lowest-highest) of {} at scale {}, on the JIT.\n",
-                              counted(repeats, "repeat"), scale));
-    return ExitStatus::kClean;
   }
 
-  std::string table = fmt::format(kRow, "workload", "instructions", "interpreter", "JIT",
-                                  "speed-up", "M instructions/s");
-  for (const Workload& workload : choose_workloads(lists)) {
-    table += benchmark(workload, scale, repeats);
+  const std::string method =
+      fmt::format("\nMedian (lowest-highest) of {} at scale {}", counted(repeats, "repeat"), scale);
+  if (!speeds.empty()) {
+    print(fmt::format(kRow, "workload", "instructions", "interpreter", "JIT", "speed-up",
+                      "M instructions/s") +
+          fmt::format("{}{}, with policy {}. JIT times include compiling.\n", speeds, method,
+                      tools::names_of(default_policies())));
   }
-  print(table + fmt::format("\nMedian (lowest-highest) of {} at scale {}, with policy {}. "
-                            "JIT times include compiling.\n",
-                            counted(repeats, "repeat"), scale, names_of(default_policies())));
+  if (!costs.empty()) {
+    print(
+        fmt::format(kCostRow, "workload", "with", "instructions", "time", "ratio", "CPU time",
+                    "ratio") +
+        fmt::format("{}{}, on the JIT. CPU time is that of the guest's thread.\n", costs, method));
+  }
   return ExitStatus::kClean;
 }
 

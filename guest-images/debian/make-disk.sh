@@ -13,6 +13,7 @@ usage: make-disk.sh [--kernel PACKAGE]... [--package PACKAGE]... FOLDER
 Leaves in FOLDER:
   disk.img    The disk. In GRUB's menu, key 1 boots the first kernel, key 2 the second, and so on
   boot/       Its /boot, where PACKAGE.vmlinuz and PACKAGE.initrd link to each kernel's files
+  packages/   The .deb files that were installed
   ssh-key     Root's key for ssh. On the console root needs no password
 END
   exit 2
@@ -38,10 +39,15 @@ install_packages() {
   debian_sources | mmdebstrap --quiet --variant=apt \
     --include="${base_packages[*]} ${kernels[*]} ${packages[*]}" \
     --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' \
+    --skip=essential/unlink --aptopt='APT::Keep-Downloaded-Packages "true"' \
     --essential-hook="tar-in '$scratch/settings.tar' /" \
     --customize-hook='chroot "$1" passwd --quiet --delete root' \
     --customize-hook='chroot "$1" systemctl --quiet enable systemd-networkd' \
+    --customize-hook="tar-out /var/cache/apt/archives '$scratch/packages.tar'" \
     bookworm "$scratch/root.tar" -
+  mkdir "$scratch/packages"
+  tar -x -f "$scratch/packages.tar" --no-same-owner -C "$scratch/packages" --strip-components=1 \
+    --wildcards '*.deb'
 }
 
 # The version of the kernel that a package holds or stands for.
@@ -124,5 +130,5 @@ trap 'rm -rf "$scratch"' EXIT
 install_packages
 MAKE_DISK_AS_FAKE_ROOT=1 fakeroot "$0" "${arguments[@]}"
 make_bootable
-rm -rf "${folder:?}/boot"
-mv "$root/boot" "$scratch/ssh-key" "$scratch/disk.img" "$folder/"
+rm -rf "${folder:?}"/{boot,packages}
+mv "$root/boot" "$scratch/packages" "$scratch/ssh-key" "$scratch/disk.img" "$folder/"

@@ -27,7 +27,7 @@ std::optional<sva::PolicyDefinition> find(std::string_view name) {
 }
 
 std::vector<std::string> default_names() {
-  return {"mmu", "ghost", "iommu"};
+  return {"mmu", "cfi", "ghost", "iommu"};
 }
 
 std::span<const std::byte> probe_bitcode() {

@@ -26,7 +26,7 @@ TEST_F(DemoGuest, ACleanBootLogsNothing) {
   EXPECT_CONTAINS(result.out, "Linux version");
   EXPECT_CONTAINS(result.out, "42th");
   EXPECT_CONTAINS(result.err, "policy mmu armed at instruction");
-  EXPECT_EQ(sql("SELECT count(*) FROM armed WHERE policy IN ('mmu', 'iommu')"), "2");
+  EXPECT_EQ(sql("SELECT count(*) FROM armed WHERE policy IN ('mmu', 'cfi', 'iommu')"), "3");
   EXPECT_EQ(sql("SELECT count(*) FROM violations"), "0");
 }
 

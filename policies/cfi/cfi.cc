@@ -3,7 +3,8 @@
 //   indirect-call     An indirect call reaches a function's entry.
 //   indirect-jump     An indirect jump stays in its function, or reaches an entry.
 //   return            A return goes to its own caller, from the slot that the call wrote.
-//   interrupt-return  An IRET to kernel mode goes to the interrupted point, or an honest fix-up.
+//   interrupt-return  An interrupt of the kernel ends at the interrupted point, or an honest
+//   fix-up.
 //
 // Each on_* method is inlined by the JIT. It settles the common case from a shadow stack and a
 // cache, and otherwise calls a judge_* method before it has stored anything.
@@ -300,8 +301,7 @@ class Cfi final : public sva::Policy {
   Verdict judge_iret(const sva::InterruptTransfer& iret) {
     ShadowStack& stack = stacks_.of(iret.cpu);
     if (iret.to.user) {
-      stack.clear();
-      return Verdict::allow();
+      return judge_exit(stack, iret);
     }
     const bool is_to_itself = iret.to.code == iret.from.code + kIretSize;
     if (stack.empty() && !is_to_itself) {
@@ -321,6 +321,18 @@ class Cfi final : public sva::Policy {
                                 : deny_iret(iret, ", with no interrupt to return from");
     is_denying_iret_ = !verdict.allows();
     return verdict;
+  }
+
+  // A fault of this very IRET is put down to the user, so only that interrupt may end in user mode.
+  Verdict judge_exit(ShadowStack& stack, const sva::InterruptTransfer& iret) {
+    const Frame frame = stack.newest();
+    const bool abandons_kernel =
+        !stack.empty() && frame.is_interrupt() && frame.resumes_at != iret.from.code;
+    stack.clear();
+    return abandons_kernel
+               ? deny_iret(iret, " in user mode instead of " + name_of(frame.resumes_at),
+                           frame.resumes_at)
+               : Verdict::allow();
   }
 
   // A handler may have emulated a push or a pop.
@@ -424,7 +436,7 @@ sva::PolicyDefinition cfi() {
            "An indirect jump in the kernel reaches only its own function, or a function's entry."},
           {"return", "Each return in the kernel goes to its own caller, on its own stack."},
           {"interrupt-return",
-           "A return from an interrupt to kernel mode goes to the interrupted point, or to the "
+           "A return from an interrupt of the kernel goes to the interrupted point, or to the "
            "kernel's own fix-up for it."}}};
 }
 

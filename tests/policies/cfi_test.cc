@@ -316,6 +316,16 @@ TEST_F(LinuxCfi, AnEntryFromUserModeCannotReturnToKernelMode) {
   EXPECT_TRUE(iret(Virtual(0x1000), Virtual(0x2000), true));
 }
 
+TEST_F(LinuxCfi, AnInterruptOfTheKernelCannotEndInUserMode) {
+  interrupt(kProtectionFault, at("native_irq_return_iret"));
+  EXPECT_TRUE(iret(Virtual(0x1000), Virtual(0x2000), true)) << "unless the way there had failed";
+  call_f();
+  interrupt(kTimer, at("f", 8));
+  EXPECT_FALSE(iret(Virtual(0x1000), Virtual(0x2000), true));
+  EXPECT_EQ(reports.at(0).detail, "return from interrupt to 0x1000 in user mode instead of f+0x8");
+  EXPECT_TRUE(iret(Virtual(0x1000), Virtual(0x2000), true)) << "one attack is one violation";
+}
+
 TEST_F(LinuxCfi, AFaultResumesOnlyAsTheTablesSaidAtBoot) {
   poke(at("__start___ex_table", 4),
        static_cast<std::uint32_t>(at("g") - at("__start___ex_table", 4)));

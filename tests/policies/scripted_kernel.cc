@@ -239,7 +239,7 @@ bool ScriptedKernel::iret(Virtual target, Virtual new_stack, bool to_user) {
                              .cpu = hardware.current});
   stack = new_stack;
   if (!allowed) {
-    interrupt(kGeneralProtection, target);
+    interrupt(kGeneralProtection, target, to_user);
   }
   return allowed;
 }

@@ -117,7 +117,7 @@ bool CodePatches::accept(const Change& change) {
     }
   }
   const PatchSite* site = region->site_around(change.address);
-  if (site != nullptr && fits_site(*site, change)) {
+  if (site != nullptr ? fits_site(*site, change) : adds_preamble(change)) {
     return true;
   }
   const std::uint8_t old = code_at(change.address, 1)[0];
@@ -130,6 +130,27 @@ bool CodePatches::accept(const Change& change) {
     breakpoints_[change.address] = {.original = {old}};
   }
   return true;
+}
+
+// Empty unless a preamble that starts here would end at an entry.
+std::vector<std::uint8_t> CodePatches::preamble_from(sva::Virtual address) const {
+  const Region* region = preamble_ ? map_.region_at(address) : nullptr;
+  const auto entry = region == nullptr ? std::nullopt : region->function_around(address + kLongest);
+  std::vector<std::uint8_t> bytes = entry > address ? preamble_(*entry) : decltype(bytes)();
+  return address + bytes.size() == entry ? bytes : decltype(bytes)();
+}
+
+bool CodePatches::starts_preamble(sva::Virtual address) const {
+  const std::vector<std::uint8_t> wanted = preamble_from(address);
+  return !wanted.empty() &&
+         std::ranges::equal(wanted, Bytes(code_at(address, wanted.size())).first(wanted.size()));
+}
+
+bool CodePatches::adds_preamble(const Change& change) const {
+  return std::ranges::equal(preamble_from(change.address),
+                            Bytes(change.bytes).first(change.size)) &&
+         std::cmp_equal(std::ranges::count(code_at(change.address, change.size), kNop),
+                        change.size);
 }
 
 bool CodePatches::fits_site(const PatchSite& site, const Change& change) const {
@@ -148,12 +169,12 @@ bool CodePatches::fits_site(const PatchSite& site, const Change& change) const {
     return is_form_of(site, after);
   }
   return (offset == 0 && change.size == 1) ||
-         std::ranges::any_of(
-             Code{kCall, kJump, kShortJump, kReturn, kTwoByteOpcode, 0x66, 0x2e, kNop},
-             [&](std::uint8_t opcode) {
-               after[0] = opcode;
-               return is_form_of(site, after);
-             });
+         std::ranges::any_of(std::to_array<std::uint8_t>({kCall, kJump, kShortJump, kReturn,
+                                                          kTwoByteOpcode, 0x66, 0x2e, kNop}),
+                             [&](std::uint8_t opcode) {
+                               after[0] = opcode;
+                               return is_form_of(site, after);
+                             });
 }
 
 bool CodePatches::is_form_of(const PatchSite& site, const Code& code) const {
@@ -168,7 +189,9 @@ bool CodePatches::is_form_of(const PatchSite& site, const Code& code) const {
              (is_branch(ZYDIS_CATEGORY_UNCOND_BR) && branch->target == site.target);
     case PatchSite::Kind::kCall:
       // The last form clears EAX, in place of a call that would return 0.
-      return is_nop(bytes) || (is_branch(ZYDIS_CATEGORY_CALL) && map_.is_entry(branch->target)) ||
+      return is_nop(bytes) ||
+             (is_branch(ZYDIS_CATEGORY_CALL) &&
+              (map_.is_entry(branch->target) || starts_preamble(branch->target))) ||
              is(bytes, {0x2e, 0x2e, 0x2e, 0x31, 0xc0});
     case PatchSite::Kind::kTailCall:
       return is(bytes, {kReturn, kInt3, kInt3, kInt3, kInt3}) ||

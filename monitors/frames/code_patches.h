@@ -4,13 +4,18 @@
 //   at any instruction     INT3 on its first byte, and then that byte back; LOCK for a DS prefix
 //   under such an INT3     a jump to generated code, and then the old bytes back
 //   in generated code      a NOP, call or jump of five bytes becomes another, as at a listed site
+//   in the NOPs before an  the kernel's one preamble, which a listed call may then go to
+//   entry
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "monitors/frames/kernel_map.h"
 
@@ -18,9 +23,17 @@ namespace monitors {
 
 class CodePatches {
  public:
-  static constexpr std::size_t kLongest = 8;
+  static constexpr std::size_t kLongest = 16;
+  // The bytes that may end just before this entry, and run on into it. Empty if there are none.
+  using Preamble = std::function<std::vector<std::uint8_t>(sva::Virtual entry)>;
 
   explicit CodePatches(const KernelMap& map) : map_(map) {}
+
+  void allow_preamble(Preamble preamble) { preamble_ = std::move(preamble); }
+  bool is_place_for_preamble(sva::VirtualRange bytes) const {
+    return preamble_from(bytes.first).size() == bytes.size;
+  }
+  bool starts_preamble(sva::Virtual address) const;
 
   // Takes it that the change is made, if it is honest. Until the next call, `covers` then holds for
   // writes of these bytes, whole or in pieces.
@@ -46,6 +59,8 @@ class CodePatches {
   };
 
   bool accept(const Change& change);
+  std::vector<std::uint8_t> preamble_from(sva::Virtual address) const;
+  bool adds_preamble(const Change& change) const;
   bool fits_site(const PatchSite& site, const Change& change) const;
   bool is_form_of(const PatchSite& site, const Code& code) const;
   bool accept_generated(const Change& change);
@@ -56,6 +71,7 @@ class CodePatches {
   Code code_at(sva::Virtual address, std::size_t size) const;
 
   const KernelMap& map_;
+  Preamble preamble_;
   std::map<sva::Virtual, Breakpoint> breakpoints_;
   Change accepted_;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "monitors/hooks.h"
+#include "monitors/linux-guest/call_depth.h"
 #include "monitors/linux-guest/control_flow.h"
 #include "monitors/linux-guest/modules.h"
 #include "monitors/linux-guest/panic_watch.h"
@@ -44,6 +45,7 @@ class Adapter final : public GuestOs {
       patching_.observe({.address = routine, .privilege = sva::Privilege::kKernel},
                         [this](const sva::Instruction& entry) { on_text_poke(entry); });
     }
+    allow_call_depth_counters(*this);
     enter(Phase::kEarlyBoot);
   }
 
@@ -182,9 +184,11 @@ class Adapter final : public GuestOs {
     std::vector<std::byte> bytes(std::min(entry.argument(first + 2), CodePatches::kLongest + 1));
     const sva::Virtual address(entry.argument(first));
     // Several bytes could be left half written, so they must lie under an INT3, as Linux has them.
+    // Only the padding between functions, which nothing runs yet, is written without one.
     std::byte before{};
     if (!read(sva::Virtual(entry.argument(first + 1)), bytes) ||
         (bytes.size() > 1 &&
+         !patches().is_place_for_preamble({.first = address, .size = bytes.size()}) &&
          (!map().read(address - 1, {&before, 1}) || before != std::byte{0xcc}))) {
       bytes.clear();
     }

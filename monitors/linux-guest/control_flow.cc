@@ -16,8 +16,6 @@ namespace {
 constexpr std::uint64_t kRetpolineSize = 32;
 constexpr std::uint64_t kEndbrSize = 4;
 constexpr std::uint64_t kSavedRegisters = 15;
-constexpr std::uint64_t kPaddingSize = 16;
-constexpr std::uint8_t kGsPrefix = 0x65;
 
 constexpr auto kRoles = std::to_array<std::pair<std::string_view, Role>>({
     {"__switch_to_asm", Role::kSwitch},
@@ -139,17 +137,8 @@ bool ControlFlow::is_thunk(sva::Virtual address) const {
 
 bool ControlFlow::is_patch_target(sva::Virtual address) const {
   const Region* region = generated_.region_at(address);
-  return KernelFlow::is_patch_target(address) || is_depth_count(address) ||
+  return KernelFlow::is_patch_target(address) || os().patches().starts_preamble(address) ||
          (is_made_by(region, Maker::kFtrace) && region->bytes.first == address);
-}
-
-// With call-depth tracking, a direct call goes to one instruction at the end of the padding.
-bool ControlFlow::is_depth_count(sva::Virtual address) const {
-  const Piece* padding = piece_at(address);
-  const sva::Virtual entry = padding == nullptr ? address : padding->first + kPaddingSize;
-  return padding != nullptr && padding->is_entry == 0 && is_entry(entry) &&
-         KernelFlow::may_jump(address, entry) && os().read<std::uint8_t>(address) == kGsPrefix &&
-         is_one_instruction(os(), address, entry);
 }
 
 // A BPF trampoline calls the rest of the function that it traces. KVM calls the handler of the

@@ -85,6 +85,8 @@ void FakeLinux::write_tables(const FakeLinuxOptions& options) {
                                            {"__stop_static_call_sites", kSiteTables + 24},
                                            {"__start_mcount_loc", kSiteTables + 24},
                                            {"__stop_mcount_loc", kSiteTables + 32},
+                                           {"skl_call_thunk_template", kDepthCounter},
+                                           {"skl_call_thunk_tail", kDepthCounter + 9},
                                            {"init_task", kIdleTask},
                                            {"kthreadd_task", kThreadStarterPointer},
                                            {"__end_rodata", kReadOnlyEnd},
@@ -147,6 +149,9 @@ void FakeLinux::write_code() {
                                               0x66, 0x90, 0xe8, 0, 0, 0,    0,    0x3e, 0xff,
                                               0,    0xb8, 1,    0, 0, 0,    0xc3}));
   hardware->poke(frame(kTailCall), std::to_array<std::uint8_t>({0xc3, 0xcc, 0xcc, 0xcc, 0xcc}));
+  // sarq $5, %gs:0x40(%rip)
+  hardware->poke(frame(kDepthCounter),
+                 std::to_array<std::uint8_t>({0x65, 0x48, 0xc1, 0x3d, 0x40, 0, 0, 0, 5}));
   const auto relative = [this](std::uint32_t member, std::uint32_t target) {
     hardware->poke(frame(member), target - member);
   };

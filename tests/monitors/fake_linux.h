@@ -47,6 +47,7 @@ class FakeLinux {
     kBanner = 0x4100,
     kSystemCalls = 0x4200,
     kSiteTables = 0x4300,
+    kDepthCounter = 0x4400,  // the template for call-depth tracking
     kKallsyms = 0x5000,
     kBtf = 0x9000,
     kReadOnlyEnd = 0xa000,

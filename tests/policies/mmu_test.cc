@@ -125,6 +125,26 @@ TEST_F(MmuPatching, AllowsABreakpointOnlyOnAnInstructionAndOnlyItsOwnByteBack) {
   EXPECT_TRUE(patch(at(kMove), {0xb8}));
 }
 
+TEST_F(MmuPatching, AllowsOnlyTheKernelsOwnCallCounterInThePaddingBeforeAnEntry) {
+  const auto counter_before = [](std::uint32_t entry, std::uint8_t shift = 5) {
+    Code code = {0x65, 0x48, 0xc1, 0x3d, 0, 0, 0, 0, shift};
+    const std::uint32_t distance = kDepthCounter + 9 + 0x40 - entry;
+    std::memcpy(&code[4], &distance, sizeof distance);
+    return code;
+  };
+  const Code call_of_counter = branch(kCall, at(kStaticCall), at(kFunction - 9));
+  EXPECT_FALSE(patch(at(kFunction - 9), counter_before(kFunction))) << "over other code";
+  std::array<std::uint8_t, 16> padding = {};
+  padding.fill(0x90);
+  hardware->poke(frame(kFunction - padding.size()), padding);
+  EXPECT_FALSE(replace(at(kStaticCall), call_of_counter)) << "before it is there";
+  EXPECT_FALSE(patch(at(kFunction - 10), counter_before(kFunction - 1)));
+  EXPECT_FALSE(patch(at(kFunction - 9), counter_before(kFunction + 8))) << "of another variable";
+  EXPECT_FALSE(patch(at(kFunction - 9), counter_before(kFunction, 6)));
+  EXPECT_TRUE(patch(at(kFunction - 9), counter_before(kFunction)));
+  EXPECT_TRUE(replace(at(kStaticCall), call_of_counter));
+}
+
 TEST_F(MmuPatching, AllowsLockButNeverTakesItAway) {
   EXPECT_TRUE(patch(at(kLockPrefix), {0xf0}));
   EXPECT_FALSE(patch(at(kLockPrefix), {0x3e}));

@@ -25,7 +25,6 @@ for package in "$@"; do
   "$images/demo/make-initrd.sh" "$kernel/initrd" "$kernel/root" "$sample_text" "$kernel/modules"
   add_case retpolines mmu,cfi 4 broadwell ''
   add_case plain mmu,cfi 1 broadwell 'mitigations=off'
-  # mmu does not know the writes that call-depth tracking makes to the padding of functions.
-  add_case call-depth cfi 2 skylake 'retbleed=stuff'
+  add_case call-depth mmu,cfi 2 skylake 'retbleed=stuff'
 done
 "$emulator" test "${cases[@]}"

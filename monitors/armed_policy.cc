@@ -54,13 +54,15 @@ void ArmedPolicy::watch(sva::FrameType type, sva::Access access, Watcher watcher
 
 void ArmedPolicy::vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) {
   os_.page_tables().follow();  // first, so that it hears of each walk before the vetter does
-  hooks_.vet([vetter = std::move(vetter)](cpu::MappingUse& use) {
+  hooks_.vet([this, vetter = std::move(vetter)](cpu::MappingUse& use) {
     sva::MappingUse shown = {.page = sva::Virtual(use.page.value()),
                              .frame = sva::Physical(use.frame.value()),
                              .is_fetch = use.access == cpu::Access::kFetch,
                              .by_user = use.by_user,
                              .user_page = use.user_page};
+    vetted_ = shown;
     const sva::Verdict verdict = vetter(shown);
+    vetted_.reset();
     use.frame = cpu::Physical(shown.frame.value());
     return static_cast<cpu::Verdict>(verdict.code());
   });
@@ -78,6 +80,18 @@ void ArmedPolicy::on_code_change(std::function<void(const sva::CodeRegion&, bool
 
 void ArmedPolicy::add_probe(const sva::ProbeFilter& filter, ProbeFunction function, void* owner) {
   hooks_.probe(filter, function, owner);
+}
+
+bool ArmedPolicy::record(const sva::Violation& violation) {
+  if (!vetted_) {
+    return recorder_(violation);
+  }
+  const PassedMappings::Key key = PassedMappings::key_of(*vetted_, violation);
+  const bool is_denied = !passed_mappings_.contains(key) && recorder_(violation);
+  if (!is_denied) {
+    passed_mappings_.add(key);
+  }
+  return is_denied;
 }
 
 void ArmedPolicy::leave_unarmed(std::string_view rule, std::string_view why) {

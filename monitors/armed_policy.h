@@ -4,12 +4,14 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "monitors/frames/frame_watch.h"
 #include "monitors/guest_os.h"
 #include "monitors/hooks.h"
 #include "monitors/monitor.h"
+#include "monitors/passed_mappings.h"
 #include "sva/policy.h"
 
 namespace monitors {
@@ -26,6 +28,7 @@ class ArmedPolicy final : private sva::Context {
   ~ArmedPolicy() override;
 
   void visit(sva::StateVisitor& visitor);
+  PassedMappings& passed_mappings() { return passed_mappings_; }
   const std::vector<UnarmedRule>& unarmed_rules() const { return unarmed_rules_; }
 
  private:
@@ -41,13 +44,15 @@ class ArmedPolicy final : private sva::Context {
     hooks_.probe_interrupts(std::move(probe));
   }
   void leave_unarmed(std::string_view rule, std::string_view why) override;
-  bool record(const sva::Violation& violation) override { return recorder_(violation); }
+  bool record(const sva::Violation& violation) override;
 
   Hardware& hardware_;
   GuestOs& os_;
   Protection& protection_;
   Recorder recorder_;
   std::vector<UnarmedRule> unarmed_rules_;
+  std::optional<sva::MappingUse> vetted_;  // while a vetter runs
+  PassedMappings passed_mappings_;
   std::unique_ptr<sva::Policy> policy_;
   std::list<FrameWatch> frame_watches_;
   std::list<KernelMap::Subscription> subscriptions_;

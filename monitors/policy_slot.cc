@@ -96,6 +96,14 @@ void PolicySlot::load(std::span<const std::byte> saved) {
 void PolicySlot::visit(sva::StateVisitor& visitor) {
   visitor.field("armed at", armed_at_);
   armed_->visit(visitor);
+  // What passed under other terms, as in an audit, is judged again under these.
+  const std::string terms = (enforcing_ ? *enforcing_ : reporting_).terms();
+  std::vector<char> saved_terms(terms.begin(), terms.end());
+  visitor.field("terms", saved_terms);
+  armed_->passed_mappings().visit(visitor);
+  if (!std::ranges::equal(saved_terms, terms)) {
+    armed_->passed_mappings().clear();
+  }
 }
 
 }  // namespace monitors

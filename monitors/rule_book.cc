@@ -87,6 +87,16 @@ bool RuleBook::is_off(std::string_view rule) const {
   });
 }
 
+std::string RuleBook::terms() const {
+  std::string text = std::to_string(static_cast<int>(strictest_));
+  for (const RelaxationUse& use : uses_) {
+    const Relaxation& relaxation = use.relaxation;
+    text += fmt::format("\n{} {} {} {}", relaxation.rule, static_cast<int>(relaxation.kind),
+                        relaxation.symbol, relaxation.module);
+  }
+  return text;
+}
+
 std::vector<std::string> RuleBook::warnings(const GuestOs& os) const {
   std::vector<std::string> all;
   for (const RelaxationUse& use : uses_) {

@@ -26,6 +26,8 @@ class RuleBook {
 
   // `rule` may go on after a space, as in "code-write (for modules)".
   bool is_off(std::string_view rule) const;
+  // Equal for books that judge alike.
+  std::string terms() const;
   const std::vector<RelaxationUse>& uses() const { return uses_; }
   // Of the exceptions that can never match in this kernel.
   std::vector<std::string> warnings(const GuestOs& os) const;

@@ -1,6 +1,6 @@
 #include "policies/mmu/mappings.h"
 
-#include <vector>
+#include <utility>
 
 #include "policies/mmu/reports.h"
 
@@ -8,9 +8,6 @@ namespace policies::mmu_rules {
 namespace {
 
 constexpr std::uint64_t kRealModeEnd = 1U << 20;
-// An audited guest could otherwise fill the host's memory. Beyond this, it starts afresh, and
-// how often a use is counted may depend on the engine.
-constexpr std::size_t kMaxLetPass = 1U << 16;
 
 }  // namespace
 
@@ -25,12 +22,6 @@ void Mappings::arm() {
   }
 }
 
-void Mappings::visit(sva::StateVisitor& visitor) {
-  std::vector<Use> uses(let_pass_.begin(), let_pass_.end());
-  visitor.field("let pass", uses);
-  let_pass_ = {uses.begin(), uses.end()};
-}
-
 sva::Verdict Mappings::vet_user(sva::MappingUse& use) {
   const sva::FrameType type = guest_.frame_type(use.frame);
   const char* what = writes_.holds_gates(use.frame)       ? "the interrupt table"
@@ -41,7 +32,7 @@ sva::Verdict Mappings::vet_user(sva::MappingUse& use) {
     return sva::Verdict::allow();
   }
   return deny(use, "user-exposure", sva::Denial::kFault,
-              [what] { return "user mode has a mapping of " + std::string(what); });
+              "user mode has a mapping of " + std::string(what));
 }
 
 sva::Verdict Mappings::vet_kernel(sva::MappingUse& use) {
@@ -50,10 +41,10 @@ sva::Verdict Mappings::vet_kernel(sva::MappingUse& use) {
   }
   const auto pinned = guest_.trusted_frame(use.page);
   if (pinned && *pinned != use.frame) {
-    const sva::Verdict verdict = deny(use, "remap", sva::Denial::kSkip, [&] {
-      return "the page of " + place(guest_, use.page) + " is mapped to frame " +
-             in_hex(use.frame.value()) + " instead of " + in_hex(pinned->value());
-    });
+    const sva::Verdict verdict =
+        deny(use, "remap", sva::Denial::kSkip,
+             "the page of " + place(guest_, use.page) + " is mapped to frame " +
+                 in_hex(use.frame.value()) + " instead of " + in_hex(pinned->value()));
     use.frame = *pinned;
     if (!verdict.allows() && use.is_fetch && guest_.frame_type(*pinned) != sva::FrameType::kCode) {
       return vet_kernel(use);
@@ -69,38 +60,22 @@ sva::Verdict Mappings::vet_kernel(sva::MappingUse& use) {
     return sva::Verdict::allow();
   }
   if (use.user_page) {
-    return deny(use, "user-code", sva::Denial::kFault,
-                [] { return "the kernel runs a page of user memory"; });
+    return deny(use, "user-code", sva::Denial::kFault, "the kernel runs a page of user memory");
   }
-  return deny(use, "foreign-code", sva::Denial::kFault, [this, &use] {
-    const auto original = guest_.trusted_address(use.frame);
-    return original && original != use.page
-               ? "the kernel runs an alias of " + place(guest_, *original)
-               : std::string("the kernel runs a page that no honest road made code");
-  });
+  const auto original = guest_.trusted_address(use.frame);
+  return deny(use, "foreign-code", sva::Denial::kFault,
+              original && original != use.page
+                  ? "the kernel runs an alias of " + place(guest_, *original)
+                  : std::string("the kernel runs a page that no honest road made code"));
 }
 
 sva::Verdict Mappings::deny(const sva::MappingUse& use, std::string_view rule, sva::Denial denial,
-                            const std::function<std::string()>& detail) {
-  const Use key = {.page = use.page,
-                   .frame = use.frame,
-                   .kind = (use.by_user ? 1U : 0U) + (denial == sva::Denial::kSkip ? 2U : 0U)};
-  if (let_pass_.contains(key)) {
-    return sva::Verdict::allow();
-  }
-
-  const sva::Verdict verdict = context_.report({.rule = rule,
-                                                .address = use.page,
-                                                .physical = use.frame,
-                                                .detail = detail(),
-                                                .denial = denial});
-  if (verdict.allows()) {
-    if (let_pass_.size() >= kMaxLetPass) {
-      let_pass_.clear();
-    }
-    let_pass_.insert(key);
-  }
-  return verdict;
+                            std::string detail) {
+  return context_.report({.rule = rule,
+                          .address = use.page,
+                          .physical = use.frame,
+                          .detail = std::move(detail),
+                          .denial = denial});
 }
 
 }  // namespace policies::mmu_rules

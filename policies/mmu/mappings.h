@@ -2,7 +2,6 @@
 // A kernel writes its page tables freely, so each is checked when a processor acts on it.
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,29 +16,19 @@ class Mappings {
       : context_(context), guest_(context.guest()), writes_(writes) {}
 
   void arm();
-  void visit(sva::StateVisitor& visitor);
 
  private:
-  struct Use {
-    sva::Virtual page;
-    sva::Physical frame;
-    std::uint64_t kind;  // by user or kernel, remapped or run
-
-    auto operator<=>(const Use&) const = default;
-  };
-
   sva::Verdict vet_user(sva::MappingUse& use);
   sva::Verdict vet_kernel(sva::MappingUse& use);
 
   sva::Verdict deny(const sva::MappingUse& use, std::string_view rule, sva::Denial denial,
-                    const std::function<std::string()>& detail);
+                    std::string detail);
 
   sva::Context& context_;
   const sva::Guest& guest_;
   const Writes& writes_;
   bool knows_all_code_ = false;
   bool knows_tables_ = false;
-  std::set<Use> let_pass_;  // reported, but not denied
 };
 
 }  // namespace policies::mmu_rules

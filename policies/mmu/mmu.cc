@@ -36,10 +36,7 @@ class Mmu final : public sva::Policy {
     mappings_.emplace(context, writes).arm();
   }
 
-  void visit(sva::StateVisitor& visitor) override {
-    registers_->visit(visitor);
-    mappings_->visit(visitor);
-  }
+  void visit(sva::StateVisitor& visitor) override { registers_->visit(visitor); }
 
  private:
   std::optional<mmu_rules::Writes> writes_;

@@ -212,5 +212,13 @@ TEST_F(MmuAudit, CountsAUseOnce) {
   EXPECT_EQ(monitor->finish().violations, 1U);
 }
 
+TEST_F(MmuAudit, WhatPassedInAnAuditIsDeniedOnceItsSnapshotIsEnforced) {
+  EXPECT_EQ(run(at(kStack)), kAllow);
+  FakeLinux enforcing({.policies = {find("mmu").value()}});
+  enforcing.load_monitor(save_monitor());
+  EXPECT_EQ(enforcing.hardware->use(at(kStack), Access::kFetch), kFault);
+  EXPECT_EQ(enforcing.sink.rows.at(0).rule, "foreign-code");
+}
+
 }  // namespace
 }  // namespace policies

@@ -78,7 +78,9 @@ std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSetting
     throw emulator::InputError(
         fmt::format("--boots: cannot make {}: {}", folder.string(), error.message()));
   }
-  const Identity identity = identity_of(settings);
+  RunSettings booting = settings;
+  booting.protect.clear();
+  const Identity identity = identity_of(booting);
   const auto part = [&](std::string_view kind) {
     return folder / fmt::format("{}.{}", identity.name, kind);
   };
@@ -87,7 +89,7 @@ std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSetting
     lock.wait_for_exclusive_lock();
     if (read_file(part("stamp")) != identity.stamp || !fs::exists(part("snapshot"))) {
       lock.resize(0);
-      const std::optional<std::string> console = boot(settings, part("snapshot"), run);
+      const std::optional<std::string> console = boot(booting, part("snapshot"), run);
       if (!console) return std::nullopt;
       write_file(part("console"), *console);
       lock.write(0, emulator::text_bytes(identity.stamp));

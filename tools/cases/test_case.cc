@@ -223,6 +223,12 @@ std::vector<PolicyChoice> policy_list(Value node, const TestCase& test) {
                        : parse_policies(lists, test.file.parent_path());
 }
 
+std::vector<ProtectedProgram> protected_programs(Value node) {
+  std::vector<ProtectedProgram> all;
+  for_each_item(node, [&](Value item) { all.push_back(parse_protected(text(item))); });
+  return all;
+}
+
 void read_top_level(const toml::table& root, TestCase& test) {
   RunSettings& settings = test.settings;
   cpu::ProcessorOptions& processors = settings.machine.processors;
@@ -231,6 +237,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
             {{"description", [&](Value v) { test.description = trim(text(v)); }},
              {"commands", [&](Value v) { test.commands = texts(v); }},
              {"policies", [&](Value v) { settings.policies = policy_list(v, test); }},
+             {"protect", [&](Value v) { settings.protect = protected_programs(v); }},
              {"audit", [&](Value v) { settings.audit = boolean(v); }},
              {"cpus",
               [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},
@@ -314,10 +321,13 @@ TestCase read_test_case(const fs::path& file) {
       .file = file,
       .settings = {.seed = 1, .policies = default_policies(), .timeout = kDefaultTimeout}};
   read_top_level(root, test);
+  protect(test.settings, {});
   require_sense(root, test);
   if (const auto restore = root.at_path("guest.restore")) {
     try {
+      const std::vector<ProtectedProgram> programs = test.settings.protect;
       test.settings = with_snapshot(test.settings, root.contains("policies"));
+      protect(test.settings, programs);
     } catch (const InputError& error) {
       throw PlacedError(restore.node()->source(), error.what());
     }

@@ -40,7 +40,10 @@ void TrialOptions::require_consistent() const {
 Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
   const bool control = side == Side::kControl && test.control;
   RunSettings settings = test.settings;
-  if (control) settings.policies.clear();
+  if (control) {
+    settings.policies.clear();
+    settings.protect.clear();
+  }
   settings.machine.processors.engine.engine = options.engine;
   settings.log = options.log;
   settings.command = options.command;

@@ -31,7 +31,8 @@ void FastView::link(std::size_t index) {
 
 void FastView::unlink(std::size_t index) {
   const auto [previous, next] = links_[index];
-  (previous != 0 ? links_[previous - 1].next : chains_[frames_[index].page_number() % kChains]) = next;
+  (previous != 0 ? links_[previous - 1].next : chains_[frames_[index].page_number() % kChains]) =
+      next;
   if (next != 0) links_[next - 1].previous = previous;
 }
 

@@ -83,7 +83,8 @@ TEST_P(Crossings, WhatAnOwnerIsGrantedNobodyElseCanUse) {
   });
   machine.start(kCode, Privilege::kUser);
   machine.run(100);
-  for (const auto& [owner, slow_writes] : {std::pair{Owner{1}, 1}, {Owner::kNobody, 50}, {Owner{1}, 0}}) {
+  for (const auto& [owner, slow_writes] :
+       {std::pair{Owner{1}, 1}, {Owner::kNobody, 50}, {Owner{1}, 0}}) {
     seen = 0;
     machine.processors().set_owner(0, owner);
     machine.run(100);

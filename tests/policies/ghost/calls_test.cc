@@ -89,8 +89,9 @@ TEST_F(GhostCalls, TheExitWordCanOnlyBeCleared) {
 }
 
 TEST_F(GhostCalls, MmapMayNotReturnWhatTheProgramHas) {
-  for (const Word result : {kHeap.value(), kHeap.value() - kPageSize, kStack.page().value() - 0x10'0000,
-                            kFree + 1, Word{0xffff'8000'0000'0000}}) {
+  for (const Word result :
+       {kHeap.value(), kHeap.value() - kPageSize, kStack.page().value() - 0x10'0000, kFree + 1,
+        Word{0xffff'8000'0000'0000}}) {
     machine.call(__NR_mmap, {0, 2 * kPageSize, PROT_WRITE, kPrivate});
     EXPECT_EQ(machine.finish_call(result), error(ENOMEM)) << std::hex << result;
     EXPECT_EQ(machine.take_violations(), Names{"iago"});
@@ -167,8 +168,9 @@ TEST_F(GhostCalls, RandomBytesAreAskedForAgainIfTheirPageIsAway) {
 TEST(GhostCallsProperty, NoArgumentsOrResultsUpsetThePolicy) {
   std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   const auto any = [&]() -> Word {
-    const std::array<Word, 6> choices = {random() % 4,      random() % 8 * kPageSize, kHeap.value(),
-                                         kBuffer + (random() % 4 * 8), -(random() % 5000), random()};
+    const std::array<Word, 6> choices = {random() % 4,       random() % 8 * kPageSize,
+                                         kHeap.value(),      kBuffer + (random() % 4 * 8),
+                                         -(random() % 5000), random()};
     return choices.at(random() % choices.size());
   };
   for (int run = 0; run < 12; ++run) {

@@ -90,7 +90,8 @@ std::optional<sva::Physical> Machine::translate(sva::Virtual address, Access acc
                       .is_user_page = true,
                       .by_owner = owner_ != sva::Owner::kNobody,
                       .is_fresh = true};
-  if (listener->on_page_use(use).code() == static_cast<int>(sva::Denial::kFault) || use.is_refused) {
+  if (listener->on_page_use(use).code() == static_cast<int>(sva::Denial::kFault) ||
+      use.is_refused) {
     return std::nullopt;
   }
   return use.frame + address.page_offset();
@@ -117,7 +118,8 @@ void Machine::access(sva::Physical address, std::span<std::byte> data, Access ac
   }
   std::ranges::fill(data, std::byte{0});
   if (!is_allowed) return;
-  std::copy_n(contents(address.page()).subspan(address.page_offset()).begin(), data.size(), data.begin());
+  std::copy_n(contents(address.page()).subspan(address.page_offset()).begin(), data.size(),
+              data.begin());
   if (is_guarded) listener->redact(data);
 }
 

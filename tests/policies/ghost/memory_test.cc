@@ -272,7 +272,8 @@ TEST(RegionsProperty, AgreeWithATableOfPages) {
     const auto pages = std::span(table).subspan(first, count);
     Word covered = 0;
     for (const Regions::Region& part : regions.within(range)) covered += part.range.size;
-    ASSERT_EQ(covered / kPageSize, std::ranges::count_if(pages, [](auto traits) { return traits.has_value(); }));
+    ASSERT_EQ(covered / kPageSize,
+              std::ranges::count_if(pages, [](auto traits) { return traits.has_value(); }));
     if (const Regions::Traits traits = random() % 3; traits == 0) {
       regions.erase(range);
       std::ranges::fill(pages, std::nullopt);

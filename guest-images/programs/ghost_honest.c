@@ -132,6 +132,21 @@ static void faults_on_a_signal_stack(void) {
   REQUIRE(page[0] == 1 && signal(SIGSEGV, SIG_DFL) != SIG_ERR);
 }
 
+static void skip_and_add(int number, siginfo_t* information, void* context) {
+  (void)information;
+  greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
+  registers[REG_RIP] += 2;
+  registers[REG_RBX] += number;
+}
+
+static void a_handler_that_changes_registers(void) {
+  const struct sigaction action = {.sa_sigaction = skip_and_add, .sa_flags = SA_SIGINFO};
+  long value = 100;
+  REQUIRE(sigaction(SIGILL, &action, NULL) == 0);
+  __asm__ volatile("ud2" : "+b"(value));
+  REQUIRE(value == 100 + SIGILL);
+}
+
 static void forks(void) {
   char* own = memset(map(8 * kPage, MAP_PRIVATE), 1, 8 * kPage);
   char* wiped = memset(map(kPage, MAP_PRIVATE), 1, kPage);
@@ -308,6 +323,7 @@ int main(int argument_count, char** arguments) {
   RUN(interrupted_arithmetic());
   RUN(restarted_calls());
   RUN(faults_on_a_signal_stack());
+  RUN(a_handler_that_changes_registers());
   RUN(forks());
   RUN(spawned_and_killed_children());
   RUN(forks_beside_a_thread());

@@ -95,15 +95,17 @@ struct SystemCall {
   bool is_complete = true;
 };
 
+// Where a signal's frame has the interrupted registers: by Register, and then these two.
+inline constexpr std::size_t kFrameRip = 16;
+inline constexpr std::size_t kFrameFlags = 17;
+using FramePlaces = std::array<Virtual, 18>;
+
 // The kernel is starting a signal handler.
 struct SignalEntry {
   std::uint64_t number = 0;
   GeneralRegisters arguments = {};  // with zeros for the rest
-  // The frame starts at the stack pointer, with the handler's return address. It also says where
-  // the program was to go on, and with what result.
-  Virtual frame;
-  Virtual saved_place;
-  Virtual saved_result;
+  Virtual frame;  // at the stack pointer, and begins with the handler's return address
+  FramePlaces saved = {};
 };
 
 // How one operating system and its programs talk to each other.

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <bit>
 #include <utility>
 
 #include "policies/ghost/grants.h"
+#include "policies/ghost/handler_frames.h"
 
 namespace policies::ghost {
 namespace {
@@ -91,6 +92,7 @@ void Contexts::return_from_handler(Process& process, Thread& thread, Waiting& wa
   }
   Waiting& earlier = thread.waiting.emplace(std::move(*interrupted));
   thread.interrupted.erase(interrupted);
+  take_handlers_changes(memory_, process.space, earlier);
   earlier.buffers = {{.bytes = effect.range}};
   earlier.registers.fs_base = waiting.registers.fs_base;
   earlier.registers.gs_base = waiting.registers.gs_base;
@@ -193,7 +195,7 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome
       registers.rip = registers.rip - kSystemCallSize;
     }
   }
-  load(registers, waiting.vectors);
+  load(with_handlers_changes(registers, waiting), waiting.vectors);
 }
 
 bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
@@ -206,6 +208,11 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
            .allows()) {
     return false;
   }
+  const Outcome outcome = outcome_in_frame(process, waiting, signal);
+  sva::ThreadRegisters interrupted = waiting.registers;
+  interrupted.rip = outcome.place;
+  if (waiting.call) interrupted.general[sva::kRax] = outcome.result;
+  show_to_handler(memory_, process.space, signal.saved, interrupted, waiting);
   load({.general = signal.arguments,
         .rip = function,
         .fs_base = waiting.registers.fs_base,
@@ -279,8 +286,8 @@ std::optional<std::string> Contexts::objection_to(const Process& process, const 
 
 Contexts::Outcome Contexts::outcome_in_frame(const Process& process, const Waiting& waiting,
                                              const sva::SignalEntry& signal) const {
-  const auto place = frame_word(process, waiting, signal.saved_place);
-  const auto result = frame_word(process, waiting, signal.saved_result);
+  const auto place = frame_word(process, waiting, signal.saved[sva::kFrameRip]);
+  const auto result = frame_word(process, waiting, signal.saved[sva::kRax]);
   if (place && result && may_go_on_at(waiting, sva::Virtual(*place))) {
     return {.place = sva::Virtual(*place), .result = *result};
   }

@@ -27,6 +27,8 @@ void Waiting::visit(sva::StateVisitor& visitor) {
   visitor.field("open buffers", buffers);
   visit_map(visitor, "frame bytes", frame_bytes);
   visitor.field("frame", frame);
+  visitor.field("in frame", in_frame);
+  visitor.field("changed", changed);
 }
 
 void Thread::visit(sva::StateVisitor& visitor) {

@@ -25,6 +25,13 @@ struct Call : sva::SystemCall {
   void visit(sva::StateVisitor& visitor);
 };
 
+// An interrupted register in a signal's frame.
+struct FrameWord {
+  std::uint64_t index = 0;  // in sva::FramePlaces
+  sva::Virtual place;
+  std::uint64_t value = 0;
+};
+
 // A thread that is in the kernel.
 struct Waiting {
   sva::ThreadRegisters registers = {};
@@ -35,6 +42,8 @@ struct Waiting {
   // All that the kernel has written where a signal frame may go, and so all that it can read there.
   std::map<sva::Virtual, std::byte> frame_bytes = {};
   sva::Virtual frame = {};  // of the handler that runs meanwhile
+  std::vector<FrameWord> in_frame = {};
+  std::vector<FrameWord> changed = {};  // by handlers
 
   void visit(sva::StateVisitor& visitor);
 };

@@ -100,10 +100,15 @@ std::optional<sva::SignalEntry> Conventions::signal_entry(
       registers[sva::kRsi] != frame + signal_frame::kInformation) {
     return std::nullopt;
   }
-  sva::SignalEntry entry = {.number = registers[sva::kRdi],
-                            .frame = sva::Virtual(frame),
-                            .saved_place = sva::Virtual(frame + signal_frame::kRip),
-                            .saved_result = sva::Virtual(frame + signal_frame::kRax)};
+  sva::SignalEntry entry = {.number = registers[sva::kRdi], .frame = sva::Virtual(frame)};
+  using enum sva::Register;
+  constexpr auto kOrder =
+      std::to_array<std::size_t>({kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15, kRdi, kRsi, kRbp,
+                                  kRbx, kRdx, kRax, kRcx, kRsp, sva::kFrameRip, sva::kFrameFlags});
+  for (std::size_t index = 0; index < kOrder.size(); ++index) {
+    entry.saved.at(kOrder.at(index)) =
+        entry.frame + (signal_frame::kRegisters + (index * sizeof frame));
+  }
   for (const sva::Register kept : {sva::kRdi, sva::kRsi, sva::kRdx, sva::kRsp}) {
     entry.arguments.at(kept) = registers.at(kept);
   }

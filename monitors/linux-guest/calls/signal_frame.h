@@ -6,6 +6,7 @@
 namespace monitors::linux_guest::calls::signal_frame {
 
 inline constexpr std::uint64_t kContext = 8;
+inline constexpr std::uint64_t kRegisters = 48;
 inline constexpr std::uint64_t kRax = 152;
 inline constexpr std::uint64_t kRip = 176;
 inline constexpr std::uint64_t kMask = 304;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "monitors/linux-guest/calls/signal_frame.h"
 #include "tests/policies/ghost/machine.h"
 
 namespace policies::ghost::test {
@@ -129,6 +130,23 @@ TEST_F(GhostContexts, ARegisteredHandlerRunsAndReturns) {
   machine.resume();
   expect_as_before();
   EXPECT_EQ(machine.take_violations(), Names{});
+}
+
+TEST_F(GhostContexts, AHandlerSeesAndChangesRegistersThatTheKernelDoesNot) {
+  machine.interrupt();
+  const sva::ThreadRegisters shown = machine.now;
+  machine.send_signal(SIGUSR1, kHandler, kRestorer);
+  machine.resume();
+  const sva::Virtual rax(machine.now.general[sva::kRsp] +
+                         monitors::linux_guest::calls::signal_frame::kRax);
+  EXPECT_EQ(machine.load(rax), kSecret);
+  machine.store(rax, before.general[sva::kRax] = 5);
+  machine.now.general[sva::kRsp] += 8;
+  machine.call(__NR_rt_sigreturn);
+  EXPECT_EQ(machine.get_user(rax), 0);
+  machine.now = shown;
+  machine.resume();
+  expect_as_before();
 }
 
 TEST_F(GhostContexts, AForgedSignalIsDropped) {

@@ -76,11 +76,11 @@ static void stacked_signals(void) {
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, NULL);
   signals = 0;
-  for (int number = SIGRTMIN; number < SIGRTMIN + 5; ++number) {
+  for (int number = SIGRTMIN; number < SIGRTMIN + 20; ++number) {
     handle(number, count, 0);
     raise(number);
   }
-  REQUIRE(sigprocmask(SIG_UNBLOCK, &all, NULL) == 0 && signals == 5);
+  REQUIRE(sigprocmask(SIG_UNBLOCK, &all, NULL) == 0 && signals == 20);
 }
 
 static void interrupted_arithmetic(void) {
@@ -174,6 +174,8 @@ static void spawned_and_killed_children(void) {
   pid_t child = 0;
   REQUIRE(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ) == 0);
   await_child(child);
+  if ((child = vfork()) == 0) _exit(execv("/bin/sh", arguments));
+  await_child(child);
   for (int round = 0; round < 4; ++round) {
     child = fork();
     while (child == 0) memset(map(kPage, MAP_PRIVATE), 1, kPage);
@@ -239,6 +241,20 @@ static void moved_and_discarded_memory(void) {
   char* heap = sbrk(0);
   REQUIRE(brk(heap + 4 * kPage) == 0 && memset(heap, 9, 4 * kPage) && brk(heap) == 0);
   REQUIRE(brk(heap + 4 * kPage) == 0 && is_all(heap + kPage, 3 * kPage, 0) && brk(heap) == 0);
+}
+
+static void failed_and_locking_calls(void) {
+  char* page = memset(map(kPage, MAP_PRIVATE), 1, kPage);
+  const pid_t child = fork();
+  if (child == 0) _exit(mlock(page, kPage) != 0 || !is_all(page, kPage, 1));
+  await_child(child);
+  REQUIRE(mlock(page, kPage) == 0 && madvise(page, kPage, MADV_DONTNEED) == -1);
+  REQUIRE(mmap(page, kPage, PROT_READ, MAP_PRIVATE | MAP_FIXED, 99, 0) == MAP_FAILED);
+  REQUIRE(is_all(page, kPage, 1));
+  char** arguments = calloc(1 << 12, sizeof *arguments);
+  char* text = memset(calloc(1 << 17, 1), 'a', (1 << 17) - 1);
+  for (int index = 0; index < (1 << 12) - 1; ++index) arguments[index] = text;
+  REQUIRE(execv("/nowhere", arguments) == -1);
 }
 
 static void write_file(const char* path, const char* text) {
@@ -329,6 +345,7 @@ int main(int argument_count, char** arguments) {
   RUN(forks_beside_a_thread());
   RUN(robust_locks());
   RUN(moved_and_discarded_memory());
+  RUN(failed_and_locking_calls());
   RUN(huge_pages_and_compaction());
   RUN(messages());
   RUN(random_bytes());

@@ -61,6 +61,14 @@ class LinuxPrograms final : public ProgramOs {
              .size = static_cast<std::uint32_t>(entry.argument(1)) * sva::kPageSize});
       });
     }
+    // The slow way, which mlock takes too. Only a pin for writing copies pages.
+    if (os_.symbol("__get_user_pages")) {
+      at("__get_user_pages", [&listener](Entry entry) {
+        if (entry.argument(3) % 2 == 0) return;
+        listener.on_pinning({.first = sva::Virtual(entry.argument(1)).page(),
+                             .size = entry.argument(2) * sva::kPageSize});
+      });
+    }
     if (os_.symbol("submit_bio"))
       at("submit_bio", [&listener](Entry) { listener.on_device_start(); });
   }

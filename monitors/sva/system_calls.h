@@ -70,7 +70,8 @@ struct CallEffect {
     kSetsFsBase = 1U << 9,
     kSharesFiles = 1U << 10,
     kOnSignalStack = 1U << 11,
-    kOnlyAtStart = 1U << 12,  // a program that began with this call allowed cannot do without it
+    kLendsStack = 1U << 12,   // the parent waits until the child has left its program
+    kOnlyAtStart = 1U << 13,  // a program that began with this call allowed cannot do without it
   };
   static constexpr Virtual kNoOffset{~std::uint64_t{0}};
 
@@ -105,6 +106,8 @@ struct SignalEntry {
   std::uint64_t number = 0;
   GeneralRegisters arguments = {};  // with zeros for the rest
   Virtual frame;  // at the stack pointer, and begins with the handler's return address
+  std::uint64_t frame_size = 0;
+  Virtual mask = {};  // the word that kSignalReturn opens
   FramePlaces saved = {};
 };
 

@@ -1,6 +1,8 @@
 #include "policies/ghost/calls.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 namespace policies::ghost {
@@ -30,34 +32,35 @@ void note_descriptor(Process& process, const Effect& effect, std::uint64_t descr
   if (gives_random) process.random_descriptors.push_back(descriptor);
 }
 
-template <typename Action>
-void for_each_ghost_page(Space& space, sva::VirtualRange range, Action action) {
-  for (auto page = space.pages.lower_bound(range.first);
-       page != space.pages.end() && range.contains(page->first); ++page) {
-    action(page->second);
-  }
-}
-
 void unpin(Space& space, Call& call) {
   for (const sva::VirtualRange pages : std::exchange(call.pinned, {})) {
-    for_each_ghost_page(space, pages, [](Page& page) { page.flags &= ~Page::kPinned; });
+    for (auto& [address, page] : entries_in(space.pages, pages)) page.flags &= ~Page::kPinned;
   }
   call.pins_resolved = 0;
 }
 
 }  // namespace
 
-sva::SystemCall Calls::decode(Process& process, const Waiting& waiting) {
-  return conventions_.decode(waiting.registers.general,
-                             [&](sva::Virtual first, std::span<std::byte> data) {
-                               return memory_.read(process.space, first, data);
-                             });
+sva::SystemCall Calls::decode(Process& process, const Waiting& waiting, Call& call) {
+  ++call.decodings;
+  std::set<sva::Virtual> missing;
+  sva::SystemCall decoded = conventions_.decode(
+      waiting.registers.general, [&](sva::Virtual first, std::span<std::byte> data) {
+        if (memory_.read(process.space, first, data)) return true;
+        for (std::uint64_t offset = 0; offset < first.page_offset() + data.size();
+             offset += sva::kPageSize) {
+          missing.insert(first.page() + offset);
+        }
+        return false;
+      });
+  call.missing_pages.assign(missing.begin(), missing.end());
+  return decoded;
 }
 
 void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
   mappings_.note_image(process);
   Call& call = waiting.call.emplace();
-  static_cast<sva::SystemCall&>(call) = decode(process, waiting);
+  static_cast<sva::SystemCall&>(call) = decode(process, waiting, call);
   if (const auto earlier = std::exchange(thread.broken_off, std::nullopt);
       earlier && call.effect.kind == kContinue) {
     call.buffers = earlier->buffers;
@@ -72,11 +75,14 @@ void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
                    " is not in the table, so no ghost memory was opened to it"}));
   }
   take_effect(process, thread, waiting, call);
-  waiting.buffers = call.buffers;
+  waiting.buffers = OpenBuffers(call.buffers);
+  // It may split a region in three, or make a thread.
+  static_cast<void>(
+      memory_.charge(process.space, call.effect.kind == kSpawn ? kRecordsInThread : 2));
 }
 
-// What a call gives up is gone from the start, as another thread may be given it before this one is
-// back.
+// Memory that a call unmaps is gone from the start, as another thread may be given it before this
+// one is back.
 void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call) {
   const Effect& effect = call.effect;
   note_signal_handling(process, thread, effect);
@@ -120,34 +126,37 @@ void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call
   }
 }
 
-bool Calls::is_complete(const Process& process) {
-  return std::ranges::all_of(process.threads, [](const auto& entry) {
-    const std::optional<Waiting>& waiting = entry.second.waiting;
-    return !waiting || !waiting->call || waiting->call->is_complete;
-  });
-}
-
-void Calls::complete(Process& process) {
+void Calls::complete(Process& process, sva::Virtual page) {
   for (auto& [name, thread] : process.threads) {
-    if (thread.waiting) complete(process, thread, *thread.waiting);
+    if (thread.waiting && thread.waiting->call &&
+        std::ranges::binary_search(thread.waiting->call->missing_pages, page)) {
+      complete(process, thread, *thread.waiting);
+    }
   }
 }
 
 void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
-  if (!waiting.call || waiting.call->is_complete) return;
+  constexpr std::uint64_t kMostDecodings = 2048;
+  // Once a handler has run, the call is over, and its memory is the program's again.
+  if (!waiting.call || waiting.call->is_complete || waiting.frame != sva::Virtual() ||
+      waiting.call->decodings >= kMostDecodings)
+    return;
   Call& call = *waiting.call;
-  sva::SystemCall again = decode(process, waiting);
+  sva::SystemCall again = decode(process, waiting, call);
   if (again.buffers.size() < call.buffers.size()) return;  // what was there has gone meanwhile
   // The kernel may have replaced the size of an output by now.
+  std::map<sva::Virtual, sva::Buffer> outputs;
+  for (const sva::Buffer& buffer : call.buffers) {
+    if (buffer.direction == sva::Buffer::Direction::kFromKernel && buffer.bytes.size != 0)
+      outputs.emplace(buffer.bytes.first, buffer);
+  }
   for (sva::Buffer& buffer : again.buffers) {
-    const auto earlier = std::ranges::find_if(call.buffers, [&](const sva::Buffer& other) {
-      return other.bytes.first == buffer.bytes.first && other.direction == buffer.direction &&
-             other.bytes.size != 0;
-    });
-    if (earlier != call.buffers.end() && buffer.opens(sva::Access::kWrite)) buffer = *earlier;
+    const auto earlier = outputs.find(buffer.bytes.first);
+    if (earlier != outputs.end() && buffer.direction == earlier->second.direction)
+      buffer = earlier->second;
   }
   static_cast<sva::SystemCall&>(call) = std::move(again);
-  waiting.buffers = call.buffers;
+  waiting.buffers = OpenBuffers(call.buffers);
   note_signal_handling(process, thread, call.effect);
 }
 
@@ -158,11 +167,15 @@ std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waitin
   Call& call = *waiting.call;
   const Effect effect = call.effect;
   if (effect.kind == kOutlives) return effect.value;
+  if (effect.kind == kUnmap) return 0;  // whatever the kernel says, the program has lost the pages
   if (conventions_.is_error(result) && effect.kind != kBreak) {
     abandon(process, call);
     return result;
   }
   unpin(process.space, call);
+  if (!call.is_complete && refuses(waiting, "succeeded without reading its arguments")) {
+    return conventions_.result_for(Error::kInputOutput);
+  }
   if (call.is_complete && result > call.largest_result &&
       refuses(waiting, "returned " + std::to_string(result) + ", with room for only " +
                            std::to_string(call.largest_result))) {
@@ -171,6 +184,7 @@ std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waitin
   switch (effect.kind) {
     case kMap:
     case kRemap:
+    case kDiscard:
     case kBreak:
       return mappings_.end(process, call, result, conventions_.name_of(waiting.registers.general));
     case kSpawn:
@@ -206,6 +220,7 @@ std::optional<std::uint64_t> Calls::answer_with_random(Process& process, const C
                                                        std::uint64_t size) {
   // Up to here, programs count on getting all that they ask for.
   constexpr std::uint64_t kNeverShort = 256;
+  size = std::max(size, kNeverShort);
   PageBytes bytes = {};
   std::uint64_t done = 0;
   for (const sva::Buffer& buffer : call.buffers) {
@@ -234,7 +249,8 @@ bool Calls::refuses(const Waiting& waiting, const std::string& why) {
 
 void Calls::note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages) {
   // To pin a page for writing, the kernel may copy it without a fault.
-  for_each_ghost_page(process.space, pages, [](Page& page) { page.flags |= Page::kMayBeCopied; });
+  for (auto& [address, page] : entries_in(process.space.pages, pages))
+    page.flags |= Page::kMayBeCopied;
   constexpr std::size_t kMostPins = 1 << 16;
   if (waiting.call && waiting.call->pinned.size() < kMostPins)
     waiting.call->pinned.push_back(pages);
@@ -246,7 +262,9 @@ void Calls::unseal_pinned(Process& process, Waiting& waiting) {
   Call& call = *waiting.call;
   for (; call.pins_resolved < call.pinned.size(); ++call.pins_resolved) {
     const sva::VirtualRange pinned = call.pinned[call.pins_resolved];
-    for (const sva::Buffer& buffer : waiting.buffers) {
+    std::vector<sva::Buffer> buffers;
+    waiting.buffers.add_overlapping(pinned, buffers);
+    for (const sva::Buffer& buffer : buffers) {
       const sva::VirtualRange pages = between(std::max(pinned.first, buffer.bytes.first.page()),
                                               std::min(end_of(pinned), end_of(buffer.bytes)));
       for (sva::Virtual page = pages.first; pages.contains(page); page = page + sva::kPageSize) {

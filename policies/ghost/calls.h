@@ -24,9 +24,8 @@ class Calls {
 
   // Gives the thread's context its call.
   void begin(Process& process, Thread& thread, Waiting& waiting);
-  // Decodes again the calls whose descriptions could not be read.
-  void complete(Process& process);
-  static bool is_complete(const Process& process);
+  // The kernel has brought this page in. Decodes again the calls whose descriptions lie there.
+  void complete(Process& process, sva::Virtual page);
   // What the program is to get, or nothing if it has to make the call again.
   std::optional<std::uint64_t> end(Process& process, Thread& thread, Waiting& waiting,
                                    std::uint64_t result);
@@ -39,7 +38,7 @@ class Calls {
   void visit(sva::StateVisitor& visitor) { mappings_.visit(visitor); }
 
  private:
-  sva::SystemCall decode(Process& process, const Waiting& waiting);
+  sva::SystemCall decode(Process& process, const Waiting& waiting, Call& call);
   void complete(Process& process, Thread& thread, Waiting& waiting);
   void take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call);
   std::optional<std::uint64_t> answer_with_random(Process& process, const Call& call,

@@ -19,10 +19,32 @@ constexpr std::uint64_t kHiddenFlags = 0xcd5;
 constexpr std::uint64_t kProgramsFlags = kHiddenFlags | 0x24'4100;
 constexpr std::uint64_t kSystemCallSize = 2;
 // Handlers that leave by longjmp never return.
-constexpr std::size_t kMostInterrupted = 64;
+constexpr std::size_t kMostInterrupted = 256;
+
+// Handlers within handlers must not push a stack down to whatever lies below it.
+bool is_too_deep(const Thread& thread, const Waiting& waiting, sva::Virtual frame) {
+  constexpr std::uint64_t kLeastDepth = 2 << 10;
+  constexpr std::uint64_t kMostDepth = 256 << 10;
+  const auto depth_of = [&](const Waiting& context, sva::Virtual its_frame) {
+    const std::uint64_t gap = context.registers.general[sva::kRsp] - its_frame.value();
+    return gap > kWindowSize + kLeastDepth ? kLeastDepth
+                                           : std::max(gap, kLeastDepth);  // another stack
+  };
+  std::uint64_t depth = depth_of(waiting, frame);
+  for (const Waiting& outer : thread.interrupted) {
+    if (outer.frame > frame) depth += depth_of(outer, outer.frame);
+  }
+  return depth > kMostDepth;
+}
 
 bool is_restart(const Waiting& waiting, sva::Virtual place) {
   return waiting.call && place == waiting.registers.rip - kSystemCallSize;
+}
+
+bool may_run(const Process& process, const Thread& thread) {
+  if (!thread.waiting || thread.has_ended) return false;
+  const Thread* borrower = borrower_of(process, *thread.waiting);
+  return borrower == nullptr || borrower->waiting;
 }
 
 bool may_go_on_at(const Waiting& waiting, sva::Virtual place) {
@@ -93,7 +115,7 @@ void Contexts::return_from_handler(Process& process, Thread& thread, Waiting& wa
   Waiting& earlier = thread.waiting.emplace(std::move(*interrupted));
   thread.interrupted.erase(interrupted);
   take_handlers_changes(memory_, process.space, earlier);
-  earlier.buffers = {{.bytes = effect.range}};
+  earlier.buffers = OpenBuffers({{.bytes = effect.range}});
   earlier.registers.fs_base = waiting.registers.fs_base;
   earlier.registers.gs_base = waiting.registers.gs_base;
 }
@@ -110,6 +132,7 @@ void Contexts::hide_pushed_flags(const sva::ThreadRegisters& now) {
 
 void Contexts::run_as(Process& process, sva::ThreadName thread) {
   process.threads[thread].waiting.reset();
+  process.threads[thread].has_ended = false;  // only an audit lets one run
   processes_.running(programs_.cpu()) = {.owner = static_cast<std::uint64_t>(process.space.owner),
                                          .thread = thread};
   programs_.set_owner(programs_.cpu(), process.space.owner);
@@ -124,7 +147,7 @@ void Contexts::on_user_return(Process& process) {
 
   if (process.space.is_stopped) {
     // The kernel ends a program that faults, and faults again in its handler.
-  } else if (thread == nullptr || !thread->waiting || !programs_.runs_64_bit_code()) {
+  } else if (thread == nullptr || !may_run(process, *thread) || !programs_.runs_64_bit_code()) {
     if (memory_
             .stop(process.space, {.rule = "context",
                                   .address = programs_.registers().rip,
@@ -133,6 +156,7 @@ void Contexts::on_user_return(Process& process) {
       return run_as(process, name);
     }
   } else {
+    end_borrower(process, *thread->waiting);
     resume(process, *thread, *thread->waiting);
     if (!process.space.is_stopped) return run_as(process, name);
   }
@@ -181,7 +205,9 @@ Contexts::Outcome Contexts::checked_outcome(Waiting& waiting) {
 
 void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome) {
   sva::ThreadRegisters registers = waiting.registers;
-  if (waiting.call && is_restart(waiting, outcome.place)) {
+  // To unmap again would take the pages of whoever has been given them since.
+  if (waiting.call && is_restart(waiting, outcome.place) &&
+      waiting.call->effect.kind != sva::CallEffect::Kind::kUnmap) {
     calls_.abandon(process, *waiting.call);
     if (outcome.result == programs_.conventions().continuation()) {
       registers.general[sva::kRax] = outcome.result;
@@ -201,7 +227,7 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome
 bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
                              const sva::SignalEntry& signal) {
   const sva::Virtual function = programs_.registers().rip;
-  calls_.complete(process);  // the call may be the one that registers it
+
   if (auto objection = objection_to(process, thread, waiting, signal);
       objection &&
       !context_.report({.rule = "signal", .address = function, .detail = std::move(*objection)})
@@ -223,11 +249,10 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
       waiting.frame_bytes.lower_bound(signal.frame - std::min(signal.frame.value(), kWindowSize)),
       waiting.frame_bytes.lower_bound(signal.frame));
   waiting.frame = signal.frame;
-  waiting.buffers.clear();
-  if (waiting.call) waiting.call->is_complete = true;
+  waiting.buffers = {};
   std::erase_if(thread.interrupted, [&](Waiting& old) {
     const bool is_left =
-        old.frame == signal.frame ||
+        (old.frame >= signal.frame && old.frame < signal.frame + signal.frame_size) ||
         (thread.interrupted.size() >= kMostInterrupted && &old == thread.interrupted.data());
     if (is_left && old.call) calls_.abandon(process, *old.call);
     return is_left;
@@ -252,9 +277,9 @@ std::optional<std::uint64_t> Contexts::frame_word(const Process& process, const 
   return std::bit_cast<std::uint64_t>(bytes);
 }
 
-std::optional<std::string> Contexts::objection_to(const Process& process, const Thread& thread,
+std::optional<std::string> Contexts::objection_to(Process& process, const Thread& thread,
                                                   const Waiting& waiting,
-                                                  const sva::SignalEntry& signal) const {
+                                                  const sva::SignalEntry& signal) {
   const sva::Virtual function = programs_.registers().rip;
   const std::string name = "signal " + std::to_string(signal.number);
   const auto is_meant = [&](const Handler& handler) {
@@ -270,9 +295,18 @@ std::optional<std::string> Contexts::objection_to(const Process& process, const 
     return std::nullopt;
   }
   if (std::ranges::none_of(frame_windows(process, thread, waiting), [&](sva::VirtualRange window) {
-        return window.contains(signal.frame);
+        return signal.frame.value() % sizeof(std::uint64_t) == 0 &&
+               window.contains({.first = signal.frame, .size = signal.frame_size});
       })) {
     return name + " has its frame outside the thread's stacks";
+  }
+  if (is_too_deep(thread, waiting, signal.frame)) return name + " came within too many handlers";
+  // The mask is read back from memory, so it must not be what the stack held before.
+  for (const sva::Virtual place : {signal.frame, signal.mask}) {
+    const auto word = frame_word(process, waiting, place);
+    if (!word || !memory_.holds_word(process.space, {.address = place, .value = *word})) {
+      return name + " has a frame that the kernel did not write";
+    }
   }
   const auto returns_to = frame_word(process, waiting, signal.frame);
   if (std::ranges::none_of(process.handlers, [&](const Handler& handler) {

@@ -42,9 +42,8 @@ class Contexts {
                      const sva::SignalEntry& signal);
   std::optional<std::uint64_t> frame_word(const Process& process, const Waiting& waiting,
                                           sva::Virtual address) const;
-  std::optional<std::string> objection_to(const Process& process, const Thread& thread,
-                                          const Waiting& waiting,
-                                          const sva::SignalEntry& signal) const;
+  std::optional<std::string> objection_to(Process& process, const Thread& thread,
+                                          const Waiting& waiting, const sva::SignalEntry& signal);
   Outcome outcome_in_frame(const Process& process, const Waiting& waiting,
                            const sva::SignalEntry& signal) const;
   Outcome checked_outcome(Waiting& waiting);

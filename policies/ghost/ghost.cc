@@ -23,7 +23,7 @@ class Parts final : public sva::ProgramListener {
       : programs_(context.programs()),
         sealer_(programs_.secret()),
         frames_(programs_, sealer_),
-        memory_(context, frames_),
+        memory_(context, frames_, [this] { return processes_.record_count(); }),
         calls_(context, processes_, memory_, sealer_),
         guard_(context, processes_, frames_, memory_, calls_),
         contexts_(context, processes_, memory_, calls_),
@@ -40,6 +40,7 @@ class Parts final : public sva::ProgramListener {
     processes_.visit(visitor, programs_);
     frames_.visit(visitor,
                   [this](sva::Owner owner) -> Space& { return processes_.all().at(owner).space; });
+    memory_.visit(visitor);
     calls_.visit(visitor);
     lifetimes_.visit(visitor);
   }

@@ -13,17 +13,18 @@ constexpr std::uint64_t kRedZone = 128;
 // The kernel reads strings a word at a time, past their ends.
 constexpr std::uint64_t kWordSize = 8;
 
-bool overlap(sva::VirtualRange one, sva::VirtualRange other) {
-  return one.size != 0 && other.size != 0 &&
-         (one.contains(other.first) || other.contains(one.first));
-}
-
 sva::VirtualRange window_under(sva::Virtual top, sva::Virtual bottom) {
   return between(top > bottom && top - bottom > kWindowSize ? top - kWindowSize : bottom, top);
 }
 
+// A quick test, which most accesses fail.
+bool may_be_in_window(const Thread& thread, const Waiting& waiting, sva::VirtualRange bytes) {
+  const sva::Virtual top(waiting.registers.general[sva::kRsp] - kRedZone);
+  return overlap(window_under(top, {}), bytes) || overlap(thread.signal_stack, bytes);
+}
+
 bool is_in_window(const Process& process, const Thread& thread, sva::VirtualRange bytes) {
-  return thread.waiting && !process.handlers.empty() &&
+  return thread.waiting && may_be_in_window(thread, *thread.waiting, bytes) &&
          std::ranges::any_of(frame_windows(process, thread, *thread.waiting),
                              [&](sva::VirtualRange window) { return window.contains(bytes); });
 }
@@ -49,18 +50,30 @@ std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thr
   };
   const sva::Virtual stack(waiting.registers.general[sva::kRsp]);
   const sva::VirtualRange other = thread.signal_stack;
-  if (process.handlers.empty() || stack.value() < kRedZone) return {};
+  const Thread* borrower = borrower_of(process, waiting);
+  if (process.handlers.empty() || stack.value() < kRedZone ||
+      (borrower != nullptr && !borrower->waiting))
+    return {};
   if (other.contains(stack - 1)) return {window_under(stack - kRedZone, other.first)};
-  return {has_handler(false) ? window_under(stack - kRedZone, {}) : sva::VirtualRange(),
-          has_handler(true) ? window_under(end_of(other), other.first) : sva::VirtualRange()};
+  // It ends where the stack's mapping does, whatever the kernel has put below.
+  const sva::Virtual bottom =
+      process.space.regions.range_at(stack - 1).value_or(sva::VirtualRange()).first;
+  const bool is_ghost = (process.space.traits_at(stack - 1) & Regions::kGhost) != 0;
+  return {
+      is_ghost && has_handler(false) ? window_under(stack - kRedZone, bottom) : sva::VirtualRange(),
+      has_handler(true) ? window_under(end_of(other), other.first) : sva::VirtualRange()};
 }
 
 Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(process), bytes_(bytes) {
   for (const auto& [name, thread] : process.threads) {
     if (!thread.waiting) continue;
-    for (const sva::Buffer& buffer : thread.waiting->buffers) add(buffer);
+    thread.waiting->buffers.add_overlapping(bytes, buffers_);
     add({.bytes = thread.exit_word, .direction = Direction::kFromKernel, .largest_value = 0});
-    if (is_in_window(process, thread, bytes)) framed_ = &*thread.waiting;
+    if (!may_be_in_window(thread, *thread.waiting, bytes)) continue;
+    for (const sva::VirtualRange window : frame_windows(process, thread, *thread.waiting)) {
+      touch_a_window_ = touch_a_window_ || overlap(window, bytes);
+      if (window.contains(bytes)) framed_ = &*thread.waiting;
+    }
   }
 }
 
@@ -108,9 +121,9 @@ bool Grants::allow(const sva::MemoryAccess& access) const {
 }
 
 bool Grants::allow_plainly(sva::Access access) const {
-  return framed_ == nullptr && are_covered([&](const sva::Buffer& buffer) {
-           return buffer.opens(access) && buffer.largest_value == sva::kUnbounded;
-         });
+  return !touch_a_window_ && are_covered([&](const sva::Buffer& buffer) {
+    return buffer.opens(access) && buffer.largest_value == sva::kUnbounded;
+  });
 }
 
 bool Grants::is_length() const {
@@ -142,10 +155,27 @@ void Grants::redact(std::span<std::byte> data) const {
   }
 }
 
-void note_frame_bytes(Process& process, sva::Virtual first, std::span<const std::byte> data) {
+const Thread* borrower_of(const Process& process, const Waiting& waiting) {
+  if (!waiting.call || !waiting.call->effect.has(sva::CallEffect::kLendsStack)) return nullptr;
+  const auto child = process.threads.find(waiting.call->spawned);
+  return child == process.threads.end() ? nullptr : &child->second;
+}
+
+void end_borrower(Process& process, const Waiting& waiting) {
+  if (waiting.call && borrower_of(process, waiting) != nullptr)
+    process.threads[waiting.call->spawned].has_ended = true;
+}
+
+void note_kernels_write(Process& process, sva::Virtual first, std::span<const std::byte> data) {
   for (auto& [name, thread] : process.threads) {
+    if (thread.waiting &&
+        thread.exit_word == sva::VirtualRange{.first = first, .size = data.size()} &&
+        std::ranges::count(data, std::byte{0}) == std::ssize(data)) {
+      thread.has_ended = true;
+    }
     if (!thread.waiting || !is_in_window(process, thread, {.first = first, .size = data.size()}))
       continue;
+    end_borrower(process, *thread.waiting);
     auto& bytes = thread.waiting->frame_bytes;
     auto next = bytes.lower_bound(first);
     for (std::size_t offset = 0; offset < data.size(); ++offset) {

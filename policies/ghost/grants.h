@@ -11,8 +11,8 @@
 
 namespace policies::ghost {
 
-// Room for eight frames, as each pending signal gets one before the program runs again.
-inline constexpr std::uint64_t kWindowSize = 12 << 10;
+// Room for some thirty frames, as each pending signal gets one before the program runs again.
+inline constexpr std::uint64_t kWindowSize = 48 << 10;
 
 // Where the kernel may put signal frames for this thread: under its stack's red zone, and on its
 // signal stack. Either may be empty.
@@ -44,10 +44,17 @@ class Grants {
   const Process& process_;
   sva::VirtualRange bytes_;
   std::vector<sva::Buffer> buffers_;
+  bool touch_a_window_ = false;
   const Waiting* framed_ = nullptr;  // in whose window they lie
 };
 
-// Keeps a copy of an allowed write, if it may be part of a signal frame.
-void note_frame_bytes(Process& process, sva::Virtual first, std::span<const std::byte> data);
+// The child that has this waiting thread's stack, or one that the thread will take back.
+const Thread* borrower_of(const Process& process, const Waiting& waiting);
+// The parent wants its stack again, so that child may never run.
+void end_borrower(Process& process, const Waiting& waiting);
+
+// Of each allowed write: keeps a copy if it may be part of a signal frame, and ends a thread whose
+// exit word it clears.
+void note_kernels_write(Process& process, sva::Virtual first, std::span<const std::byte> data);
 
 }  // namespace policies::ghost

@@ -28,10 +28,14 @@ sva::Verdict Guard::on_page_use(sva::PageUse& use) {
   if (process != nullptr && process->space.is_stopped) process = nullptr;
   last_space_ = process != nullptr ? process->space.owner : sva::Owner::kNobody;
   was_by_owner_ = use.by_owner && process != nullptr;
-  if (was_by_owner_) return memory_.use(process->space, use);
+
   // Its process was stopped on another CPU, and that is in the log.
-  use.is_refused = use.by_owner;
-  return use.is_refused ? sva::Verdict::allow() : use_by_other(use, process);
+  use.is_refused = use.by_owner && !was_by_owner_;
+  if (use.is_refused) return sva::Verdict::allow();
+  const sva::Verdict verdict =
+      was_by_owner_ ? memory_.use(process->space, use) : use_by_other(use, process);
+  if (process != nullptr && use.is_fresh) calls_.complete(*process, use.page);
+  return verdict;
 }
 
 sva::Verdict Guard::use_by_other(sva::PageUse& use, Process* process) {
@@ -56,6 +60,7 @@ sva::Verdict Guard::use_by_other(sva::PageUse& use, Process* process) {
   }
   // The program is stopped then, and the kernel need not fault for it.
   const sva::Verdict verdict = memory_.use(process->space, use);
+
   return process->space.is_stopped ? sva::Verdict::allow() : verdict;
 }
 
@@ -77,11 +82,6 @@ bool Guard::allows(const sva::MemoryAccess& access) {
     return true;
   }
   if (access.road == sva::Road::kInstruction && was_by_owner_) return true;
-  if (Process* process = processes_.find(last_space_); process != nullptr && access.address) {
-    calls_.complete(*process);
-    frame = frames_.find(address);
-    if (frame == nullptr) return true;
-  }
 
   Finding finding = judge(access, *frame);
   if (finding.kind == Finding::Kind::kHonestCopy) {
@@ -101,7 +101,9 @@ void Guard::let_through(const sva::MemoryAccess& access, Finding& finding) {
   const sva::VirtualRange bytes = bytes_of(access, finding.holder);
   if (access.access == sva::Access::kWrite) {
     frames_.note_write(access.bytes.first.page(), finding.holder);
-    note_frame_bytes(*processes_.find(finding.holder.space->owner), bytes.first, access.data);
+    if (access.road != sva::Road::kDevice) {
+      note_kernels_write(*processes_.find(finding.holder.space->owner), bytes.first, access.data);
+    }
   }
   if (finding.kind != Finding::Kind::kGranted || !finding.grants) return;
   if (access.road == sva::Road::kDevice &&
@@ -125,7 +127,7 @@ bool Guard::ignores(const sva::MemoryAccess& access) const {
   }
   return std::ranges::any_of(frame->holders, [&](Frames::Holder holder) {
     const Process& process = *std::as_const(processes_).find(holder.space->owner);
-    return is_by_address(access, holder) && Calls::is_complete(process) &&
+    return is_by_address(access, holder) &&
            Grants(process, bytes_of(access, holder)).allow_plainly(access.access);
   });
 }

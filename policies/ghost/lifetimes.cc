@@ -37,7 +37,7 @@ Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call) 
   Waiting& start = child.waiting.emplace(Waiting{.registers = waiting.registers,
                                                  .vectors = waiting.vectors,
                                                  .shown = waiting.shown,
-                                                 .buffers = call.childs_buffers});
+                                                 .buffers = OpenBuffers(call.childs_buffers)});
   start.registers.general[sva::kRax] = start.shown[sva::kRax] = 0;
   if (effect.address != sva::Virtual()) {
     start.registers.general[sva::kRsp] = start.shown[sva::kRsp] = effect.address.value();
@@ -126,17 +126,19 @@ void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary) {
   if (sva::VirtualRange{.first = stack, .size = kMostPublicBytes}.contains(arguments)) {
     space.public_bytes = between(arguments.first, round_up(end_of(arguments)));
   }
-  space.regions.set(
-      between(stack.page() - std::min(kStackSize, stack.page().value()), stack.page()),
-      Regions::kGhost | Regions::kZeroed);
+
   const sva::VirtualRange given_pages =
       between(stack.page(), std::max(end_of(space.public_bytes), stack.page() + sva::kPageSize));
-  space.regions.set(given_pages, Regions::kGhost);
+
   // So that the program reads the same auxiliary vector as we have.
+  bool are_claimed = true;
   for (sva::Virtual page = given_pages.first; given_pages.contains(page);
        page = page + sva::kPageSize) {
-    memory_.claim(space, page);
+    are_claimed = memory_.claim(space, page) && are_claimed;
   }
+  space.regions.set(
+      between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages)),
+      Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
   // Stack canaries come from here.
   std::array<std::byte, 16> random = {};
   sealer_.fill_with_random(random);
@@ -158,7 +160,10 @@ void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
   const auto parent = caller();
   if (!parent || !parent->waiting.call) return;
   Call& call = *parent->waiting.call;
-  if (call.effect.kind != Effect::Kind::kSpawn || std::exchange(call.has_spawned, true)) return;
+  if (call.effect.kind != Effect::Kind::kSpawn || call.spawned != sva::ThreadName::kUnknown ||
+      name == sva::ThreadName::kUnknown)
+    return;
+  call.spawned = name;
   Thread thread = child_of(parent->thread, parent->waiting, call);
   if (call.effect.has(Effect::kShared)) {
     parent->process.threads.try_emplace(name, std::move(thread));
@@ -184,7 +189,10 @@ void Lifetimes::abandon_calls(Process& process, Thread& thread) {
 
 void Lifetimes::on_thread_end(sva::ThreadName name) {
   for (auto& [owner, process] : processes_.all()) {
-    if (auto thread = process.threads.extract(name)) return abandon_calls(process, thread.mapped());
+    const auto thread = process.threads.find(name);
+    // One that is running has not ended, whatever the kernel says.
+    if (thread == process.threads.end() || !thread->second.waiting) continue;
+    return abandon_calls(process, process.threads.extract(thread).mapped());
   }
 }
 

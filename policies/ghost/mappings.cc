@@ -47,24 +47,20 @@ void Mappings::note_image(Process& process) {
 void Mappings::begin(Process& process, Call& call) {
   Space& space = process.space;
   const Effect& effect = call.effect;
-  if (effect.kind == kUnmap || (effect.kind == kMap && effect.has(Effect::kReplaces))) {
+  if (effect.kind == kUnmap) {
     memory_.unmap(space, effect.range);
   } else if (effect.kind == kDiscard) {
-    memory_.discard(space, effect.range);
+    Memory::give_up(space, effect.range);
   } else if (effect.kind == kInherit) {
     change_inheritance(space, effect);
   } else if (effect.kind == kRemap) {
     begin_remap(space, call);
-  } else if (effect.kind == kBreak && process.heap && process.heap->contains(effect.address)) {
-    memory_.unmap(space, between(round_up(effect.address), round_up(end_of(*process.heap))));
   }
 }
 
 void Mappings::begin_remap(Space& space, Call& call) {
   const Effect& effect = call.effect;
-  if (effect.has(Effect::kFixed)) {
-    memory_.unmap(space, {.first = effect.address, .size = effect.value});
-  }
+
   call.moving = {.first = effect.range.first, .size = std::min(effect.range.size, effect.value)};
   memory_.unmap(space, between(end_of(call.moving), end_of(effect.range)));
   if (!effect.has(Effect::kMayMove)) return;
@@ -76,8 +72,19 @@ void Mappings::begin_remap(Space& space, Call& call) {
 }
 
 void Mappings::abandon(Process& process, Call& call) {
+  Space& space = process.space;
+  if (call.effect.kind == kDiscard)
+    memory_.settle_given_up(space, call.effect.range, /*are_discarded=*/false);
   const sva::VirtualRange moving = std::exchange(call.moving, {});
-  if (moving.size != 0) memory_.move(process.space, moving, call.effect.range.first);
+  const sva::VirtualRange home = {.first = call.effect.range.first, .size = moving.size};
+  if (moving.size == 0 || moving == home) return;
+  if (Memory::is_in_use(space, home)) {
+    static_cast<void>(
+        memory_.stop(space, {.rule = "iago",
+                             .address = home.first,
+                             .detail = "mremap failed, but its memory was given to another call"}));
+  }
+  memory_.move(space, moving, home.first);
 }
 
 std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
@@ -86,7 +93,12 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   const sva::Virtual first(result);
   if (effect.kind == kBreak) return end_break(process, effect.address, first).value();
   if (effect.kind == kRemap) return end_remap(process, call, first, name);
+  if (effect.kind == kDiscard) {
+    memory_.settle_given_up(process.space, effect.range, /*are_discarded=*/true);
+    return result;
+  }
   const sva::VirtualRange given = {.first = first, .size = effect.range.size};
+  if (effect.has(Effect::kReplaces) && given == effect.range) memory_.unmap(process.space, given);
   if (refuses(process.space, given, !effect.has(Effect::kFixed) || first == effect.range.first,
               name)) {
     return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
@@ -105,6 +117,7 @@ std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual res
   const bool stays = !effect.has(Effect::kMayMove);
   const bool is_as_asked = stays ? result == effect.range.first
                                  : !effect.has(Effect::kFixed) || result == effect.address;
+  if (is_as_asked && effect.has(Effect::kFixed)) memory_.unmap(space, whole);
   if (refuses(space, stays ? added : whole, is_as_asked, name)) {
     abandon(process, call);
     return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
@@ -113,7 +126,7 @@ std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual res
   // With no size, the call maps shared memory a second time.
   const Regions::Traits traits = moving.size != 0 ? space.traits_at(end_of(moving) - 1) : 0;
   memory_.move(space, moving, result);
-  space.regions.set(added, traits);
+  space.regions.extend(added, traits);
   if (effect.has(Effect::kKeepsOld)) space.regions.set(effect.range, traits);
   return result.value();
 }
@@ -130,7 +143,9 @@ sva::Virtual Mappings::end_break(Process& process, sva::Virtual asked, sva::Virt
   if (result == before) return result;
   const sva::VirtualRange added = between(round_up(before), round_up(result));
   if (refuses(space, added, result == asked, "brk")) return before;
-  space.regions.set(added, traits_for(space, /*is_shared=*/false, /*is_anonymous=*/true));
+  if (process.heap->contains(result))
+    memory_.unmap(space, between(round_up(result), round_up(before)));
+  space.regions.extend(added, traits_for(space, /*is_shared=*/false, /*is_anonymous=*/true));
   process.heap = between(std::min(process.heap->first, result), result);
   return result;
 }

@@ -9,6 +9,7 @@ namespace {
 
 // Beyond so many frames, rechecking them all is cheaper.
 constexpr std::size_t kMostSingleRechecks = 256;
+constexpr std::uint64_t kRecordsInFork = 1024;
 
 // Calls `action(address, piece)` for the part of `data` in each page, until one gives false.
 template <typename Byte, typename Action>
@@ -64,7 +65,13 @@ sva::Verdict Memory::use_ghost(Space& space, sva::PageUse& use, Page& page) {
   // The kernel may have let go of that frame, and read an unchanged page back from swap.
   const sva::Physical last_frame = page.frame;
   if (page.is_resident()) frames_.seal(last_frame);
-  if (frames_.open(use.frame, holder)) return sva::Verdict::allow();
+  const bool is_given_up = (page.flags & Page::kGivenUp) != 0;
+  page.flags &= ~Page::kGivenUp;
+  if (frames_.open(use.frame, holder)) return check_promises(space, use);
+  if (is_given_up) {
+    space.pages.erase(use.page);
+    return use_plain(space, use);
+  }
 
   sva::Verdict verdict = sva::Verdict::allow();
   if (last_frame == Page::kSealed) {
@@ -80,6 +87,33 @@ sva::Verdict Memory::use_ghost(Space& space, sva::PageUse& use, Page& page) {
   return verdict;
 }
 
+sva::Verdict Memory::check_promises(Space& space, const sva::PageUse& use) {
+  bool are_kept = true;
+  std::erase_if(space.promised_words, [&](const Word& word) {
+    std::uint64_t value = 0;
+    if (word.address.page() != use.page) return false;
+    are_kept = are_kept &&
+               peek(space, word.address, std::as_writable_bytes(std::span(&value, 1))) &&
+               value == word.value;
+    return true;
+  });
+  return are_kept ? sva::Verdict::allow()
+                  : stop(space, use, "signal", "a signal's frame is not what the kernel wrote");
+}
+
+sva::Verdict Memory::charge(Space& space, std::uint64_t records) {
+  constexpr std::uint64_t kBetweenCounts = 1 << 16;
+  constexpr std::uint64_t kMostRecords = 1 << 24;
+  charged_ += records;
+  if (charged_ < kBetweenCounts) return sva::Verdict::allow();
+  if (record_count_() + records <= kMostRecords) {
+    charged_ = 0;
+    return sva::Verdict::allow();
+  }
+  return stop(space, {.rule = "mapping",
+                      .detail = "the protected programs have more pages than can be followed"});
+}
+
 sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
   const bool turns_ghost =
       use.access == sva::Access::kWrite && (space.traits_at(use.page) & Regions::kGhost) != 0;
@@ -87,6 +121,8 @@ sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
 
   const auto [entry, is_new] = space.plain_pages.try_emplace(use.page, use.frame);
   PlainPage& page = entry->second;
+  if (const sva::Verdict room = is_new ? charge(space, 1) : sva::Verdict::allow(); !room.allows())
+    return room;
   if (page.frame != use.frame) {
     programs_.recheck(page.frame);
     page = {.frame = use.frame};
@@ -183,8 +219,19 @@ bool Memory::write(Space& space, sva::Virtual first, std::span<const std::byte> 
   });
 }
 
-void Memory::claim(Space& space, sva::Virtual page) {
-  reach(space, page, sva::Access::kWrite);
+bool Memory::holds_word(Space& space, Word word) {
+  constexpr std::size_t kMostPromises = 1024;
+  std::uint64_t value = 0;
+  if (read(space, word.address, std::as_writable_bytes(std::span(&value, 1))))
+    return value == word.value;
+  if (!space.pages.contains(word.address.page()) || space.promised_words.size() >= kMostPromises)
+    return false;
+  space.promised_words.push_back(word);
+  return true;
+}
+
+bool Memory::claim(Space& space, sva::Virtual page) {
+  return reach(space, page, sva::Access::kWrite).has_value();
 }
 
 void Memory::pin(Space& space, sva::Virtual page, sva::Access access) {
@@ -237,8 +284,39 @@ void Memory::discard(Space& space, sva::VirtualRange range) {
        page = space.plain_pages.erase(page)) {
     used.push_back(page->second.frame);
   }
-  if (used.size() > kMostSingleRechecks) return programs_.recheck_all(sva::Privilege::kUser);
-  for (const sva::Physical frame : used) programs_.recheck(frame);
+  std::erase_if(space.promised_words,
+                [&](const Word& word) { return range.contains(word.address); });
+  recheck(used);
+}
+
+void Memory::recheck(const std::vector<sva::Physical>& frames) {
+  if (frames.size() > kMostSingleRechecks) return programs_.recheck_all(sva::Privilege::kUser);
+  for (const sva::Physical frame : frames) programs_.recheck(frame);
+}
+
+void Memory::give_up(Space& space, sva::VirtualRange range) {
+  for (auto& [address, page] : entries_in(space.pages, range)) page.flags |= Page::kGivenUp;
+}
+
+// A page that is away after a failure may have been discarded before it, and stays marked.
+void Memory::settle_given_up(Space& space, sva::VirtualRange range, bool are_discarded) {
+  std::vector<sva::Physical> used;
+  for (auto next = space.pages.lower_bound(range.first);
+       next != space.pages.end() && range.contains(next->first);) {
+    auto& [address, page] = *next;
+    if ((page.flags & Page::kGivenUp) != 0 && are_discarded) {
+      if (page.is_resident()) {
+        frames_.release(page.frame, {.space = &space, .page = address});
+        used.push_back(page.frame);
+      }
+      next = space.pages.erase(next);
+      continue;
+    }
+    const auto mapping = space.root ? programs_.mapping(*space.root, address) : std::nullopt;
+    if (mapping && mapping->frame == page.frame) page.flags &= ~Page::kGivenUp;
+    ++next;
+  }
+  recheck(used);
 }
 
 void Memory::unmap(Space& space, sva::VirtualRange range) {
@@ -253,22 +331,27 @@ void Memory::move(Space& space, sva::VirtualRange range, sva::Virtual to) {
   for (const auto& [part, traits] : space.regions.within(range)) {
     space.regions.set({.first = moved(part.first), .size = part.size}, traits);
   }
+  std::vector<sva::Physical> used;
   while (has_any(space.pages, range)) {
     auto page = space.pages.extract(space.pages.lower_bound(range.first));
     if (page.mapped().is_resident()) {
+      used.push_back(page.mapped().frame);
       frames_.rename(page.mapped().frame, {.space = &space, .page = page.key()}, moved(page.key()));
     }
     page.key() = moved(page.key());
     space.pages.insert(std::move(page));
   }
   unmap(space, range);
-  programs_.recheck_all(sva::Privilege::kUser);
+  recheck(used);
 }
 
 void Memory::copy_for_fork(Space& parent, Space& child) {
   release_all(child);
   child.is_wholly_ghost = parent.is_wholly_ghost;
   child.public_bytes = parent.public_bytes;
+  child.is_stopped = !charge(parent, kRecordsInFork + parent.record_count()).allows();
+  if (child.is_stopped) return;
+  child.promised_words = parent.promised_words;
   child.regions = parent.regions;
   child.pages = parent.pages;
   child.plain_pages = parent.plain_pages;

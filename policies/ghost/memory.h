@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,8 +17,11 @@ inline constexpr sva::VirtualRange kUserHalf = {.first = {}, .size = std::uint64
 
 class Memory {
  public:
-  Memory(sva::Context& context, Frames& frames)
-      : context_(context), programs_(context.programs()), frames_(frames) {}
+  Memory(sva::Context& context, Frames& frames, std::function<std::uint64_t()> record_count)
+      : context_(context),
+        programs_(context.programs()),
+        frames_(frames),
+        record_count_(std::move(record_count)) {}
 
   // The program, or the kernel by the program's address, is about to use this page. Unless the
   // verdict is a fault, `use.frame` is then right, and `use.is_owned` says whether it is ghost.
@@ -25,8 +29,10 @@ class Memory {
   // As the program would, but false where it would fault.
   bool read(Space& space, sva::Virtual first, std::span<std::byte> data);
   bool write(Space& space, sva::Virtual first, std::span<const std::byte> data);
+  // False if the word, which lies in one page, is another. If it is away, that is checked later.
+  bool holds_word(Space& space, Word word);
   // Makes it ghost now, if it is there to be written.
-  void claim(Space& space, sva::Virtual page);
+  bool claim(Space& space, sva::Virtual page);
   // A device is about to use it for a call.
   void pin(Space& space, sva::Virtual page, sva::Access access);
   // Does nothing unless the frame is ordinary data.
@@ -38,10 +44,17 @@ class Memory {
   // The pages are lost, and the second also forgets what was mapped there.
   void discard(Space& space, sva::VirtualRange range);
   void unmap(Space& space, sva::VirtualRange range);
+  // A discard that may yet fail: the first marks the pages, and the second settles them.
+  static void give_up(Space& space, sva::VirtualRange range);
+  void settle_given_up(Space& space, sva::VirtualRange range, bool are_discarded);
   void move(Space& space, sva::VirtualRange range, sva::Virtual to);
   // Replaces all that the child has.
   void copy_for_fork(Space& parent, Space& child);
   void release_all(Space& space);
+
+  // Before so many records are added. A guest must not fill the host's memory.
+  sva::Verdict charge(Space& space, std::uint64_t records);
+  void visit(sva::StateVisitor& visitor) { visitor.field("records charged", charged_); }
 
   // Reports it. If that denies, the program never runs again, and the verdict is a fault.
   sva::Verdict stop(Space& space, sva::Violation violation);
@@ -52,12 +65,16 @@ class Memory {
   sva::Verdict check_plain(Space& space, const sva::PageUse& use, PlainPage& page);
   sva::Verdict stop(Space& space, const sva::PageUse& use, std::string_view rule,
                     std::string detail);
+  sva::Verdict check_promises(Space& space, const sva::PageUse& use);
+  void recheck(const std::vector<sva::Physical>& frames);
   void accept(Space& space, sva::PageUse& use);
   std::optional<sva::Physical> reach(Space& space, sva::Virtual address, sva::Access access);
 
   sva::Context& context_;
   sva::Programs& programs_;
   Frames& frames_;
+  std::function<std::uint64_t()> record_count_;
+  std::uint64_t charged_ = 0;  // since they were last counted
 };
 
 }  // namespace policies::ghost

@@ -13,7 +13,9 @@ void Call::visit(sva::StateVisitor& visitor) {
   visit_flag(visitor, "known", is_known);
   visit_flag(visitor, "complete", is_complete);
   visitor.field("child", child);
-  visit_flag(visitor, "has spawned", has_spawned);
+  visitor.field("spawned", spawned);
+  visitor.field("missing pages", missing_pages);
+  visitor.field("decodings", decodings);
   visitor.field("moving", moving);
   visitor.field("pinned", pinned);
   visitor.field("pins resolved", pins_resolved);
@@ -24,7 +26,7 @@ void Waiting::visit(sva::StateVisitor& visitor) {
   visitor.field("vectors", vectors);
   visitor.field("shown", shown);
   visit_optional(visitor, "call", call);
-  visitor.field("open buffers", buffers);
+  buffers.visit(visitor);
   visit_map(visitor, "frame bytes", frame_bytes);
   visitor.field("frame", frame);
   visitor.field("in frame", in_frame);
@@ -39,6 +41,7 @@ void Thread::visit(sva::StateVisitor& visitor) {
   visitor.field("exit word", exit_word);
   visitor.field("robust list", robust_list);
   visit_flag(visitor, "shares files", shares_files);
+  visit_flag(visitor, "ended", has_ended);
 }
 
 bool Inheritance::permit(const Handler& handler) {
@@ -61,6 +64,15 @@ void Process::visit(sva::StateVisitor& visitor) {
   space.visit(visitor);
   visit_map(visitor, "threads", threads);
   visit_flag(visitor, "new", is_new);
+}
+
+std::uint64_t Processes::record_count() const {
+  std::uint64_t count = 0;
+  for (const auto& [owner, process] : all_) {
+    count += process.space.record_count() + process.handlers.size() +
+             (process.threads.size() * kRecordsInThread);
+  }
+  return count;
 }
 
 Process* Processes::find(sva::Owner owner) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "policies/ghost/image.h"
+#include "policies/ghost/open_buffers.h"
 #include "policies/ghost/space.h"
 #include "sva/programs.h"
 
@@ -17,7 +18,9 @@ namespace policies::ghost {
 
 struct Call : sva::SystemCall {
   sva::Owner child = sva::Owner::kNobody;  // of a fork, until the kernel has made it
-  bool has_spawned = false;
+  sva::ThreadName spawned = sva::ThreadName::kUnknown;
+  std::vector<sva::Virtual> missing_pages;  // that describe it, and could not be read
+  std::uint64_t decodings = 0;
   sva::VirtualRange moving;  // where the pages of a remap wait for its result
   std::vector<sva::VirtualRange> pinned;
   std::uint64_t pins_resolved = 0;
@@ -38,7 +41,7 @@ struct Waiting {
   sva::VectorRegisters vectors = {};
   sva::GeneralRegisters shown = {};  // what the kernel has in their place
   std::optional<Call> call = {};
-  std::vector<sva::Buffer> buffers = {};  // that are open now
+  OpenBuffers buffers = {};
   // All that the kernel has written where a signal frame may go, and so all that it can read there.
   std::map<sva::Virtual, std::byte> frame_bytes = {};
   sva::Virtual frame = {};  // of the handler that runs meanwhile
@@ -56,9 +59,13 @@ struct Thread {
   sva::VirtualRange exit_word = {};
   sva::Virtual robust_list = {};
   bool shares_files = true;
+  // Others have been told that it is done with its stack, so it may never run again.
+  bool has_ended = false;
 
   void visit(sva::StateVisitor& visitor);
 };
+
+inline constexpr std::uint64_t kRecordsInThread = 64;
 
 struct Handler {
   static constexpr std::uint64_t kAnySignal = 0;
@@ -102,6 +109,8 @@ class Processes {
 
   bool empty() const { return all_.empty(); }
   std::map<sva::Owner, Process>& all() { return all_; }
+  // Of all that they hold, each some tens of bytes.
+  std::uint64_t record_count() const;
   // Each gives null if there is none.
   Process* find(sva::Owner owner);
   const Process* find(sva::Owner owner) const;

@@ -11,6 +11,10 @@ std::optional<Regions::Traits> Regions::at(sva::Virtual address) const {
              : std::nullopt;
 }
 
+std::optional<sva::VirtualRange> Regions::range_at(sva::Virtual address) const {
+  return at(address) ? std::optional(by_end_.upper_bound(address)->second.range) : std::nullopt;
+}
+
 std::vector<Regions::Region> Regions::within(sva::VirtualRange range) const {
   std::vector<Region> parts;
   for (auto next = by_end_.upper_bound(range.first);
@@ -27,13 +31,16 @@ std::vector<Regions::Region> Regions::within(sva::VirtualRange range) const {
 void Regions::set(sva::VirtualRange range, Traits traits) {
   if (range.size == 0) return;
   erase(range);
-  // A heap that grows a little at a time stays one region.
+  by_end_[end_of(range)] = {.range = range, .traits = traits};
+}
+
+void Regions::extend(sva::VirtualRange range, Traits traits) {
+  if (range.size == 0) return;
   if (const auto before = by_end_.find(range.first);
       before != by_end_.end() && before->second.traits == traits) {
     range = between(before->second.range.first, end_of(range));
-    by_end_.erase(before);
   }
-  by_end_[end_of(range)] = {.range = range, .traits = traits};
+  set(range, traits);
 }
 
 void Regions::erase(sva::VirtualRange range) {

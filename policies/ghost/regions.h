@@ -24,6 +24,18 @@ constexpr sva::VirtualRange between(sva::Virtual first, sva::Virtual end) {
   return {.first = first, .size = end > first ? end - first : 0};
 }
 
+// The entries of a map by address that lie in the range.
+template <typename Map>
+auto entries_in(Map& map, sva::VirtualRange range) {
+  struct Entries {
+    decltype(map.begin()) first, last;
+    auto begin() const { return first; }
+    auto end() const { return last; }
+  };
+  return Entries{map.lower_bound(range.first),
+                 end_of(range) < range.first ? map.end() : map.lower_bound(end_of(range))};
+}
+
 class Regions {
  public:
   using Traits = std::uint64_t;
@@ -42,7 +54,13 @@ class Regions {
   std::vector<Region> within(sva::VirtualRange range) const;
   std::vector<Region> all() const { return within({.first = {}, .size = ~std::uint64_t{0}}); }
 
+  // Of the whole region, as it was mapped.
+  std::optional<sva::VirtualRange> range_at(sva::Virtual address) const;
+  std::size_t count() const { return by_end_.size(); }
+
   void set(sva::VirtualRange range, Traits traits);
+  // The same, but it joins a region that ends there and is like it.
+  void extend(sva::VirtualRange range, Traits traits);
   void erase(sva::VirtualRange range);
 
   void visit(sva::StateVisitor& visitor) { visit_map(visitor, "regions", by_end_); }

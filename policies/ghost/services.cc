@@ -78,6 +78,7 @@ Services::Answer Services::allocate(Space& space, sva::VirtualRange pages) {
   if (!are_whole_pages(pages) || (used != space.pages.end() && pages.contains(used->first))) {
     return {.status = SVA_GHOST_BAD_ARGUMENT};
   }
+  if (!memory_.charge(space, 2).allows()) return {.status = SVA_GHOST_NO_ROOM};
   memory_.discard(space, pages);
   space.regions.set(pages, Regions::kGhost | Regions::kZeroed);
   programs_.recheck_all(sva::Privilege::kAny);
@@ -88,6 +89,7 @@ Services::Answer Services::give_back(Space& space, sva::VirtualRange pages) {
   if (!are_whole_pages(pages) || ghost_bytes_in(space, pages) != pages.size) {
     return {.status = SVA_GHOST_BAD_ARGUMENT};
   }
+  if (!memory_.charge(space, 2).allows()) return {.status = SVA_GHOST_NO_ROOM};
   memory_.discard(space, pages);
   space.regions.set(pages, space.is_wholly_ghost ? Regions::kGhost : 0);
   return {};

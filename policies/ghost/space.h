@@ -21,6 +21,9 @@ struct Page {
   static constexpr std::uint64_t kMayBeOnItsWay = 1U << 1;  // it came back while going out to swap
   static constexpr std::uint64_t kPinned = 1U << 2;         // for a device to do a call's work
 
+  // The program has asked for it to be discarded, so it may come back as new.
+  static constexpr std::uint64_t kGivenUp = 1U << 3;
+
   sva::Physical frame = kSealed;
   Seal seal = {};
   std::uint64_t flags = 0;
@@ -36,6 +39,11 @@ struct PlainPage {
   std::uint64_t was_fetched = 0;
 };
 
+struct Word {
+  sva::Virtual address;
+  std::uint64_t value = 0;
+};
+
 struct Space {
   sva::Owner owner = sva::Owner::kNobody;
   std::optional<sva::Physical> root;  // none while the kernel is still forking it
@@ -44,9 +52,12 @@ struct Space {
   Regions regions;
   std::map<sva::Virtual, Page> pages;
   std::map<sva::Virtual, PlainPage> plain_pages;
+  // What the kernel is taken to have written in pages that were away when it mattered.
+  std::vector<Word> promised_words;
   // The arguments and the environment came from the kernel, and `ps` reads them.
   sva::VirtualRange public_bytes;
 
+  std::uint64_t record_count() const { return pages.size() + plain_pages.size() + regions.count(); }
   Regions::Traits traits_at(sva::Virtual address) const {
     return regions.at(address).value_or(is_wholly_ghost ? Regions::kGhost : 0);
   }
@@ -60,6 +71,7 @@ struct Space {
     visit_map(visitor, "pages", pages);
     visit_map(visitor, "plain pages", plain_pages);
     visitor.field("public bytes", public_bytes);
+    visitor.field("promised words", promised_words);
   }
 };
 

@@ -9,7 +9,7 @@ namespace {
 // Beyond these the kernel refuses the call.
 constexpr std::uint64_t kLongestText = 128 << 10;
 constexpr std::uint64_t kMostPieces = 1024;
-constexpr std::uint64_t kMostTexts = 1 << 18;
+constexpr std::uint64_t kMostTextBytes = 6 << 20;
 constexpr std::uint64_t kUserEnd = std::uint64_t{1} << 47;
 
 }  // namespace
@@ -45,17 +45,18 @@ void Call::text(sva::Virtual first) {
       break;
     }
   }
+  text_bytes_ += size;
   bytes(first, size, kIn);
 }
 
 void Call::texts(sva::Virtual array) {
   std::uint64_t size = 0;
-  while (array != sva::Virtual() && size < kMostTexts * sizeof(sva::Virtual)) {
+  while (array != sva::Virtual() && size < kMostTextBytes) {
     sva::Virtual first;
     if (!read(array + size, std::as_writable_bytes(std::span(&first, 1)))) break;
     size += sizeof first;
     if (first == sva::Virtual()) break;
-    text(first);
+    if (text_bytes_ < kMostTextBytes) text(first);
   }
   bytes(array, size, kIn);
 }
@@ -74,6 +75,7 @@ std::uint64_t Call::vector(sva::Virtual array, std::uint64_t count, Direction di
 }
 
 void Call::sized_output(sva::Virtual first, sva::Virtual size) {
+  if (first == sva::Virtual()) return bytes(size, sizeof(std::uint32_t), kBoth);
   bytes(first, structure<std::uint32_t>(size).value_or(0), kOut);
   bytes(size, sizeof(std::uint32_t), kOut);
 }

@@ -60,6 +60,7 @@ class Call {
 
   const sva::GeneralRegisters& registers_;
   const sva::CallConventions::Reader& reader_;
+  std::uint64_t text_bytes_ = 0;
 };
 
 }  // namespace monitors::linux_guest::calls

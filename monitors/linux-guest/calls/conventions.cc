@@ -22,10 +22,7 @@ void open(Call& call, const Pointer& pointer) {
     case kFixed:
       return call.bytes(first, pointer.size, pointer.direction);
     case kBounded:
-      // With no room at all, some calls say how much they need.
-      if (first != sva::Virtual() && call[pointer.other] != 0) {
-        call.result.largest_result = call[pointer.other];
-      }
+      call.result.largest_result = call[pointer.other];
       return call.bytes(first, pointer.size == 1 ? call[pointer.other] : count * pointer.size,
                         pointer.direction);
     case kCounted:
@@ -40,9 +37,9 @@ void open(Call& call, const Pointer& pointer) {
   }
 }
 
-bool moves_data(std::uint32_t number) {
-  return number == __NR_read || number == __NR_write || number == __NR_pread64 ||
-         number == __NR_pwrite64;
+// With no room at all, these say how much they need.
+bool tells_size(std::uint32_t number) {
+  return number == __NR_getgroups || (number >= __NR_getxattr && number <= __NR_flistxattr);
 }
 
 }  // namespace
@@ -55,7 +52,8 @@ sva::SystemCall Conventions::decode(const sva::GeneralRegisters& registers,
   call.show_arguments(row != nullptr ? row->argument_count : kArgumentRegisters.size());
   if (row != nullptr) {
     for (const Pointer& pointer : row->pointers) open(call, pointer);
-    if (moves_data(row->number)) call.result.largest_result = call[2];
+    if (tells_size(row->number) && call.result.largest_result == 0)
+      call.result.largest_result = sva::kUnbounded;
     if (row->rest != nullptr) row->rest(call);
   }
   return std::move(call.result);
@@ -100,7 +98,10 @@ std::optional<sva::SignalEntry> Conventions::signal_entry(
       registers[sva::kRsi] != frame + signal_frame::kInformation) {
     return std::nullopt;
   }
-  sva::SignalEntry entry = {.number = registers[sva::kRdi], .frame = sva::Virtual(frame)};
+  sva::SignalEntry entry = {.number = registers[sva::kRdi],
+                            .frame = sva::Virtual(frame),
+                            .frame_size = signal_frame::kSize,
+                            .mask = sva::Virtual(frame + signal_frame::kMask)};
   using enum sva::Register;
   constexpr auto kOrder =
       std::to_array<std::size_t>({kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15, kRdi, kRsi, kRbp,

@@ -52,6 +52,8 @@ void receive_message(Call& call);
 void send_messages(Call& call);
 void receive_messages(Call& call);
 void set_socket_option(Call& call);
+void send_queued(Call& call);
+void receive_queued(Call& call);
 // A sock_fprog, with its instructions.
 void filter_program(Call& call, sva::Virtual program);
 

@@ -57,8 +57,10 @@ std::uint64_t message(Call& call, sva::Virtual first, Direction direction) {
 
 void messages(Call& call, Direction direction) {
   constexpr std::uint32_t kMost = 1024;
-  const std::uint32_t count = std::min(call.word(2), kMost);
-  for (std::uint32_t index = 0; index < count; ++index) {
+  constexpr std::size_t kMostBuffers = 1 << 13;
+  std::uint32_t index = 0;
+  for (; index < std::min(call.word(2), kMost) && call.result.buffers.size() < kMostBuffers;
+       ++index) {
     const sva::Virtual first = call.address(1) + (index * (sizeof(Message) + kLong));
     const std::uint64_t room = message(call, first, direction);
     call.result.buffers.push_back(
@@ -66,7 +68,22 @@ void messages(Call& call, Direction direction) {
          .direction = kOut,
          .largest_value = (call.word(3) & kTruncated) != 0 ? sva::kUnbounded : room});
   }
-  call.result.largest_result = count;
+  call.show(2, index);
+  call.result.largest_result = index;
+}
+
+void interfaces(Call& call) {
+  struct List {
+    std::uint32_t size, unused;
+    sva::Virtual first;
+  };
+  const auto list = call.structure<List>(call.address(2));
+  if (!list) return;
+  call.bytes(list->first, list->size, kOut);
+  call.result.buffers.push_back(
+      {.bytes = {.first = call.address(2), .size = kInt},
+       .direction = kOut,
+       .largest_value = list->first == sva::Virtual() ? sva::kUnbounded : list->size});
 }
 
 }  // namespace
@@ -164,6 +181,8 @@ void device_control(Call& call) {
     case FIONBIO:
     case FIOASYNC:
       return open(kInt, kIn);
+    case SIOCGIFCONF:
+      return interfaces(call);
     case SIOCGIFNAME:
     case SIOCGIFFLAGS ... SIOCSIFMTU:
     case SIOCGIFHWADDR:
@@ -218,6 +237,16 @@ void set_socket_option(Call& call) {
   if (call.word(1) == kSocketLevel && call.word(2) == kAttachFilter) {
     filter_program(call, call.address(3));
   }
+}
+
+// A message's text follows its type.
+void send_queued(Call& call) {
+  call.bytes(call.address(1), kLong + call.word(2), kIn);
+}
+
+void receive_queued(Call& call) {
+  call.bytes(call.address(1), kLong + call.word(2), kOut);
+  call.result.largest_result = call[2];
 }
 
 void filter_program(Call& call, sva::Virtual program) {

@@ -11,5 +11,6 @@ inline constexpr std::uint64_t kRax = 152;
 inline constexpr std::uint64_t kRip = 176;
 inline constexpr std::uint64_t kMask = 304;
 inline constexpr std::uint64_t kInformation = 312;
+inline constexpr std::uint64_t kSize = 440;
 
 }  // namespace monitors::linux_guest::calls::signal_frame

@@ -17,6 +17,7 @@ constexpr Size kEvent = 12;
 constexpr Size kTime = 16;
 constexpr Size kLimit = 16;
 constexpr Size kTimer = 32;
+constexpr Size kQueue = 64;
 constexpr Size kFileSystem = 120;
 constexpr Size kSignal = 128;
 constexpr Size kStat = 144;
@@ -124,6 +125,8 @@ constexpr auto kRows = std::to_array<Row>({
     {SVA_CALL(semget), 3},
     {SVA_CALL(semop), 3, {array(1, 2, 6, kIn)}},
     {SVA_CALL(msgget), 2},
+    {SVA_CALL(msgsnd), 4, {}, send_queued},
+    {SVA_CALL(msgrcv), 5, {}, receive_queued},
     {SVA_CALL(fcntl), 3, {}, file_control},
     {SVA_CALL(flock), 2},
     {SVA_CALL(fsync), 1},
@@ -256,6 +259,11 @@ constexpr auto kRows = std::to_array<Row>({
     {SVA_CALL(epoll_ctl), 4, {in(3, kEvent)}},
     {SVA_CALL(tgkill), 3},
     {SVA_CALL(utimes), 2, {text(0), in(1, kTimer)}},
+    {SVA_CALL(mq_open), 4, {text(0), in(3, kQueue)}},
+    {SVA_CALL(mq_unlink), 1, {text(0)}},
+    {SVA_CALL(mq_timedsend), 5, {array(1, 2, 1, kIn), in(4, kTime)}},
+    {SVA_CALL(mq_timedreceive), 5, {filled(1, 2), out(3, kInt), in(4, kTime)}},
+    {SVA_CALL(mq_getsetattr), 3, {in(1, kQueue), out(2, kQueue)}},
     {SVA_CALL(waitid), 5, {out(2, kSignal), out(4, kUsage)}},
     {SVA_CALL(ioprio_set), 3},
     {SVA_CALL(ioprio_get), 2},
@@ -340,6 +348,7 @@ constexpr auto kRows = std::to_array<Row>({
     {SVA_CALL(landlock_create_ruleset), 3, {array(0, 1, 1, kIn)}},
     {SVA_CALL(landlock_add_rule), 4, {in(2, 12)}},
     {SVA_CALL(landlock_restrict_self), 2},
+    {452, "fchmodat2", 4, {text(1)}},  // newer than the headers
 });
 
 #undef SVA_CALL

@@ -28,6 +28,7 @@ void clone(Call& call) {
   call.result.effect = {.kind = kSpawn, .address = call.address(1), .value = call[4]};
   Effect& effect = call.result.effect;
   if (has(CLONE_VM)) effect.flags |= Effect::kShared;
+  if (has(CLONE_VFORK)) effect.flags |= Effect::kLendsStack;
   if (has(CLONE_FILES)) effect.flags |= Effect::kSharesFiles;
   if (has(CLONE_SETTLS)) effect.flags |= Effect::kSetsFsBase;
   if (has(CLONE_PARENT_SETTID | CLONE_PIDFD)) call.bytes(call.address(2), kInt, kOut);
@@ -43,7 +44,7 @@ void fork(Call& call) {
 }
 
 void vfork(Call& call) {
-  call.result.effect = {.kind = kSpawn, .flags = Effect::kShared};
+  call.result.effect = {.kind = kSpawn, .flags = Effect::kShared | Effect::kLendsStack};
 }
 
 void execute(Call& call) {

@@ -2,6 +2,7 @@
 #include <asm/unistd_64.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <cerrno>
@@ -135,6 +136,38 @@ TEST_F(GhostCalls, LengthsMayNotPassTheirBuffers) {
   machine.finish_call(0);
   EXPECT_EQ(machine.load(message + 40), 16);
   EXPECT_EQ(machine.take_violations(), (Names{"iago", "iago", "iago"}));
+}
+
+TEST_F(GhostCalls, ACallCannotSucceedWithoutReadingItsArguments) {
+  machine.swap_out(kHeap);
+  machine.call(__NR_readv, {0, kBuffer, 1});
+  EXPECT_EQ(machine.finish_call(1 << 20), error(EIO));
+  EXPECT_EQ(machine.take_violations(), Names{"iago"});
+}
+
+TEST_F(GhostCalls, ARemapCannotFailOnceItsMemoryIsAnothers) {
+  machine.call(__NR_clone, {CLONE_VM, kStack.value()});
+  const sva::ThreadRegisters other = machine.now;
+  machine.listener->on_spawn(sva::ThreadName{2}, kRoot);
+  machine.finish_call(2);
+  machine.call(__NR_mremap, {kHeap.value(), kPageSize, 2 * kPageSize, MREMAP_MAYMOVE});
+  const sva::ThreadRegisters remapping = std::exchange(machine.now, other);
+  machine.running = sva::ThreadName{2};
+  machine.finish_call(0);
+  machine.call(__NR_mmap, {0, kPageSize, PROT_WRITE, kPrivate});
+  EXPECT_EQ(machine.finish_call(kHeap.value()), kHeap.value());
+  machine.interrupt();
+  machine.running = sva::ThreadName{1};
+  machine.now = remapping;
+  machine.finish_call(error(ENOMEM));
+  EXPECT_EQ(machine.take_violations(), Names{"iago"});
+  EXPECT_EQ(machine.now.rip, sva::Virtual());
+}
+
+TEST_F(GhostCalls, TheKernelCannotKeepSomeRandomBytesItsOwn) {
+  machine.call(__NR_getrandom, {kBuffer, 16, 0});
+  EXPECT_EQ(machine.finish_call(1), 16);
+  EXPECT_NE(machine.load(kHeap + 24), kSecret);
 }
 
 TEST_F(GhostCalls, RandomBytesAreNotTheKernels) {

@@ -1,6 +1,7 @@
 // What the kernel sees of a protected thread, and where it can make it go on.
 #include <asm/unistd_64.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -171,7 +172,74 @@ TEST_F(GhostContexts, ASignalsFrameMustLieUnderTheStack) {
   machine.send_signal(SIGUSR1, kHandler, kRestorer);
   EXPECT_EQ(machine.finish_call(0), static_cast<Word>(-EINTR));
   EXPECT_EQ(machine.now.rip, kCode);
-  EXPECT_EQ(machine.take_violations(), (Names{"write", "write", "write", "signal"}));
+  EXPECT_EQ(machine.take_violations(), (Names{"write", "write", "write", "write", "signal"}));
+}
+
+TEST_F(GhostContexts, AFrameMayNotReachIntoTheLiveStack) {
+  machine.interrupt();
+  machine.send_signal(SIGUSR1, kHandler, kRestorer, /*depth=*/440);
+  machine.resume();
+  expect_as_before();
+  EXPECT_EQ(machine.take_violations(), Names{"signal"});
+}
+
+TEST_F(GhostContexts, HandlersWithinHandlersDoNotPushTheStackDownWithoutEnd) {
+  for (Word page = 2; page < 128; ++page) machine.map(kStack.page() - (page * sva::kPageSize));
+  Names violations;
+  for (int round = 0; round < 12 && violations.empty(); ++round) {
+    machine.interrupt();
+    machine.send_signal(SIGUSR1, kHandler, kRestorer, /*depth=*/0x8000);
+    machine.resume();
+    violations = machine.take_violations();
+  }
+  EXPECT_EQ(violations, Names{"signal"});
+}
+
+TEST_F(GhostContexts, TheWindowEndsWithTheStacksMapping) {
+  const sva::Virtual below = kHeap - sva::kPageSize;
+  machine.call(__NR_mmap, {0, sva::kPageSize, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
+  machine.finish_call(below.value());
+  machine.map(below);
+  machine.now.general[sva::kRsp] = (kHeap + 0x100).value();
+  machine.interrupt();
+  machine.put_user(kHeap, 1);
+  machine.put_user(kHeap - 8, 1);
+  EXPECT_EQ(machine.take_violations(), Names{"write"});
+}
+
+TEST_F(GhostContexts, AFrameThatIsSwappedOutIsCheckedWhenItIsBack) {
+  machine.interrupt();
+  machine.send_signal(SIGUSR1, kHandler, kRestorer);
+  const sva::Virtual frame(machine.now.general[sva::kRsp]);
+  const Word other = kElsewhere.value();
+  machine.write(machine.frame_of(frame), std::as_bytes(std::span(&other, 1)));
+  const PageCopy page = machine.swap_out(frame.page());
+  machine.resume();
+  EXPECT_EQ(machine.now.rip, kHandler);
+  machine.swap_in(frame.page(), page);
+  EXPECT_EQ(machine.load(frame), std::nullopt);
+  EXPECT_EQ(machine.take_violations(), Names{"signal"});
+}
+
+TEST_F(GhostContexts, AVforkChildsStackIsNotItsParentsWindow) {
+  machine.call(__NR_vfork);
+  const sva::ThreadRegisters shown = machine.now;
+  machine.listener->on_spawn(sva::ThreadName{2}, kRoot);
+  machine.running = sva::ThreadName{2};
+  machine.finish_call(0);
+  machine.now.general[sva::kRsp] -= 0x400;
+  machine.interrupt();
+  machine.put_user(kStack - 0x200, 1);
+  machine.resume();
+  EXPECT_EQ(machine.take_violations(), Names{"context"});
+  EXPECT_NE(machine.now.rip, shown.rip);
+}
+
+TEST_F(GhostContexts, AThreadWhoseExitWordWasClearedNeverRunsAgain) {
+  machine.call(__NR_set_tid_address, {kHeap.value()});
+  machine.put_user(kHeap, 0, 4);
+  machine.finish_call(1);
+  EXPECT_EQ(machine.take_violations(), Names{"context"});
 }
 
 TEST_F(GhostContexts, TheRedZoneIsNotOpenForFrames) {

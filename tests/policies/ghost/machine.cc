@@ -226,9 +226,10 @@ void Machine::swap_in(sva::Virtual page, const PageCopy& contents) {
   map(page, frame);
 }
 
-void Machine::send_signal(Word number, sva::Virtual handler, sva::Virtual returns_to) {
-  const sva::Virtual frame(now.general[sva::kRsp] - 0x608);
+void Machine::send_signal(Word number, sva::Virtual handler, sva::Virtual returns_to, Word depth) {
+  const sva::Virtual frame(now.general[sva::kRsp] - depth);
   put_user(frame, returns_to.value());
+  put_user(frame + signal_frame::kMask, 0);
   put_user(frame + signal_frame::kRip, now.rip.value());
   put_user(frame + signal_frame::kRax, now.general[sva::kRax]);
   now.rip = handler;

@@ -54,7 +54,10 @@ class Machine final : private sva::Context, private sva::Programs {
   PageCopy swap_out(sva::Virtual page);
   void swap_in(sva::Virtual page, const PageCopy& contents);
   // Sets the registers for a handler, as Linux does, and writes its frame.
-  void send_signal(Word number, sva::Virtual handler, sva::Virtual returns_to);
+  void send_signal(Word number, sva::Virtual handler, sva::Virtual returns_to, Word depth = 0x608);
+
+  // Unseen by the policy.
+  void write(sva::Physical address, std::span<const std::byte> data) override;
 
   // The rules that were violated since this was last asked.
   Names take_violations();
@@ -107,7 +110,7 @@ class Machine final : private sva::Context, private sva::Programs {
   void set_owner(unsigned /*cpu*/, sva::Owner owner) override { owner_ = owner; }
   std::optional<sva::UserMapping> mapping(sva::Physical root, sva::Virtual address) const override;
   std::span<const std::byte> contents(sva::Physical frame) const override;
-  void write(sva::Physical address, std::span<const std::byte> data) override;
+
   void guard(sva::Physical frame, Guard guard) override { guards_[frame] = guard; }
   void drop_guards() override { guards_.clear(); }
   void recheck(sva::Physical /*frame*/) override {}

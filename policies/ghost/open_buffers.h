@@ -1,0 +1,29 @@
+// The buffers of one call. There may be very many, and each of the kernel's accesses looks here.
+#pragma once
+
+#include <vector>
+
+#include "sva/system_calls.h"
+
+namespace policies::ghost {
+
+constexpr bool overlap(sva::VirtualRange one, sva::VirtualRange other) {
+  return one.size != 0 && other.size != 0 &&
+         (one.contains(other.first) || other.contains(one.first));
+}
+
+class OpenBuffers {
+ public:
+  OpenBuffers() = default;
+  explicit OpenBuffers(std::vector<sva::Buffer> buffers);
+
+  void add_overlapping(sva::VirtualRange bytes, std::vector<sva::Buffer>& found) const;
+
+  void visit(sva::StateVisitor& visitor) { visitor.field("open buffers", buffers_); }
+
+ private:
+  // By kind, and then by address. Those of one kind are apart, or else are single words.
+  std::vector<sva::Buffer> buffers_;
+};
+
+}  // namespace policies::ghost

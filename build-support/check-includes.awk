@@ -5,9 +5,10 @@ function room_of(path, parts) {
   return parts[1] == "sva" ? "monitors" : parts[1]
 }
 
+# A policy's folder, whatever lies below it.
 function folder_of(path) {
-  sub(/[^\/]*$/, "", path)
-  return path
+  match(path, /^[^\/]*\/([^\/]*\/)?/)
+  return substr(path, 1, RLENGTH)
 }
 
 function complain(i, why) {

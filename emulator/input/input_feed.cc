@@ -38,6 +38,8 @@ void InputFeed::apply(const JournalEntry& entry) {
     case JournalEntry::Kind::kNetworkFrame:
       devices_.network_card->receive(text_bytes(entry.bytes));
       break;
+    case JournalEntry::Kind::kKeyAnswer:
+      break;
     case JournalEntry::Kind::kStop:
       stopped_ = {static_cast<Outcome::Kind>(entry.bytes.front()), entry.bytes.substr(1)};
       break;

@@ -21,6 +21,7 @@ struct JournalEntry {
     kStop = 2,          // one byte of Outcome::Kind, then the outcome's detail
     kKey = 3,           // one key for the keyboard, as a terminal sends it
     kNetworkFrame = 4,  // one Ethernet frame for the guest
+    kKeyAnswer = 5,     // a question's digest and the machine key's answer, which no feed delivers
   };
 
   cpu::Steps position = 0;

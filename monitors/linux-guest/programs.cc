@@ -1,5 +1,6 @@
 #include "monitors/linux-guest/programs.h"
 
+#include <algorithm>
 #include <string>
 
 #include "monitors/linux-guest/calls/conventions.h"
@@ -75,6 +76,16 @@ class LinuxPrograms final : public ProgramOs {
 
   std::string program_path() const override {
     return paths_.path_of(os_.address_space(), pointer_at(space() + file_of_space_));
+  }
+
+  // Its description begins with its address and its size.
+  std::vector<std::byte> lent_code() const override {
+    constexpr std::uint64_t kLargest = 1 << 20;
+    const auto image = os_.symbol("vdso_image_64");
+    if (!image) return {};
+    std::vector<std::byte> code(std::min(pointer_at(*image + 8).value(), kLargest));
+    if (!os_.read(pointer_at(*image), code)) code.clear();
+    return code;
   }
 
   sva::VirtualRange argument_bytes() const override {

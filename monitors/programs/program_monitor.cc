@@ -21,6 +21,14 @@ cpu::Physical theirs(sva::Physical address) {
   return cpu::Physical(address.value());
 }
 
+struct NoKeys final : sva::Keys {
+  using Bytes = std::span<const std::byte>;
+  std::optional<sva::ProgramKeys> open(Bytes /*manifest*/, Bytes /*envelope*/) override {
+    return {};
+  }
+  std::optional<sva::Key> derive(Bytes /*purpose*/) override { return {}; }
+};
+
 class ProgramMonitor final : public sva::Programs {
  public:
   ProgramMonitor(Hardware& hardware, GuestOs& os, Protection& protection)
@@ -64,6 +72,16 @@ class ProgramMonitor final : public sva::Programs {
   const std::vector<std::string>& chosen_paths() const override {
     return protection_.options().paths;
   }
+  std::span<const std::byte> pin_of(const std::string& path) const override {
+    const auto& pins = protection_.options().pins;
+    const auto pin = pins.find(path);
+    return pin == pins.end() ? std::span<const std::byte>() : pin->second;
+  }
+  sva::Keys& keys() override {
+    static NoKeys none;
+    return protection_.options().keys ? *protection_.options().keys : none;
+  }
+  std::vector<std::byte> lent_code() const override { return os_->lent_code(); }
   void note_protected(std::string_view cause, const std::vector<std::string>& paths) override {
     const std::optional<sva::Process> process = guest_.current_process();
     protection_.note({.instruction = hardware_.position(),

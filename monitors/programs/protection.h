@@ -4,11 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "monitors/violation.h"
+#include "sva/keys.h"
 #include "sva/policy.h"
 
 namespace monitors {
@@ -16,6 +19,8 @@ namespace monitors {
 struct ProtectionOptions {
   std::vector<std::string> paths = {};
   std::array<std::byte, 32> secret = {};
+  std::map<std::string, std::vector<std::byte>> pins = {};  // manifests, by path
+  std::shared_ptr<sva::Keys> keys = nullptr;                // without them, none is given
 };
 
 struct ProtectionSummary {

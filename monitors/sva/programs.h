@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sva/keys.h"
 #include "sva/policy.h"
 #include "sva/system_calls.h"
 
@@ -120,6 +121,11 @@ class Programs {
 
   // The paths that the user has asked to have protected.
   virtual const std::vector<std::string>& chosen_paths() const = 0;
+  // The manifest that the user has pinned one of them to, or nothing.
+  virtual std::span<const std::byte> pin_of(const std::string& path) const = 0;
+  virtual Keys& keys() = 0;
+  // The whole pages of code that the kernel maps into every program, as they are now: its vDSO.
+  virtual std::vector<std::byte> lent_code() const = 0;
   // Logs that the running process is protected, and which of those paths name it.
   virtual void note_protected(std::string_view cause, const std::vector<std::string>& paths) = 0;
   // Follows from the run's seed, and the guest cannot learn it.

@@ -183,6 +183,7 @@ std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waitin
       if (thread.shares_files) note_descriptor(process, effect, result);
       return result;
     case kRead:
+      verify_read(process, waiting, result);
       if (!thread.shares_files || !is_random(process, effect.value)) return result;
       [[fallthrough]];
     case kRandom:
@@ -190,6 +191,22 @@ std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waitin
     default:
       return result;
   }
+}
+
+// A loader reads a library's headers into one small buffer. What cannot be shown to the verifier
+// is shown as zeros, which no headers are.
+void Calls::verify_read(Process& process, const Waiting& waiting, std::uint64_t size) {
+  Space& space = process.space;
+  const Call& call = *waiting.call;
+  if (!space.code || !space.code->checks_reads(waiting.registers.rip)) return;
+  std::vector<std::byte> bytes(std::min(size, 2 * sva::kPageSize));
+  if (call.buffers.empty() || !memory_.read(space, call.buffers.front().bytes.first, bytes)) {
+    std::ranges::fill(bytes, std::byte{});
+  }
+  const sva::Virtual offset = call.effect.address;
+  memory_.heed(space, waiting.registers.rip,
+               space.code->file_read(waiting.registers.rip,
+                                     offset == Effect::kNoOffset ? 0 : offset.value(), bytes));
 }
 
 void Calls::abandon(Process& process, Call& call) {

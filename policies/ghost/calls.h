@@ -44,6 +44,7 @@ class Calls {
   void take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call);
   std::optional<std::uint64_t> answer_with_random(Process& process, const Call& call,
                                                   std::uint64_t size);
+  void verify_read(Process& process, const Waiting& waiting, std::uint64_t size);
   bool refuses(const Waiting& waiting, const std::string& why);
 
   sva::Context& context_;

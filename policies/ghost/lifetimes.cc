@@ -92,7 +92,6 @@ void Lifetimes::on_exec() {
 
 void Lifetimes::on_first_instruction(sva::Physical root) {
   const std::vector<std::string>& chosen = programs_.chosen_paths();
-  if (chosen.empty()) return;
   Space unprotected;
   unprotected.root = root;
   const auto auxiliary = auxiliary_vector(sva::Virtual(programs_.registers().general[sva::kRsp]),
@@ -105,12 +104,21 @@ void Lifetimes::on_first_instruction(sva::Physical root) {
   std::vector<std::string> paths = chosen;
   std::erase_if(paths,
                 [&](const std::string& path) { return std::ranges::count(names, path) == 0; });
-  if (paths.empty()) return;
-  protect_whole(auxiliary);
-  programs_.note_protected("exec", paths);
+
+  std::optional<CodeVerifier> code;
+  if (looks_signed(sva::Virtual(value_of(auxiliary, AT_ENTRY)))) code.emplace(trusted_);
+  if (paths.empty() && !code) return;
+  for (const std::string& path : paths) {
+    if (const auto pin = programs_.pin_of(path); !pin.empty()) {
+      code.emplace(trusted_, trusted_.add_pinned(pin));
+    }
+  }
+  protect_whole(auxiliary, std::move(code));
+  programs_.note_protected(paths.empty() ? "signature" : "exec", paths);
 }
 
-void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary) {
+void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
+                              std::optional<CodeVerifier> code) {
   const sva::ThreadRegisters given = programs_.registers();
   const sva::Virtual stack(given.general[sva::kRsp]);
   sva::ThreadRegisters clean = {.rip = given.rip, .flags = given.flags};
@@ -122,6 +130,8 @@ void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary) {
   Space& space = process.space;
   space.is_wholly_ghost = true;
   process.image = Image::of(auxiliary);
+  space.code = std::move(code);
+  if (space.code) memory_.heed(space, given.rip, space.code->started(given.rip, auxiliary));
   const sva::VirtualRange arguments = programs_.argument_bytes();
   if (sva::VirtualRange{.first = stack, .size = kMostPublicBytes}.contains(arguments)) {
     space.public_bytes = between(arguments.first, round_up(end_of(arguments)));
@@ -195,6 +205,14 @@ void Lifetimes::on_space_end(sva::Physical root) {
   for (auto& [name, thread] : process->threads) abandon_calls(*process, thread);
   memory_.release_all(process->space);
   processes_.erase(*process);
+}
+
+void Lifetimes::visit(sva::StateVisitor& visitor) {
+  visitor.field("starting", starting_);
+  trusted_.visit(visitor);
+  for (auto& [owner, process] : processes_.all()) {
+    if (process.space.code) process.space.code->rely_on(trusted_);
+  }
 }
 
 }  // namespace policies::ghost

@@ -27,7 +27,8 @@ class Lifetimes {
         memory_(memory),
         calls_(calls),
         contexts_(contexts),
-        sealer_(sealer) {}
+        sealer_(sealer),
+        trusted_(programs_.keys(), programs_.lent_code()) {}
 
   // The protected thread for which the kernel says that it is working.
   std::optional<Caller> caller();
@@ -42,11 +43,13 @@ class Lifetimes {
   void on_thread_end(sva::ThreadName name);
   void on_space_end(sva::Physical root);
 
-  void visit(sva::StateVisitor& visitor) { visitor.field("starting", starting_); }
+  // After the processes.
+  void visit(sva::StateVisitor& visitor);
 
  private:
   void on_first_instruction(sva::Physical root);
-  void protect_whole(const std::vector<AuxiliaryValue>& auxiliary);
+  void protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
+                     std::optional<CodeVerifier> code);
   void abandon_calls(Process& process, Thread& thread);
 
   const sva::Guest& guest_;
@@ -56,6 +59,7 @@ class Lifetimes {
   Calls& calls_;
   Contexts& contexts_;
   Sealer& sealer_;
+  TrustedCode trusted_;
   std::vector<sva::Physical> starting_;  // the roots of programs that have not run yet
 };
 

@@ -47,6 +47,7 @@ void Mappings::note_image(Process& process) {
 void Mappings::begin(Process& process, Call& call) {
   Space& space = process.space;
   const Effect& effect = call.effect;
+  if (effect.kind == kUnmap && space.code) space.code->unmapped(effect.range);
   if (effect.kind == kUnmap || (effect.kind == kMap && effect.has(Effect::kReplaces))) {
     memory_.unmap(space, effect.range);
   } else if (effect.kind == kDiscard) {
@@ -93,6 +94,10 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   }
   process.space.regions.set(given, traits_for(process.space, effect.has(Effect::kShared),
                                               effect.has(Effect::kAnonymous)));
+  if (auto& code = process.space.code; code && !effect.has(Effect::kAnonymous)) {
+    memory_.heed(process.space, first,
+                 code->file_mapped(given, effect.value, effect.has(Effect::kExecutable)));
+  }
   return result;
 }
 

@@ -106,13 +106,25 @@ sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
 }
 
 sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPage& page) {
-  if ((space.traits_at(use.page) & Regions::kZeroed) == 0 || frames_.is_as_checked(page)) {
+  const bool is_new_memory = (space.traits_at(use.page) & Regions::kZeroed) != 0;
+  const bool is_first_fetch = space.code && use.is_fetch && page.was_fetched == 0;
+  if (!is_new_memory && !(space.code && (use.is_fetch || space.code->checks_page(use.page)))) {
     return sva::Verdict::allow();
   }
+  if (frames_.is_as_checked(page) && !is_first_fetch) return sva::Verdict::allow();
   if (use.access == sva::Access::kRead) page.check = frames_.note_check(use.frame);
-  return is_zeroed(programs_.contents(use.frame))
-             ? sva::Verdict::allow()
-             : stop(space, use, "mapping", "new memory does not hold zeros");
+  if (is_first_fetch) page.was_fetched = 1;
+  const std::span<const std::byte> bytes = programs_.contents(use.frame);
+  if (is_new_memory && !is_zeroed(bytes)) {
+    return stop(space, use, "mapping", "new memory does not hold zeros");
+  }
+  if (!space.code || (is_new_memory && !use.is_fetch)) return sva::Verdict::allow();
+  return heed(space, use.page, space.code->page_used(use.page, bytes, use.is_fetch));
+}
+
+sva::Verdict Memory::heed(Space& space, sva::Virtual address, Objection objection) {
+  if (!objection) return sva::Verdict::allow();
+  return stop(space, {.rule = "code", .address = address, .detail = std::move(*objection)});
 }
 
 // Whatever the frame holds is the page from now on.
@@ -269,6 +281,7 @@ void Memory::copy_for_fork(Space& parent, Space& child) {
   release_all(child);
   child.is_wholly_ghost = parent.is_wholly_ghost;
   child.public_bytes = parent.public_bytes;
+  child.code = parent.code;
   child.regions = parent.regions;
   child.pages = parent.pages;
   child.plain_pages = parent.plain_pages;

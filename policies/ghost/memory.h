@@ -45,6 +45,8 @@ class Memory {
 
   // Reports it. If that denies, the program never runs again, and the verdict is a fault.
   sva::Verdict stop(Space& space, sva::Violation violation);
+  // The same, if the code verifier has objected.
+  sva::Verdict heed(Space& space, sva::Virtual address, Objection objection);
 
  private:
   sva::Verdict use_ghost(Space& space, sva::PageUse& use, Page& page);

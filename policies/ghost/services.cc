@@ -62,7 +62,9 @@ Services::Answer Services::serve(const sva::Instruction& call) {
       return {.status =
                   process->permit({.function = range.first}) ? SVA_GHOST_OK : SVA_GHOST_NO_ROOM};
     case SVA_GHOST_KEY:
-      return {.status = SVA_GHOST_NO_KEY};
+    case SVA_GHOST_PRESENT:
+    case SVA_GHOST_CODE_STREAM:
+      return ask_verifier(process->space, operation, call);
     case SVA_GHOST_RANDOM: {
       Answer answer;
       sealer_.fill_with_random(std::as_writable_bytes(std::span(&answer.value, 1)));
@@ -71,6 +73,15 @@ Services::Answer Services::serve(const sva::Instruction& call) {
     default:
       return {.status = SVA_GHOST_UNKNOWN_OPERATION};
   }
+}
+
+Services::Answer Services::ask_verifier(Space& space, std::uint32_t operation,
+                                        const sva::Instruction& call) {
+  if (!space.code || space.is_stopped) return {.status = SVA_GHOST_NO_KEY};
+  const auto [status, value, objection] =
+      space.code->serve(operation, {call.argument(0), call.argument(1), call.argument(2)});
+  memory_.heed(space, call.address, objection);
+  return {.status = status, .value = value};
 }
 
 Services::Answer Services::allocate(Space& space, sva::VirtualRange pages) {

@@ -29,6 +29,7 @@ class Services {
   };
 
   Answer serve(const sva::Instruction& call);
+  Answer ask_verifier(Space& space, std::uint32_t operation, const sva::Instruction& call);
   Answer allocate(Space& space, sva::VirtualRange pages);
   Answer give_back(Space& space, sva::VirtualRange pages);
 

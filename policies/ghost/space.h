@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "policies/ghost/code/verifier.h"
 #include "policies/ghost/regions.h"
 #include "policies/ghost/sealer.h"
 #include "policies/ghost/state.h"
@@ -46,6 +47,7 @@ struct Space {
   std::map<sva::Virtual, PlainPage> plain_pages;
   // The arguments and the environment came from the kernel, and `ps` reads them.
   sva::VirtualRange public_bytes;
+  std::optional<CodeVerifier> code;  // of a signed or pinned program
 
   Regions::Traits traits_at(sva::Virtual address) const {
     return regions.at(address).value_or(is_wholly_ghost ? Regions::kGhost : 0);
@@ -60,6 +62,7 @@ struct Space {
     visit_map(visitor, "pages", pages);
     visit_map(visitor, "plain pages", plain_pages);
     visitor.field("public bytes", public_bytes);
+    visit_optional(visitor, "code", code);
   }
 };
 

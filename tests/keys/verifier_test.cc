@@ -18,7 +18,7 @@ namespace {
 
 using emulator::Bytes;
 using emulator::ByteView;
-using policies::ghost::AuxiliaryEntry;
+using policies::ghost::AuxiliaryValue;
 using policies::ghost::CodeVerifier;
 using policies::ghost::Manifest;
 using policies::ghost::Objection;
@@ -84,7 +84,7 @@ class Verifier : public testing::Test {
 
   void start() {
     const Elf64_Ehdr& header = program_.header();
-    std::vector<AuxiliaryEntry> auxiliary = {{AT_ENTRY, kProgram + header.e_entry},
+    std::vector<AuxiliaryValue> auxiliary = {{AT_ENTRY, kProgram + header.e_entry},
                                              {AT_PHDR, kProgram + header.e_phoff},
                                              {AT_PHNUM, header.e_phnum},
                                              {AT_BASE, kLoader},
@@ -127,7 +127,7 @@ class Verifier : public testing::Test {
   ElfFile program_ = built("ghost-threads");
   ElfFile loader_{"/lib64/ld-linux-x86-64.so.2"};
   std::vector<ElfFile> libraries_ = {ElfFile("/lib/x86_64-linux-gnu/libc.so.6")};
-  std::vector<AuxiliaryEntry> lies_;
+  std::vector<AuxiliaryValue> lies_;
   std::function<void(std::uint64_t, Bytes&)> tamper_ = [](std::uint64_t, Bytes&) {};
   std::uint64_t next_library_ = 0x7e00'0000'0000;
   DirectKeys keys_;
@@ -221,8 +221,8 @@ TEST_F(Verifier, RefusesAnotherProgramsSignature) {
 
 TEST_F(Verifier, ObjectsToAFalseAuxiliaryVector) {
   sign_program();
-  for (const AuxiliaryEntry& lie :
-       std::vector<AuxiliaryEntry>{{AT_ENTRY, kProgram + program_.header().e_entry + kPageSize},
+  for (const AuxiliaryValue& lie :
+       std::vector<AuxiliaryValue>{{AT_ENTRY, kProgram + program_.header().e_entry + kPageSize},
                                    {AT_PHDR, kProgram + 0x2040},
                                    {AT_PHNUM, 3},
                                    {AT_BASE, kLoader + kPageSize},
@@ -352,7 +352,8 @@ TEST_F(Verifier, ItsStateCanBeSavedBeforeAndAfterTheSignature) {
 }
 
 TEST(Manifests, AnyBytesAreSafeToParse) {
-  const Manifest manifest = {{describe(built("ghost-threads"), policies::ghost::Image::Role{})}};
+  const Manifest manifest = {
+      {describe(built("ghost-threads"), policies::ghost::TrustedFile::Role{})}};
   const Bytes stored = manifest.stored();
   EXPECT_EQ(Manifest::parse(stored), manifest);
   std::mt19937 random(3);

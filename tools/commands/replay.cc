@@ -13,6 +13,7 @@
 #include "tools/commands/option_parser.h"
 #include "tools/debugger/gdb/server.h"
 #include "tools/files.h"
+#include "tools/keys/state_folder.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
 #include "tools/run/replay_session.h"
@@ -39,6 +40,7 @@ struct Request {
   bool audit = false;
   bool stop_on_violation = false;
   std::optional<Seconds> timeout;
+  std::filesystem::path state;
   std::optional<emulator::NetworkOptions> net;
 };
 
@@ -49,6 +51,7 @@ void add_live_options(OptionParser& parser, Request& request) {
               request.stop_on_violation);
   parser.option("--timeout", "SECONDS", "With --live: stop after this much host time",
                 [&](const std::string& text) { request.timeout = parse_timeout(text); });
+  keys::add_state_option(parser, request.state);
   parser.option("--net", "user[,forward=HOST:GUEST]", "With --live: the ports to forward",
                 [&](const std::string& text) { request.net = parse_network(text); });
 }
@@ -88,7 +91,7 @@ std::optional<Request> parse_request(const Invocation& invocation) {
   if (request.instruction && request.replay.violation) {
     throw InputError("--to-violation cannot be combined with --to-instruction");
   }
-  for (const char* name : {"--audit", "--stop-on-violation", "--timeout", "--net"}) {
+  for (const char* name : {"--audit", "--stop-on-violation", "--timeout", "--net", "--state"}) {
     if (parser.given(name) && !request.live) throw InputError(fmt::format("{} needs --live", name));
   }
   if (request.gdb_port && !request.live && (!request.save.empty() || request.statistics)) {
@@ -123,6 +126,7 @@ RunSettings live_settings(const Request& request, const Replay& replay) {
   settings.audit = request.audit || (settings.audit && !request.policies);
   settings.stop_on_violation = request.stop_on_violation;
   settings.timeout = request.timeout;
+  settings.state = request.state;
   settings.statistics = request.statistics;
   settings.continues = settings.continues.value_or(replay.source().id);
   settings.machine.disk_options.on_failure = say;

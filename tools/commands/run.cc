@@ -12,6 +12,7 @@
 #include "tools/commands/machine_options.h"
 #include "tools/commands/option_parser.h"
 #include "tools/debugger/gdb/server.h"
+#include "tools/keys/state_folder.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
 #include "tools/text.h"
@@ -98,9 +99,12 @@ ExitStatus run_command(const Invocation& invocation) {
                   names_of(default_policies())),
       policy_lists);
   std::vector<std::string> protect_texts;
-  parser.repeated_option("--protect", "PATH",
-                         "Run this guest program in ghost memory; may be repeated", protect_texts);
+  parser.repeated_option(
+      "--protect", "PATH[=HOSTFILE]",
+      "Run this guest program in ghost memory, pinned to that copy; may be repeated",
+      protect_texts);
   add_run_options(parser, settings);
+  keys::add_state_option(parser, settings.state);
   bool no_record = false;
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
   SaveRequest save;
@@ -125,7 +129,7 @@ ExitStatus run_command(const Invocation& invocation) {
   }
 
   std::vector<ProtectedProgram> programs;
-  std::ranges::transform(protect_texts, std::back_inserter(programs), parse_protected);
+  for (const std::string& text : protect_texts) programs.push_back(parse_protected(text));
   protect(settings, programs);
 
   std::optional<debugger::gdb::Connection> gdb(gdb_port);

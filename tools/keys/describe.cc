@@ -16,10 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using policies::ghost::Digest;
-using policies::ghost::Image;
 using policies::ghost::Manifest;
 using policies::ghost::Segment;
-using Role = Image::Role;
+using policies::ghost::TrustedFile;
+using Role = TrustedFile::Role;
 using sva::kPageSize;
 
 // More than glibc's loader reads at first.
@@ -127,8 +127,8 @@ fs::path find_library(const fs::path& root, const ElfFile& user, const ElfFile& 
 
 }  // namespace
 
-Image describe(const ElfFile& file, Role role) {
-  Image image = {.role = role, .name = file.path().filename()};
+TrustedFile describe(const ElfFile& file, Role role) {
+  TrustedFile image = {.role = role, .name = file.path().filename()};
   std::uint64_t head =
       std::max(kLeastHead, file.header().e_phoff + file.segments().size() * sizeof(Elf64_Phdr));
   for (const Elf64_Phdr& note : file.segments(PT_NOTE)) {

@@ -17,7 +17,7 @@ struct LibrarySearch {
   std::vector<std::filesystem::path> libraries = {};  // that are opened later, or lie elsewhere
 };
 
-policies::ghost::Image describe(const ElfFile& file, policies::ghost::Image::Role role);
+policies::ghost::TrustedFile describe(const ElfFile& file, policies::ghost::TrustedFile::Role role);
 // Throws InputError if a library is missing.
 policies::ghost::Manifest describe(const ElfFile& program, const LibrarySearch& search);
 

@@ -17,10 +17,10 @@ using emulator::Bytes;
 using emulator::bytes_of;
 using emulator::ByteView;
 using emulator::round_up;
-using policies::ghost::Image;
 using policies::ghost::kSignedEntryOffset;
 using policies::ghost::Manifest;
 using policies::ghost::SignatureHeader;
+using policies::ghost::TrustedFile;
 using sva::kPageSize;
 
 constexpr std::string_view kStubSection = ".sva.entry";
@@ -170,8 +170,8 @@ ElfFile laid_out(const ElfFile& program, const Addition& added, const sva::Key* 
 }
 
 // A signature cannot hold its own digest, so the manifest ends with the stub.
-Image without_signature(const ElfFile& file) {
-  Image image = describe(file, Image::Role::kProgram);
+TrustedFile without_signature(const ElfFile& file) {
+  TrustedFile image = describe(file, TrustedFile::Role::kProgram);
   policies::ghost::Segment& added = image.segments.back();
   added.file_size = added.memory_size = Addition::kStubRoom;
   added.pages.resize(1);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tools/files.h"
+#include "tools/keys/key_answers.h"
 #include "tools/output.h"
 #include "tools/run/recipe.h"
 #include "tools/run/summary.h"
@@ -50,7 +51,7 @@ GuestRun::GuestRun(RunSettings settings)
       snapshots_(machine_, settings_),
       log_(settings_.log, start_of(settings_), recipe()),
       recorder_(log_),
-      monitor_(machine_, monitor_options(settings_), recorder_) {
+      monitor_(machine_, monitor_options_with_keys(), recorder_) {
   log_relaxations(settings_.policies, log_);
   snapshots_.attach(monitor_);
   machine_.observe_output(note_console_output);
@@ -80,6 +81,19 @@ RunSettings GuestRun::prepared(RunSettings settings) {
 emulator::store::Recipe GuestRun::recipe() {
   machine_.open_network();
   return settings_.record ? recipe_of(settings_) : Recipe();
+}
+
+monitors::MonitorOptions GuestRun::monitor_options_with_keys() {
+  monitors::MonitorOptions options = monitor_options(settings_);
+  options.protection.keys =
+      std::make_shared<keys::KeyAnswers>(settings_.state, [this](std::string answer) {
+        if (!settings_.record) return;
+        log_.append({.position = machine_.position(),
+                     .time = machine_.now(),
+                     .kind = emulator::JournalEntry::Kind::kKeyAnswer,
+                     .bytes = std::move(answer)});
+      });
+  return options;
 }
 
 void GuestRun::watch_for_save_text() {

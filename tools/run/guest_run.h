@@ -40,6 +40,7 @@ class GuestRun {
  private:
   RunSettings prepared(RunSettings settings);
   emulator::store::Recipe recipe();
+  monitors::MonitorOptions monitor_options_with_keys();
   void watch_for_save_text();
   void record_digests(bool at_end);
   void record_progress();

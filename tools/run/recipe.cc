@@ -102,6 +102,14 @@ void list(Ledger& ledger, Name item, monitors::Relaxation& relaxation) {
   ledger.text(item + ".reason", reason);
 }
 
+void list(Ledger& ledger, Name item, ProtectedProgram& program) {
+  auto& [path, pin] = program;
+  ledger.text(item, path);
+  auto manifest = pin.empty() ? nullptr : std::make_shared<const Bytes>(pin);
+  ledger.contents(item + ".pin", manifest);
+  if (manifest) pin = *manifest;
+}
+
 void list_policies(Ledger& ledger, std::vector<PolicyChoice>& policies, bool can_deny) {
   ledger.items("policy", policies, [&](Name item, PolicyChoice& choice) {
     auto& [name, named, relaxations] = choice;
@@ -126,12 +134,12 @@ void list_symbols(Ledger& ledger, std::vector<fs::path>& symbols) {
 // Where a run stopped is in its journal, whatever the cause.
 void list(Ledger& ledger, RunSettings& settings) {
   auto& [machine, seed, policies, protect, symbols, audit, stop_on_violation, timeout, log, command,
-         statistics, record, restore, images, continues, save, copies] = settings;
+         statistics, record, restore, images, continues, save, state, copies] = settings;
   ledger.revision("machine-revision", "the machine", std::to_string(emulator::kMachineRevision));
   ledger.number("audit", audit);
   list_policies(ledger, policies, !audit);
   ledger.items("protect", protect,
-               [&](Name item, ProtectedProgram& program) { ledger.text(item, program.path); });
+               [&](Name item, ProtectedProgram& program) { list(ledger, item, program); });
   ledger.maybe("seeded", seed, [&](std::uint64_t& number) { ledger.number("seed", number); });
   ledger.maybe("live", continues, [&](store::RunId& run) { ledger.number("continues", run); });
   // Nobody else has the snapshot that --live begins with.

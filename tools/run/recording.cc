@@ -7,6 +7,7 @@
 
 #include "emulator/input_error.h"
 #include "policies/registry.h"
+#include "tools/keys/key_answers.h"
 #include "tools/run/recipe.h"
 
 namespace tools {
@@ -68,6 +69,7 @@ Recording::Recording(const ReplayOptions& options) {
   digests = log.digests(source.id);
   end = is_complete() ? digests.back().instruction : last_known_position(log);
   inputs = log.inputs(source.id);
+  monitor.protection.keys = std::make_shared<keys::KeyAnswers>(inputs);
   if (!is_complete() && !inputs.empty()) end = std::max(end, inputs.back().position + 1);
 }
 

@@ -10,6 +10,7 @@
 
 #include "emulator/input_error.h"
 #include "policies/registry.h"
+#include "tools/keys/signing.h"
 #include "tools/run/policy_file.h"
 #include "tools/text.h"
 
@@ -45,7 +46,10 @@ monitors::RelaxationsByPolicy relaxations_of(std::span<const PolicyChoice> choic
 
 monitors::ProtectionOptions protection_of(const RunSettings& settings) {
   monitors::ProtectionOptions options;
-  for (const ProtectedProgram& program : settings.protect) options.paths.push_back(program.path);
+  for (const auto& [path, pin] : settings.protect) {
+    options.paths.push_back(path);
+    if (!pin.empty()) options.pins[path] = pin;
+  }
   const std::string source = "ghost memory " + settings.machine.seed.hex();
   SHA256(reinterpret_cast<const unsigned char*>(source.data()), source.size(),
          reinterpret_cast<unsigned char*>(options.secret.data()));
@@ -122,17 +126,27 @@ std::string names_of(std::span<const PolicyChoice> policies) {
   return names.empty() ? "none" : join(names, ",");
 }
 
-ProtectedProgram parse_protected(std::string_view text) {
+ProtectedProgram parse_protected(std::string_view text, const std::filesystem::path& folder) {
   if (!text.starts_with('/')) {
     throw InputError(
         fmt::format("'{}' is not a full path in the guest, such as /usr/bin/ssh-agent", text));
   }
-  return {.path = std::filesystem::path(text).lexically_normal()};
+  const std::size_t sign = text.find('=');
+  ProtectedProgram program = {.path =
+                                  std::filesystem::path(text.substr(0, sign)).lexically_normal()};
+  if (text.ends_with('=')) throw InputError(fmt::format("'{}' needs a file after the =", text));
+  if (sign != std::string_view::npos) program.pin = keys::pin(folder / text.substr(sign + 1));
+  return program;
 }
 
 void protect(RunSettings& settings, std::span<const ProtectedProgram> programs) {
   for (const ProtectedProgram& program : programs) {
-    if (std::ranges::count(settings.protect, program) == 0) settings.protect.push_back(program);
+    const auto earlier = std::ranges::find(settings.protect, program.path, &ProtectedProgram::path);
+    if (earlier == settings.protect.end()) {
+      settings.protect.push_back(program);
+    } else if (!program.pin.empty()) {
+      earlier->pin = program.pin;
+    }
   }
   if (!settings.protect.empty()) choose(settings.policies, {.name = "ghost", .named = true});
 }

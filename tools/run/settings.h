@@ -36,7 +36,8 @@ struct PolicyChoice {
 };
 
 struct ProtectedProgram {
-  std::string path;  // in the guest
+  std::string path;                 // in the guest
+  std::vector<std::byte> pin = {};  // the manifest of a trusted copy, if there is one
 
   bool operator==(const ProtectedProgram&) const = default;
 };
@@ -66,6 +67,7 @@ struct RunSettings {
   // With --live: the run that was first carried on from, and that found the disks as this does.
   std::optional<emulator::store::RunId> continues = std::nullopt;
   std::optional<SaveRequest> save = std::nullopt;
+  std::filesystem::path state = {};          // empty for the default folder
   std::shared_ptr<Copies> copies = nullptr;  // that paths in here lead to
 };
 
@@ -83,7 +85,8 @@ std::vector<PolicyChoice> default_policies();
 // "mmu,cfi", or "none".
 std::string names_of(std::span<const PolicyChoice> policies);
 
-ProtectedProgram parse_protected(std::string_view text);
+// "PATH", or "PATH=HOSTFILE" with that relative to `folder`.
+ProtectedProgram parse_protected(std::string_view text, const std::filesystem::path& folder = {});
 // Adds those that are not there, and turns on the policy that protects them.
 void protect(RunSettings& settings, std::span<const ProtectedProgram> programs);
 // Throws InputError for a policy that a replay cannot gain.

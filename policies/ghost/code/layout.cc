@@ -10,21 +10,25 @@
 namespace policies::ghost {
 namespace {
 
-using Role = Image::Role;
+using Role = TrustedFile::Role;
 using sva::kPageSize;
 
-Elf64_Ehdr header_of(const Image& image) {
+Elf64_Ehdr header_of(const TrustedFile& image) {
   Elf64_Ehdr header;
   std::memcpy(&header, image.head.data(), sizeof header);
   return header;
 }
 
-sva::VirtualRange span_of(const Image& image, std::uint64_t bias) {
+bool is_for_freebsd(const TrustedFile& image) {
+  return header_of(image).e_ident[EI_OSABI] == ELFOSABI_FREEBSD;
+}
+
+sva::VirtualRange span_of(const TrustedFile& image, std::uint64_t bias) {
   const std::uint64_t first = image.segments.front().first_page();
   return {sva::Virtual(first + bias), image.segments.back().end_page() - first};
 }
 
-bool has_headers_at(const Image& image, std::uint64_t linked) {
+bool has_headers_at(const TrustedFile& image, std::uint64_t linked) {
   const std::uint64_t offset = header_of(image).e_phoff;
   return std::ranges::any_of(image.segments, [&](const Segment& segment) {
     return offset - segment.offset < segment.file_size &&
@@ -41,14 +45,14 @@ bool holds(const Segment& segment, std::uint64_t linked, const Digest& digest) {
 }
 
 // A loader first maps either all of a library or its first segment.
-bool begins_to_map(const Image& image, const Event& event) {
+bool begins_to_map(const TrustedFile& image, const Event& event) {
   const Segment& first = image.segments.front();
   const std::uint64_t pages = (event.size + kPageSize - 1) / kPageSize;
   return event.file_offset == first.offset - first.offset % kPageSize &&
          (pages == span_of(image, 0).size / kPageSize || pages == first.file_pages());
 }
 
-bool was_read_from(const Image& image, const Event& event) {
+bool was_read_from(const TrustedFile& image, const Event& event) {
   const std::span<const std::byte> head = image.head;
   return event.file_offset <= head.size() && event.size <= head.size() - event.file_offset &&
          sha256(head.subspan(event.file_offset, event.size)) == event.digest;
@@ -58,7 +62,7 @@ bool was_read_from(const Image& image, const Event& event) {
 
 // Of repeated entries, loaders believe the last.
 ProcessStart ProcessStart::of(sva::Virtual first_instruction,
-                              std::span<const AuxiliaryEntry> auxiliary) {
+                              std::span<const AuxiliaryValue> auxiliary) {
   ProcessStart start = {.first_instruction = first_instruction.value()};
   for (const auto& [type, value] : auxiliary) {
     if (type == AT_ENTRY) start.entry = value;
@@ -73,7 +77,7 @@ ProcessStart ProcessStart::of(sva::Virtual first_instruction,
 Objection Layout::start(const Manifest& manifest, const ProcessStart& start) {
   *this = {};
   vdso_ = start.vdso;
-  const Image& program = manifest.images.front();
+  const TrustedFile& program = manifest.images.front();
   const Elf64_Ehdr header = header_of(program);
   const std::uint64_t bias = start.entry - header.e_entry;
   if (bias % kPageSize != 0 || (header.e_type == ET_EXEC && bias != 0) ||
@@ -116,6 +120,14 @@ Objection Layout::judge(const Manifest& manifest, std::span<const Digest> vdso,
   return std::nullopt;
 }
 
+// FreeBSD's loader may find a library's headers in any page.
+bool Layout::concerns(const Manifest& manifest, std::span<const Digest> vdso,
+                      std::uint64_t page) const {
+  return find(manifest, page) ||
+         (page - sva::Virtual(vdso_).page().value()) / kPageSize < vdso.size() ||
+         (manifest.images.size() > 1 && is_for_freebsd(manifest.images.front()));
+}
+
 bool Layout::is_in_interpreter(const Manifest& manifest, std::uint64_t address) const {
   const std::optional<Place> found = find(manifest, address);
   return found && found->image->role == Role::kInterpreter;
@@ -123,7 +135,7 @@ bool Layout::is_in_interpreter(const Manifest& manifest, std::uint64_t address) 
 
 std::optional<Layout::Place> Layout::find(const Manifest& manifest, std::uint64_t address) const {
   for (const auto& [index, bias] : placements_) {
-    const Image& image = manifest.images.at(index);
+    const TrustedFile& image = manifest.images.at(index);
     const std::uint64_t linked = address - bias;
     for (const Segment& segment : image.segments) {
       if (linked >= segment.first_page() && linked < segment.end_page()) {
@@ -135,7 +147,7 @@ std::optional<Layout::Place> Layout::find(const Manifest& manifest, std::uint64_
 }
 
 Objection Layout::place(const Manifest& manifest, Placement placement) {
-  const Image& image = manifest.images.at(placement.image);
+  const TrustedFile& image = manifest.images.at(placement.image);
   const sva::VirtualRange span = span_of(image, placement.bias);
   if (vdso_ != 0 && span.contains(sva::Virtual(vdso_))) {
     return fmt::format("the vDSO is said to lie in {}", image.name);
@@ -174,10 +186,10 @@ Objection Layout::judge_page(const Manifest& manifest, std::span<const Digest> v
 
   // FreeBSD's loader maps a library's first page to read its headers.
   for (std::size_t i = 0; i < manifest.images.size(); ++i) {
-    const Image& image = manifest.images[i];
+    const TrustedFile& image = manifest.images[i];
     if (image.role >= Role::kPreload && !image.segments.front().pages.empty() &&
         image.segments.front().pages.front() == event.digest &&
-        header_of(image).e_ident[EI_OSABI] == ELFOSABI_FREEBSD) {
+        is_for_freebsd(manifest.images.front())) {
       opened_ = i;
     }
   }
@@ -193,9 +205,10 @@ Objection Layout::judge_mapping(const Manifest& manifest, const Event& event) {
   }
   const std::uint64_t index = std::exchange(opened_, kNone);
   // A preload takes effect only if it comes before the libraries, so none may be late or missing.
-  const auto preloads = std::ranges::equal_range(manifest.images, Role::kPreload, {}, &Image::role);
+  const auto preloads =
+      std::ranges::equal_range(manifest.images, Role::kPreload, {}, &TrustedFile::role);
   if (preloaded_ < preloads.size()) {
-    const Image& due = preloads[static_cast<std::ptrdiff_t>(preloaded_++)];
+    const TrustedFile& due = preloads[static_cast<std::ptrdiff_t>(preloaded_++)];
     if (&due != &manifest.images[index]) return fmt::format("{} was not preloaded", due.name);
   }
   return place(manifest,

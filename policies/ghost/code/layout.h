@@ -9,16 +9,12 @@
 #include <vector>
 
 #include "policies/ghost/code/manifest.h"
+#include "policies/ghost/image.h"
 #include "sva/policy.h"
 
 namespace policies::ghost {
 
 using Objection = std::optional<std::string>;
-
-struct AuxiliaryEntry {
-  std::uint64_t type = 0;
-  std::uint64_t value = 0;
-};
 
 // From the auxiliary vector, by which a loader finds the program.
 struct ProcessStart {
@@ -29,7 +25,7 @@ struct ProcessStart {
   std::uint64_t interpreter = 0;
   std::uint64_t vdso = 0;
 
-  static ProcessStart of(sva::Virtual first_instruction, std::span<const AuxiliaryEntry> auxiliary);
+  static ProcessStart of(sva::Virtual first_instruction, std::span<const AuxiliaryValue> auxiliary);
 };
 
 // Something that a process did, in a form that can be kept until its manifest is known.
@@ -54,6 +50,7 @@ class Layout {
  public:
   Objection start(const Manifest& manifest, const ProcessStart& start);
   Objection judge(const Manifest& manifest, std::span<const Digest> vdso, const Event& event);
+  bool concerns(const Manifest& manifest, std::span<const Digest> vdso, std::uint64_t page) const;
   bool is_in_interpreter(const Manifest& manifest, std::uint64_t address) const;
 
   void visit(sva::StateVisitor& visitor);
@@ -66,7 +63,7 @@ class Layout {
     std::uint64_t bias = 0;  // added to addresses as linked
   };
   struct Place {
-    const Image* image;
+    const TrustedFile* image;
     const Segment* segment;
     std::uint64_t linked;
   };

@@ -77,7 +77,7 @@ void list(auto& stream, std::uint32_t& format, Manifest& manifest) {
   }
 }
 
-bool is_sound(const Image& image) {
+bool is_sound(const TrustedFile& image) {
   std::uint64_t end = 0;
   for (const Segment& segment : image.segments) {
     if (segment.address > kHighestAddress || segment.memory_size > kHighestAddress ||
@@ -87,7 +87,7 @@ bool is_sound(const Image& image) {
     }
     end = segment.end_page();
   }
-  return image.role <= Image::Role::kLibrary && image.head.size() >= sizeof(Elf64_Ehdr) &&
+  return image.role <= TrustedFile::Role::kLibrary && image.head.size() >= sizeof(Elf64_Ehdr) &&
          !image.segments.empty();
 }
 
@@ -122,10 +122,11 @@ std::optional<Manifest> Manifest::parse(std::span<const std::byte> stored) {
   std::uint32_t format = 0;
   Manifest manifest;
   list(reader, format, manifest);
-  const std::vector<Image>& images = manifest.images;
+  const std::vector<TrustedFile>& images = manifest.images;
   if (!reader.whole || !reader.rest.empty() || format != kFormat || images.empty() ||
-      images.front().role != Image::Role::kProgram ||
-      !std::ranges::is_sorted(images, {}, &Image::role) || !std::ranges::all_of(images, is_sound)) {
+      images.front().role != TrustedFile::Role::kProgram ||
+      !std::ranges::is_sorted(images, {}, &TrustedFile::role) ||
+      !std::ranges::all_of(images, is_sound)) {
     return std::nullopt;
   }
   return manifest;

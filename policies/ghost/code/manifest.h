@@ -33,7 +33,7 @@ struct Segment {
   bool operator==(const Segment&) const = default;
 };
 
-struct Image {
+struct TrustedFile {
   // Stored as these numbers.
   enum class Role : std::uint8_t { kProgram = 0, kInterpreter = 1, kPreload = 2, kLibrary = 3 };
 
@@ -42,12 +42,12 @@ struct Image {
   std::vector<std::byte> head = {};  // the start of the file, which a loader reads to map the rest
   std::vector<Segment> segments = {};  // in rising order
 
-  bool operator==(const Image&) const = default;
+  bool operator==(const TrustedFile&) const = default;
 };
 
 struct Manifest {
   // The program, its interpreter if it has one, the preloads in their order, and the libraries.
-  std::vector<Image> images = {};
+  std::vector<TrustedFile> images = {};
 
   std::vector<std::byte> stored() const;
   // Nothing unless it is well formed. Any bytes are safe.

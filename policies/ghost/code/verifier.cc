@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 
 #include "guest-images/sva/ghost_abi.h"
+#include "policies/ghost/state.h"
 
 namespace policies::ghost {
 namespace {
@@ -15,15 +15,6 @@ using sva::kPageSize;
 
 // Far more than a loader does before a program's entry.
 constexpr std::size_t kLongestPast = 1U << 16U;
-
-template <typename T>
-void visit_optional(sva::StateVisitor& visitor, std::string_view name, std::optional<T>& value) {
-  std::uint8_t present = value.has_value();
-  T held = value.value_or(T{});
-  visitor.field(name, present);
-  visitor.field(name, held);
-  value = present != 0 ? std::optional(held) : std::nullopt;
-}
 
 Manifest parsed(std::span<const std::byte> stored) {
   std::optional<Manifest> manifest = Manifest::parse(stored);
@@ -90,7 +81,7 @@ CodeVerifier::CodeVerifier(TrustedCode& trusted, std::optional<std::uint32_t> pi
     : trusted_(&trusted), program_(pinned) {}
 
 Objection CodeVerifier::started(sva::Virtual first_instruction,
-                                std::span<const AuxiliaryEntry> auxiliary) {
+                                std::span<const AuxiliaryValue> auxiliary) {
   start_ = ProcessStart::of(first_instruction, auxiliary);
   return program_ ? judge_the_past() : std::nullopt;
 }
@@ -99,6 +90,11 @@ Objection CodeVerifier::page_used(sva::Virtual page, std::span<const std::byte> 
   return take({.kind = fetch ? Event::Kind::kPageFetched : Event::Kind::kPageUsed,
                .address = page.value(),
                .digest = sha256(bytes)});
+}
+
+bool CodeVerifier::checks_page(sva::Virtual page) const {
+  return !spoiled_ && (!program_ || layout_.concerns(trusted_->program(*program_).manifest,
+                                                     trusted_->vdso(), page.value()));
 }
 
 Objection CodeVerifier::file_mapped(sva::VirtualRange range, std::uint64_t file_offset,
@@ -217,7 +213,7 @@ std::uint64_t CodeVerifier::code_stream(const sva::Key& key, std::uint64_t addre
 
 void CodeVerifier::visit(sva::StateVisitor& visitor) {
   visit_optional(visitor, "program", program_);
-  visitor.field("spoiled", spoiled_);
+  visit_flag(visitor, "spoiled", spoiled_);
   visitor.field("start", start_);
   layout_.visit(visitor);
   visitor.field("past", past_);

@@ -71,17 +71,21 @@ class CodeVerifier {
   // Without `pinned`, from TrustedCode::add_pinned, the process must present a signature. Until
   // then what it does is kept, to be judged at that moment.
   explicit CodeVerifier(TrustedCode& trusted, std::optional<std::uint32_t> pinned = std::nullopt);
+  // For loading. It is of use once it has been given its TrustedCode.
+  CodeVerifier() = default;
+  void rely_on(TrustedCode& trusted) { trusted_ = &trusted; }
 
   // Before the first instruction.
-  Objection started(sva::Virtual first_instruction, std::span<const AuxiliaryEntry> auxiliary);
+  Objection started(sva::Virtual first_instruction, std::span<const AuxiliaryValue> auxiliary);
   // Before the process first uses a page that is not ghost, by fetch, read or write; and again
   // whenever that page is in another frame, or anyone has written to its frame. A fetch counts as
   // new after a read. `bytes` are the whole page. Pages outside the program's files pass, unless
   // they are fetched.
   Objection page_used(sva::Virtual page, std::span<const std::byte> bytes, bool fetch);
-  // After an mmap of a file has succeeded.
+  // False of a page that would pass unless it is fetched.
+  bool checks_page(sva::Virtual page) const;
+  // After an mmap of a file has succeeded, and after munmap.
   Objection file_mapped(sva::VirtualRange range, std::uint64_t file_offset, bool executable);
-  // After munmap.
   void unmapped(sva::VirtualRange range);
   // The loader maps a library as its headers say, so those are checked too. Where `checks_reads`
   // holds of the system call's address, pass on what read (offset 0) or pread returned.
@@ -103,7 +107,7 @@ class CodeVerifier {
   Objection judge_the_past();
   std::uint64_t code_stream(const sva::Key& key, std::uint64_t address);
 
-  TrustedCode* trusted_;
+  TrustedCode* trusted_ = nullptr;
   std::optional<std::uint32_t> program_;
   bool spoiled_ = false;
   ProcessStart start_;

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "emulator/input_error.h"
+#include "tools/cases/case_signing.h"
 #include "tools/commands/machine_values.h"
 #include "tools/files.h"
 #include "tools/run/snapshot.h"
@@ -188,18 +189,6 @@ void read_guest(Value node, TestCase& test) {
   }
 }
 
-// A file that is named by itself wins.
-void add_folder(const fs::path& in_guest, const fs::path& on_host, TestCase& test) {
-  std::error_code error;
-  for (fs::recursive_directory_iterator each(on_host, error), end; !error && each != end;
-       each.increment(error)) {
-    if (std::error_code dangling; each->is_directory(dangling)) continue;
-    require_readable_file(each->path());
-    test.files.emplace(in_guest / each->path().lexically_relative(on_host), each->path());
-  }
-  if (error) throw InputError(fmt::format("cannot read {}: {}", on_host.string(), error.message()));
-}
-
 void read_files(Value node, TestCase& test) {
   for (const auto& entry : table(node)) {
     read_placed(entry.first, [&] {
@@ -223,9 +212,11 @@ std::vector<PolicyChoice> policy_list(Value node, const TestCase& test) {
                        : parse_policies(lists, test.file.parent_path());
 }
 
-std::vector<ProtectedProgram> protected_programs(Value node) {
+std::vector<ProtectedProgram> protected_programs(Value node, const TestCase& test) {
   std::vector<ProtectedProgram> all;
-  for_each_item(node, [&](Value item) { all.push_back(parse_protected(text(item))); });
+  for_each_item(node, [&](Value item) {
+    all.push_back(parse_protected(text(item), test.file.parent_path()));
+  });
   return all;
 }
 
@@ -237,7 +228,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
             {{"description", [&](Value v) { test.description = trim(text(v)); }},
              {"commands", [&](Value v) { test.commands = texts(v); }},
              {"policies", [&](Value v) { settings.policies = policy_list(v, test); }},
-             {"protect", [&](Value v) { settings.protect = protected_programs(v); }},
+             {"protect", [&](Value v) { settings.protect = protected_programs(v, test); }},
              {"audit", [&](Value v) { settings.audit = boolean(v); }},
              {"cpus",
               [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},
@@ -247,6 +238,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"timeout", [&](Value v) { settings.timeout = parse_timeout(number(v)); }},
              {"guest", [&](Value v) { read_guest(v, test); }},
              {"files", [&](Value v) { read_files(v, test); }},
+             {"sign", [](Value /*read once the files are known*/) {}},
              {"script",
               [&](Value v) {
                 for_each_item(v, [&](Value step) { test.script.push_back(script_step(step)); });
@@ -323,6 +315,9 @@ TestCase read_test_case(const fs::path& file) {
   read_top_level(root, test);
   protect(test.settings, {});
   require_sense(root, test);
+  if (const auto sign = root.find("sign"); sign != root.end()) {
+    read_placed(sign->first, [&] { sign_files(sign->second, test); });
+  }
   if (const auto restore = root.at_path("guest.restore")) {
     try {
       const std::vector<ProtectedProgram> programs = test.settings.protect;
@@ -339,6 +334,17 @@ TestCase read_test_case(const fs::path& file) {
     }
   }
   return test;
+}
+
+void add_folder(const fs::path& in_guest, const fs::path& on_host, TestCase& test) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator each(on_host, error), end; !error && each != end;
+       each.increment(error)) {
+    if (std::error_code dangling; each->is_directory(dangling)) continue;
+    require_readable_file(each->path());
+    test.files.emplace(in_guest / each->path().lexically_relative(on_host), each->path());
+  }
+  if (error) throw InputError(fmt::format("cannot read {}: {}", on_host.string(), error.message()));
 }
 
 void use_demo_guest(RunSettings& settings) {

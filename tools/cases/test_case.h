@@ -3,12 +3,14 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "emulator/input/scripted_console.h"
 #include "tools/exit_status.h"
+#include "tools/files.h"
 #include "tools/run/settings.h"
 
 namespace tools {
@@ -32,11 +34,15 @@ struct TestCase {
   std::vector<emulator::ScriptStep> script = {};
   Expectations expect = {};
   std::optional<Expectations> control = std::nullopt;
+  std::shared_ptr<const ScratchFolder> scratch = nullptr;  // that paths in here lead to
 };
 
 // Throws InputError, with the file and line. Host paths in the result exist.
 TestCase read_test_case(const std::filesystem::path& file);
 
+// Adds all that is under the folder, except where the case has a file already.
+void add_folder(const std::filesystem::path& in_guest, const std::filesystem::path& on_host,
+                TestCase& test);
 void use_demo_guest(RunSettings& settings);
 
 }  // namespace tools

@@ -10,6 +10,7 @@ namespace tools {
 std::vector<Workload> workloads() {
   const std::vector<std::vector<Workload>> families = {
       text_workloads(),
+      ghost_workloads(),
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

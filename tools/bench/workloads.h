@@ -39,5 +39,6 @@ Job shell_job(const std::string& set_up, const std::string& timed, const std::st
 Variant with_policies(const std::vector<PolicyChoice>& policies);
 
 std::vector<Workload> text_workloads();
+std::vector<Workload> ghost_workloads();
 
 }  // namespace tools

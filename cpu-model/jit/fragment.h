@@ -6,6 +6,7 @@
 
 #include <llvm/IR/Function.h>
 #include <llvm/IR/Instructions.h>
+#include <llvm/IR/ValueHandle.h>
 
 #include <cstdint>
 #include <memory>
@@ -28,6 +29,7 @@ struct Fragment {
   llvm::BasicBlock* probes = nullptr;  // dominates all that is not the instruction's own
   llvm::BasicBlock* finish = nullptr;
   llvm::BasicBlock* side_exit = nullptr;
+  std::vector<llvm::WeakVH> events;  // what its probes are shown
 
   std::vector<StateAccess> slot_accesses;
   std::vector<StateAccess> temporary_accesses;

@@ -105,6 +105,12 @@ void drop_unreachable_blocks(Fragment& fragment) {
   llvm::DeleteDeadBlocks(dead);
 }
 
+void for_each_event(Fragment& fragment, void (*action)(llvm::AllocaInst&)) {
+  for (llvm::Value* event : fragment.events) {
+    if (event != nullptr) action(*llvm::cast<llvm::AllocaInst>(event));
+  }
+}
+
 }  // namespace
 
 Specialiser::Specialiser(Library& library, llvm::Module& module, Importer& importer)
@@ -131,9 +137,11 @@ Fragment Specialiser::begin() {
 std::optional<Fragment> Specialiser::finish(Fragment fragment) {
   if (!cut_doomed_paths(fragment)) return std::nullopt;
   drop_unreachable_blocks(fragment);
+  for_each_event(fragment, forward_event_fields);
   fold_constants(fragment);
   if (!cut_doomed_paths(fragment)) return std::nullopt;
   drop_unreachable_blocks(fragment);
+  for_each_event(fragment, drop_unread_event);
   for (llvm::Instruction& instruction :
        llvm::make_early_inc_range(llvm::instructions(*fragment.function))) {
     if (auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&instruction)) store_instead(*fill);
@@ -161,13 +169,12 @@ llvm::Value* Specialiser::load_state(Fragment& fragment, std::int64_t offset, un
 }
 
 // The counterpart of `event_for` in core/instruction.cc. What a probe does not read folds away.
-llvm::Value* Specialiser::begin_event(Fragment& fragment, const Instruction& instruction,
+EventFields Specialiser::event_fields(Fragment& fragment, const Instruction& instruction,
                                       Mode mode) {
   const StateLayout& layout = StateLayout::get();
-  llvm::Value* event =
-      builder_.CreateAlloca(llvm::ArrayType::get(builder_.getInt64Ty(), sizeof(ProbeEvent) / 8));
-  const auto set = [&](std::size_t offset, llvm::Value* value) {
-    builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt8Ty(), event, offset));
+  EventFields fields;
+  const auto set = [&fields](std::size_t offset, llvm::Value* value) {
+    fields[static_cast<std::int64_t>(offset)] = value;
   };
   llvm::Value* next = load_state(fragment, layout.rip.offset);
   set(offsetof(ProbeEvent, address),
@@ -183,18 +190,20 @@ llvm::Value* Specialiser::begin_event(Fragment& fragment, const Instruction& ins
   set(offsetof(ProbeEvent, instruction_class),
       builder_.getInt8(static_cast<std::uint8_t>(instruction.instruction_class())));
   set(offsetof(ProbeEvent, user), builder_.getInt8(mode.user() ? 1 : 0));
-  return event;
+  return fields;
 }
 
 bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionProbe> probes,
-                              llvm::Value* event, std::vector<llvm::CallBase*>& calls) {
+                              const EventFields& fields, std::vector<llvm::CallBase*>& calls) {
+  if (probes.empty()) return true;
+  llvm::Value* event = &store_event(builder_, fields);
+  fragment.events.emplace_back(event);
   for (const InstructionProbe& probe : probes) {
     llvm::Function* body = library_.twin_of(reinterpret_cast<const void*>(probe.function));
     if (body == nullptr && !probe.filter.address) return false;
     llvm::Instruction* afterwards = &*builder_.GetInsertPoint();
     if (probe.filter.address) {
-      static_assert(offsetof(ProbeEvent, address) == 0);
-      llvm::Value* here = builder_.CreateICmpEQ(builder_.CreateLoad(builder_.getInt64Ty(), event),
+      llvm::Value* here = builder_.CreateICmpEQ(fields.at(offsetof(ProbeEvent, address)),
                                                 builder_.getInt64(probe.filter.address->value()));
       builder_.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(here, afterwards, false));
     }
@@ -262,20 +271,23 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
     return std::nullopt;
   }
   Fragment fragment = begin();
-  llvm::Value* event =
-      instruction.probes != nullptr ? begin_event(fragment, instruction, mode) : nullptr;
+  EventFields event =
+      instruction.probes != nullptr ? event_fields(fragment, instruction, mode) : EventFields();
   llvm::CallBase* call =
       builder_.CreateCall(handler, {fragment.function->getArg(0), constant_copy(instruction)});
 
   // Probes come after the instruction, with the registers from before it. Its write to memory is
   // held back until they agree, and if it cannot finish they have not run yet.
   std::vector<llvm::CallBase*> probe_calls;
-  if (event != nullptr) {
+  if (instruction.probes != nullptr) {
     builder_.SetInsertPoint(fragment.probes->getTerminator());
     if (!call_probes(fragment, instruction.probes->before, event, probe_calls)) return std::nullopt;
-    builder_.CreateStore(
-        load_state(fragment, StateLayout::get().rip.offset),
-        builder_.CreateConstGEP1_64(builder_.getInt8Ty(), event, offsetof(ProbeEvent, target)));
+    // A direct call's distance is a constant, and a probe that asks about it folds at once.
+    event[offsetof(ProbeEvent, target)] =
+        instruction.flow() == Flow::kCall
+            ? builder_.CreateAdd(event.at(offsetof(ProbeEvent, next)),
+                                 builder_.getInt64(instruction.displacement()))
+            : load_state(fragment, StateLayout::get().rip.offset);
     if (!call_probes(fragment, instruction.probes->with_target, event, probe_calls)) {
       return std::nullopt;
     }

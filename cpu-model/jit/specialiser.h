@@ -12,6 +12,7 @@
 #include "cpu-model/jit/fragment.h"
 #include "cpu-model/jit/importer.h"
 #include "cpu-model/jit/library.h"
+#include "cpu-model/jit/probe_event.h"
 
 namespace cpu {
 
@@ -30,9 +31,9 @@ class Specialiser {
   Fragment begin();
   std::optional<Fragment> finish(Fragment fragment);
   llvm::Value* constant_copy(const Instruction& instruction);
-  llvm::Value* begin_event(Fragment& fragment, const Instruction& instruction, Mode mode);
-  bool call_probes(Fragment& fragment, std::span<const InstructionProbe> probes, llvm::Value* event,
-                   std::vector<llvm::CallBase*>& calls);
+  EventFields event_fields(Fragment& fragment, const Instruction& instruction, Mode mode);
+  bool call_probes(Fragment& fragment, std::span<const InstructionProbe> probes,
+                   const EventFields& fields, std::vector<llvm::CallBase*>& calls);
   void expand(Fragment& fragment, llvm::CallBase& first, Origin origin,
               llvm::Function* second_half);
   llvm::Value* load_state(Fragment& fragment, std::int64_t offset, unsigned bits = 64);

@@ -34,6 +34,8 @@ using sva::Virtual;
 constexpr std::uint64_t kSlotSize = 8;
 constexpr std::uint64_t kCallSize = 5;
 constexpr std::uint64_t kIretSize = 2;
+// They lie in rows, with one for each register in the order of its number.
+constexpr std::uint64_t kRetpolineSize = 32;
 // An IRET's frame, and the padding that aligns it.
 constexpr std::uint64_t kIretFrameSize = 7 * kSlotSize;
 
@@ -45,6 +47,19 @@ Frame frame_of(const Instruction& call) {
   return {.stack = stack_of(call) - kSlotSize,
           .resumes_at = call.next,
           .running = Virtual(call.target)};
+}
+
+// Its return must go to the target, and nowhere else.
+Frame frame_of_retpoline(const Instruction& call, Virtual target) {
+  Frame frame = frame_of(call);
+  frame.resumes_at = target;
+  return frame;
+}
+
+// Kernels fill the return predictor with calls over one byte, and drop the addresses that they
+// push. Such a call gets no frame, so it allows no return.
+bool may_be_stuffing(const Instruction& call) {
+  return Virtual(call.target) - call.next == 1;
 }
 
 void note_running(ShadowStack& stack, Virtual code) {
@@ -86,6 +101,9 @@ class Cfi final : public sva::Policy {
 
   Verdict on_call(const Instruction& call) {
     ShadowStack& stack = stacks_.of(call.cpu);
+    if (is_retpoline(call)) {
+      return on_retpoline(stack, call);
+    }
     if (may_be_stuffing(call)) {
       return stuffing_.contains(call.address) ? Verdict::allow() : judge_call(call);
     }
@@ -118,18 +136,11 @@ class Cfi final : public sva::Policy {
     ShadowStack& stack = stacks_.of(ret.cpu);
     const Frame& frame = stack.newest();
     const Virtual target(ret.target);
-    if (frame.stack == stack_of(ret) && !frame.is_interrupt()) {
-      if (frame.resumes_at == target) {
-        stack.pop();
-        return Verdict::allow();
-      }
-      if (retpolines_.contains(frame.resumes_at) && entries_.contains(target)) {
-        stack.pop();
-        note_running(stack, target);
-        return Verdict::allow();
-      }
+    if (frame.stack != stack_of(ret) || frame.resumes_at != target || frame.is_interrupt()) {
+      return judge_return(stack, ret.address, stack_of(ret), target);
     }
-    return judge_return(stack, ret.address, stack_of(ret), target);
+    stack.pop();
+    return Verdict::allow();
   }
 
   // It may be reached by a direct jump, which nothing else sees.
@@ -143,10 +154,28 @@ class Cfi final : public sva::Policy {
   }
 
  private:
-  // Kernels fill the return predictor with calls over one byte, and drop the addresses that they
-  // push. Such a call gets no frame, so it allows no return.
-  bool may_be_stuffing(const Instruction& call) const {
-    return Virtual(call.target) - call.next == 1 && !retpolines_.contains(call.address);
+  // It skips an INT3, or before Linux 6.2 a loop. The distance is a constant in compiled code, so
+  // other calls pay nothing for this.
+  [[gnu::always_inline]] bool is_retpoline(const Instruction& call) const {
+    constexpr std::uint64_t kLoopSize = 7;
+    const std::uint64_t skipped = Virtual(call.target) - call.next;
+    return (skipped == 1 || skipped == kLoopSize) && retpolines_.contains(call.address);
+  }
+
+  // Settled here, where its register names the target, so that no return need know of retpolines.
+  [[gnu::always_inline]] Verdict on_retpoline(ShadowStack& stack, const Instruction& call) {
+    const Virtual target = retpoline_target(call);
+    if (!entries_.contains(target) || !stack.has_room()) {
+      return judge_call(call);
+    }
+    note_running(stack, target);
+    stack.push_into_room(frame_of_retpoline(call, target));
+    return Verdict::allow();
+  }
+
+  Virtual retpoline_target(const Instruction& call) const {
+    const std::uint64_t thunk = (call.address - retpolines_.first) / kRetpolineSize;
+    return Virtual(call.registers[thunk % call.registers.size()]);
   }
 
   bool is_entry(Virtual target) {
@@ -161,8 +190,12 @@ class Cfi final : public sva::Policy {
   }
 
   [[gnu::noinline]] Verdict judge_call(const Instruction& call) {
-    if (!may_be_stuffing(call) || is_entry(Virtual(call.target))) {
-      stacks_.of(call.cpu).push(frame_of(call));
+    ShadowStack& stack = stacks_.of(call.cpu);
+    if (is_retpoline(call) && is_entry(retpoline_target(call))) {
+      note_running(stack, retpoline_target(call));
+      stack.push(frame_of_retpoline(call, retpoline_target(call)));
+    } else if (!may_be_stuffing(call) || is_retpoline(call) || is_entry(Virtual(call.target))) {
+      stack.push(frame_of(call));
     } else {
       stuffing_.add(call.address);
     }

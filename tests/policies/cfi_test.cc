@@ -134,6 +134,20 @@ TEST_F(LinuxCfi, ThunksAreHeldToTheRuleOfWhoeverUsesThem) {
   }
 }
 
+TEST_F(LinuxCfi, ARetpolineGoesToTheEntryThatItsRegisterNamed) {
+  const Virtual thunk = at("__x86_indirect_thunk_rax");
+  hardware.cpu().general[cpu::kRax] = at("g").value();
+  for (const std::uint64_t body : {6, 6, 12}) {  // all but the first from the cache
+    call(at("f", 0x10), thunk);
+    call(thunk, thunk + body);
+    EXPECT_FALSE(ret(at("f"))) << "another entry";
+    EXPECT_TRUE(ret(at("g")));
+    EXPECT_FALSE(ret(at("f"), at("its_return_thunk")));
+    EXPECT_EQ(reports.back().symbol, "g+0x0");
+    EXPECT_TRUE(ret(at("f", 0x15)));
+  }
+}
+
 TEST_F(LinuxCfi, ARetpolinesShapeCountsForNothingElsewhere) {
   call(at("f"), at("f", 12));
   EXPECT_FALSE(ret(at("g")));

@@ -260,6 +260,7 @@ bool ScriptedKernel::transfer(cpu::InstructionClass kind, Virtual from, Virtual 
   event.address = from.value();
   event.next = from.value() + kCallSize;
   event.target = target.value();
+  event.registers[cpu::kRax] = hardware.cpu().general[cpu::kRax];
   event.registers[cpu::kRsp] = stack.value();
   event.cpu = hardware.current;
   for (const auto& [id, probe] : hardware.probes) {

@@ -149,9 +149,8 @@ std::optional<sva::Virtual> GuestOs::trusted_address(sva::Physical address) cons
 }
 
 bool GuestOs::is_root_table(sva::Physical frame) const {
-  const unsigned level = page_tables_.level_of(frame);
   return page_tables_.is_root(frame) && map_.type_of(frame) == sva::FrameType::kData &&
-         (level == 0 || level == 4);
+         !page_tables_.is_lower_table(frame);
 }
 
 bool GuestOs::is_granted(const sva::MemoryAccess& access) const {

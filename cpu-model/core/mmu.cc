@@ -125,6 +125,11 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
     // As on hardware, a fault comes from the tables in memory, and takes the entry with it.
     if (entry != nullptr) tlb.drop(*entry);
     entry = &tlb.fill(walk(address, user, bochs_access));
+  } else if (!cpu_.user_pl && !user && access == Access::kRead &&
+             fast_.view(view_).allows(access, address, 1)) {
+    // Bochs reads descriptor tables by this road, and Linux has VERW do so at each system call.
+    recent_ = {entry->translation, recent_[0]};
+    return entry->translation.frame + address.page_offset();
   }
   const bool is_owned = core_.probes().has_mapping_probes() && ask_probes(*entry, user, access);
   if (user == cpu_.user_pl && permits(entry->translation, user, access)) {

@@ -52,6 +52,12 @@ bool PageTables::is_kernel_root(sva::Physical frame) const {
   return std::ranges::count(kernel_roots_, frame.page()) != 0;
 }
 
+// Asked at each load of CR3, so a root's own entries are not read.
+bool PageTables::is_lower_table(sva::Physical frame) const {
+  const auto index = hardware_.frame_index(frame);
+  return index && !links_.empty() && links_[*index] % kEntrySize != kRootLevel && is_table(frame);
+}
+
 unsigned PageTables::level_of(sva::Physical frame) const {
   const auto index = hardware_.frame_index(frame);
   const Link link = index && !links_.empty() ? links_[*index] : 0;

@@ -25,6 +25,7 @@ class PageTables {
   bool is_root(sva::Physical frame) const;
   bool is_kernel_root(sva::Physical frame) const;
   bool is_table(sva::Physical frame) const { return level_of(frame) != 0; }
+  bool is_lower_table(sva::Physical frame) const;
   // 4 for a root; 0 for a frame that is no table.
   unsigned level_of(sva::Physical frame) const;
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: boot-matrix.sh SVA_EMU DISK_FOLDER RESULT_FOLDER [PATTERN]
-# Boots each kernel of a disk from make-disk.sh in every way, under the default policies: up to the
-# login prompt, through an ssh session, to power-off. PATTERN chooses rows by name, as 'xen-*' does.
+# Boots each plain kernel of a disk from make-disk.sh in every way, under the default policies: up to
+# the login prompt, through an ssh session, to power-off. PATTERN chooses rows by name, as 'xen-*' does.
 set -euo pipefail
 
 emulator=$1 disk=$2 results=$3 pattern=${4:-*}
@@ -77,6 +77,8 @@ print_row guest-boot-CPUs instructions seconds result
 mapfile -t versions < <(sed -n 's|.*/boot/vmlinuz-\([^ ]*\).*|\1|p' "$disk/boot/grub/grub.cfg")
 for index in "${!versions[@]}"; do
   version=${versions[index]}
+  # silence.sh boots the other flavours.
+  [[ $version != *-cloud-* && $version != *-rt-* ]] || continue
   for cpus in 1 4; do
     row "linux-$version-direct" "$cpus" "running $version $cpus tsc" '' --disk "$disk/disk.img" \
       --kernel "$disk/boot/vmlinuz-$version" --initrd "$disk/boot/initrd.img-$version" \

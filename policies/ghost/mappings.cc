@@ -48,6 +48,7 @@ void Mappings::begin(Process& process, Call& call) {
   Space& space = process.space;
   const Effect& effect = call.effect;
   if (effect.kind == kUnmap) {
+    if (space.code) space.code->unmapped(effect.range);
     memory_.unmap(space, effect.range);
   } else if (effect.kind == kDiscard) {
     Memory::give_up(space, effect.range);
@@ -105,6 +106,10 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   }
   process.space.regions.set(given, traits_for(process.space, effect.has(Effect::kShared),
                                               effect.has(Effect::kAnonymous)));
+  if (auto& code = process.space.code; code && !effect.has(Effect::kAnonymous)) {
+    memory_.heed(process.space, first,
+                 code->file_mapped(given, effect.value, effect.has(Effect::kExecutable)));
+  }
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "policies/ghost/code/verifier.h"
 #include "policies/ghost/regions.h"
 #include "policies/ghost/sealer.h"
 #include "policies/ghost/state.h"
@@ -56,6 +57,7 @@ struct Space {
   std::vector<Word> promised_words;
   // The arguments and the environment came from the kernel, and `ps` reads them.
   sva::VirtualRange public_bytes;
+  std::optional<CodeVerifier> code;  // of a signed or pinned program
 
   std::uint64_t record_count() const { return pages.size() + plain_pages.size() + regions.count(); }
   Regions::Traits traits_at(sva::Virtual address) const {
@@ -72,6 +74,7 @@ struct Space {
     visit_map(visitor, "plain pages", plain_pages);
     visitor.field("public bytes", public_bytes);
     visitor.field("promised words", promised_words);
+    visit_optional(visitor, "code", code);
   }
 };
 

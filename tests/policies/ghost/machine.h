@@ -25,7 +25,7 @@ inline constexpr sva::Virtual kHeap{0x1000'0000};  // 16 pages, mapped by `start
 inline constexpr sva::Virtual kStack{0x7ffe'0000'0800};
 inline constexpr sva::Physical kRoot{0x10'0000};
 
-class Machine final : private sva::Context, private sva::Programs {
+class Machine final : private sva::Context, private sva::Programs, private sva::Keys {
  public:
   explicit Machine(bool denies = true);
   // Snapshots the policy, and carries on with a new one.
@@ -97,6 +97,12 @@ class Machine final : private sva::Context, private sva::Programs {
   const Names& chosen_paths() const override { return paths_; }
   void note_protected(std::string_view /*cause*/, const Names& /*paths*/) override {}
   std::array<std::byte, 32> secret() const override { return {std::byte{1}}; }
+  // Its program is neither pinned nor signed.
+  std::span<const std::byte> pin_of(const std::string& /*path*/) const override { return {}; }
+  sva::Keys& keys() override { return *this; }
+  std::optional<sva::ProgramKeys> open(std::span<const std::byte> /*manifest*/, std::span<const std::byte> /*envelope*/) override { return std::nullopt; }
+  std::optional<sva::Key> derive(std::span<const std::byte> /*purpose*/) override { return std::nullopt; }
+  std::vector<std::byte> lent_code() const override { return {}; }
   unsigned cpu() const override { return 0; }
   sva::Physical root() const override { return space; }
   sva::ThreadName thread() const override { return running; }

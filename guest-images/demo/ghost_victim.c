@@ -38,6 +38,7 @@ int main(void) {
   char* pages = aligned_alloc(kPage, 2 * kPage);
   strcpy(pages, "access denied");
   strcpy(pages + kPage, "access granted");
+  strcpy(pages + kPage / 2, "planted-secret");
   printf("pid=%d page=%p function=%p\n", getpid(), pages, unlock);
   fflush(stdout);
   dup2(STDERR_FILENO, STDOUT_FILENO);

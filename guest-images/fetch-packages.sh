@@ -9,7 +9,7 @@ set -euo pipefail
 source "$(dirname "$0")/../build-support/private-apt.sh"
 
 # Not busybox-static, which runs its own bzip2 and sha256sum in place of the real ones.
-readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6
+readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6 postmark
   # For programs/make-trees.sh.
   openssh-client libssl3 zlib1g libselinux1 libpcre2-8-0 libgssapi-krb5-2 libkrb5-3 libk5crypto3
   libkrb5support0 libcom-err2 libkeyutils1 dropbear-bin libcrypt1 libtomcrypt1 libtommath1 libgmp10

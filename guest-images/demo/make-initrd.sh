@@ -20,7 +20,7 @@ add() {
 
 mkdir "$tree"/{dev,etc,lib64,mnt,modules,proc,root,share,sys,tmp}
 chmod 1777 "$tree/tmp"
-for program in busybox bzip2 sha256sum; do add "bin/$program"; done
+for program in busybox bzip2 postmark sha256sum; do add "bin/$program"; done
 for library in ld-linux-x86-64.so.2 libc.so.6 libresolv.so.2 libbz2.so.1.0; do
   add "lib/x86_64-linux-gnu/$library"
 done

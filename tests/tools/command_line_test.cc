@@ -42,6 +42,7 @@ TEST_F(Running, BadUsageGetsOneSentenceAndNoLog) {
   expect_refusal(hello + "--seed -1", "--seed: '-1'");
   expect_refusal(hello + "--timeout 0", "--timeout: '0'");
   expect_refusal(hello + "--engine kvm", "--engine: 'kvm'");
+  expect_refusal(hello + "--device ed", "there is no device 'ed'; did you mean 'edu'?");
   expect_refusal(hello + "--policy mmu,nonsense", "'nonsense'; the choices are mmu");
   expect_refusal(hello + "--log --audit", "--log: a file name is needed");
   expect_refusal(hello + "--log= x.db", "--log: a file name is needed, not ''");

@@ -11,6 +11,7 @@ std::vector<Workload> workloads() {
   const std::vector<std::vector<Workload>> families = {
       text_workloads(),
       ghost_workloads(),
+      disk_workloads(),
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

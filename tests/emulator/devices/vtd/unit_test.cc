@@ -341,6 +341,15 @@ TEST_F(VtdTest, BlocksBadInterrupts) {
     EXPECT_EQ(signal(address, 0x40), 0U);
     EXPECT_EQ(take_fault(), reason);
   }
+  map(kAddress, 0x3000 | kBoth);
+  put(0x3000, 0x10000);
+  fetch(kAddress);
+  deposit(handle(0) | 8, 4);
+  EXPECT_EQ(take_fault(), 0x20U);
+  guard(kInterrupts);
+  EXPECT_EQ(signal(handle(3)), 0U);
+  EXPECT_EQ(take_fault(), 0x23U);
+
   command(kCompatible);
   EXPECT_EQ(signal(0xfee00000, 0x40), 0x40U);
   remap_interrupts(0x800);

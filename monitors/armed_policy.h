@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "monitors/files/file_monitor.h"
 #include "monitors/frames/frame_watch.h"
 #include "monitors/guest_os.h"
 #include "monitors/hooks.h"
@@ -43,6 +44,7 @@ class ArmedPolicy final : private sva::Context {
   void probe_interrupts(InterruptProbe probe) override {
     hooks_.probe_interrupts(std::move(probe));
   }
+  sva::Files& files() override { return files_ ? *files_ : files_.emplace(os_.files()); }
   void leave_unarmed(std::string_view rule, std::string_view why) override;
   bool record(const sva::Violation& violation) override;
 
@@ -54,6 +56,7 @@ class ArmedPolicy final : private sva::Context {
   std::optional<sva::MappingUse> vetted_;  // while a vetter runs
   PassedMappings passed_mappings_;
   std::unique_ptr<sva::Policy> policy_;
+  std::optional<FilesOfPolicy> files_;
   std::list<FrameWatch> frame_watches_;
   std::list<KernelMap::Subscription> subscriptions_;
   std::unique_ptr<DeviceHooks> devices_;

@@ -245,6 +245,12 @@ std::unique_ptr<ProgramOs> GuestOs::program_os() const {
       fmt::format("sva-emu does not know the system calls of {}", monitors::name_of(kernel_.os())));
 }
 
+FileMonitor& GuestOs::files() {
+  throw sva::CannotArm(
+      fmt::format("sva-emu does not know how {} reads files; it knows only Linux's way",
+                  monitors::name_of(kernel_.os())));
+}
+
 sva::Virtual per_cpu_area(const cpu::Registers& registers) {
   const sva::Virtual active(registers.gs_base.value());
   return registers.privilege_level == 0 && in_upper_half(active)

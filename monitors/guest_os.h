@@ -18,8 +18,13 @@
 #include "monitors/symbols/elf_symbols.h"
 #include "sva/policy.h"
 
+namespace sva {
+struct Measurement;
+}
+
 namespace monitors {
 
+class FileMonitor;
 class ProgramOs;
 
 struct GuestEvents {
@@ -27,6 +32,8 @@ struct GuestEvents {
   std::function<void()> booted;
   // The kernel has given up, and has had its say on the console.
   std::function<void()> panicked;
+  // A policy has a row for the log.
+  std::function<void(const sva::Measurement&, std::string_view verdict)> measured = nullptr;
 };
 
 struct LoadedModule : sva::Module {
@@ -69,6 +76,8 @@ class GuestOs : public sva::Guest {
 
   // May throw sva::CannotArm. The result must not outlive the adapter.
   virtual std::unique_ptr<ProgramOs> program_os() const;
+  // May throw sva::CannotArm.
+  virtual FileMonitor& files();
 
   const Kernel& kernel() const { return kernel_; }
   KernelMap& map() { return map_; }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "emulator/input_error.h"
+#include "monitors/files/measurement_row.h"
 #include "monitors/hardware.h"
 #include "monitors/hooks.h"
 #include "monitors/inspection.h"
@@ -167,7 +168,11 @@ class Monitor::Implementation {
       }
     };
     const auto panicked = [this] { stop(StopCause::kKernelPanic, "the guest's kernel panicked"); };
-    os_ = make_adapter(*hardware_, *kernel_, {.booted = booted, .panicked = panicked});
+    const auto measured = [this](const sva::Measurement& file, std::string_view verdict) {
+      sink_.measured(row_of(file, verdict, hardware_->position(), *os_));
+    };
+    os_ = make_adapter(*hardware_, *kernel_,
+                       {.booted = booted, .panicked = panicked, .measured = measured});
   }
 
   void load_kernel(sva::StateVisitor& visitor, bool is_known) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -39,6 +40,18 @@ struct ProtectedProcess {
   std::string cause;  // such as "exec" or "fork"
 };
 
+// The same goes for the text here.
+struct Measurement {
+  cpu::Steps instruction = 0;
+  std::optional<std::int64_t> pid;
+  std::string process;
+  std::string path;
+  std::string_view purpose;
+  std::string algorithm;
+  std::span<const std::byte> digest;
+  std::string verdict;
+};
+
 // Called in the middle of an instruction, before the guest runs on. An exception ends the run.
 class Sink {
  public:
@@ -54,6 +67,7 @@ class Sink {
   virtual void protects(const ProtectedProcess& /*process*/) {}
   // Every violation, repeats too, once it has its row.
   virtual void occurred(std::string_view /*policy*/, std::string_view /*rule*/) {}
+  virtual void measured(const Measurement& /*measurement*/) {}
 };
 
 }  // namespace monitors

@@ -73,7 +73,9 @@ CREATE TABLE measurements (
   path TEXT,
   algorithm TEXT NOT NULL,
   digest TEXT NOT NULL,
-  verdict TEXT NOT NULL
+  verdict TEXT NOT NULL,
+  purpose TEXT,
+  aggregate TEXT
 );
 CREATE TABLE inputs (
   id INTEGER PRIMARY KEY,

@@ -95,6 +95,32 @@ std::vector<LoggedViolation> LogReader::violations(const ViolationFilter& filter
   return violations;
 }
 
+std::vector<LoggedMeasurement> LogReader::measurements(std::optional<RunId> run) const {
+  std::vector<LoggedMeasurement> rows;
+  database_->run(
+      "SELECT id, run_id, instruction, pid, process, path, algorithm, digest, verdict, purpose,"
+      " aggregate FROM measurements WHERE ?1 IS NULL OR run_id = ?1 ORDER BY id",
+      {run ? Parameter(static_cast<std::int64_t>(*run)) : nullptr}, [&](const Row& row) {
+        rows.push_back({.id = number<std::int64_t>(row, 0),
+                        .run = number<RunId>(row, 1),
+                        .measurement = {.instruction = number<cpu::Steps>(row, 2),
+                                        .pid = row.integer(3),
+                                        .process = row.text(4),
+                                        .path = row.text(5),
+                                        .algorithm = row.text(6),
+                                        .digest = row.text(7),
+                                        .verdict = row.text(8),
+                                        .purpose = row.text(9),
+                                        .aggregate = row.text(10)}});
+      });
+  return rows;
+}
+
+std::vector<LoggedMeasurement> LogReader::measurements_of_one_run(std::optional<RunId> run) const {
+  return measurements(
+      run.value_or(RunId{database_->integer("SELECT ifnull(max(run_id), 0) FROM measurements")}));
+}
+
 std::vector<JournalEntry> LogReader::inputs(RunId run) const {
   std::vector<JournalEntry> entries;
   database_->run("SELECT instruction, time, kind, data FROM inputs WHERE run_id = ? ORDER BY id",

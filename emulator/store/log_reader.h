@@ -33,6 +33,12 @@ struct LoggedViolation {
   Violation violation;
 };
 
+struct LoggedMeasurement {
+  std::int64_t id = 0;
+  RunId run = {};
+  Measurement measurement;
+};
+
 // Every part that is given must be equal.
 struct ViolationFilter {
   std::optional<RunId> run = std::nullopt;
@@ -49,6 +55,9 @@ class LogReader {
   // All are in the order of their ids.
   std::vector<LoggedRun> runs() const;
   std::vector<LoggedViolation> violations(const ViolationFilter& filter = {}) const;
+  std::vector<LoggedMeasurement> measurements(std::optional<RunId> run) const;
+  // Without a run, of the last that has any.
+  std::vector<LoggedMeasurement> measurements_of_one_run(std::optional<RunId> run) const;
   std::vector<JournalEntry> inputs(RunId run) const;
   std::vector<Unarmed> unarmed(RunId run) const;
   std::vector<Relaxation> relaxations(RunId run) const;

@@ -118,6 +118,8 @@ struct Measurement {
   std::string algorithm = {};
   std::string digest = {};
   std::string verdict = {};
+  std::string purpose = {};
+  std::string aggregate = {};  // of the run's measurements, up to this one
 };
 
 // Both messages are one sentence that names the file and the cause.

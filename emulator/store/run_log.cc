@@ -123,10 +123,11 @@ void RunLog::set_count(ViolationId violation, std::uint64_t count) {
 void RunLog::add_measurement(const Measurement& measurement) {
   database_->insert(
       "INSERT INTO measurements (run_id, instruction, pid, process, path, algorithm, digest,"
-      " verdict) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      " verdict, purpose, aggregate) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       {integer(id_), integer(measurement.instruction), or_null(measurement.pid),
        or_null(measurement.process), or_null(measurement.path), measurement.algorithm,
-       measurement.digest, measurement.verdict});
+       measurement.digest, measurement.verdict, or_null(measurement.purpose),
+       or_null(measurement.aggregate)});
 }
 
 void RunLog::append(const JournalEntry& entry) {

@@ -25,7 +25,7 @@ for library in ld-linux-x86-64.so.2 libc.so.6 libresolv.so.2 libbz2.so.1.0; do
   add "lib/x86_64-linux-gnu/$library"
 done
 ln -s ../lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 "$tree/lib64/"
-install "$sample_text" "$(dirname "$sample_text")"/{exercise-bpf,ghost-victim} "$tree/bin/"
+install "$sample_text" "$(dirname "$sample_text")"/{exercise-bpf,ghost-victim,use-file} "$tree/bin/"
 install "$here/init" "$tree/init"
 install "$here/poweroff" "$tree/bin/poweroff"
 install "$here"/{mount-share,swap-out} "$tree/bin/"

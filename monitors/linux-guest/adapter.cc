@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "monitors/files/linux/monitor.h"
 #include "monitors/hooks.h"
 #include "monitors/linux-guest/call_depth.h"
 #include "monitors/linux-guest/control_flow.h"
@@ -39,6 +40,7 @@ class Adapter final : public GuestOs {
         panic_watch_(hardware, kernel, events_.panicked),
         roads_(hardware, *this, modules_),
         control_flow_(hardware, *this),
+        files_(linux_files::make_monitor(hardware, *this, tasks_, events_)),
         patching_(hardware),
         hooks_(hardware) {
     if (const auto routine = symbol("__text_poke")) {
@@ -65,10 +67,13 @@ class Adapter final : public GuestOs {
     panic_watch_.visit(visitor);
     roads_.visit(visitor);
     control_flow_.visit(visitor);
+    files_->visit(visitor);
     if (phase != phase_) {
       enter(phase);
     }
   }
+
+  FileMonitor& files() override { return *files_; }
 
   sva::VirtualRange image() const override { return image_; }
 
@@ -137,6 +142,7 @@ class Adapter final : public GuestOs {
       tasks_.infer_layout(address_space(), hardware().registers(hardware().running()));
       finish_boot();
       enter(Phase::kRunning);
+      files_->note_end_of_boot();
       events_.booted();
     }
   }
@@ -205,6 +211,7 @@ class Adapter final : public GuestOs {
   PanicWatch panic_watch_;
   Roads roads_;
   ControlFlow control_flow_;
+  std::unique_ptr<FileMonitor> files_;
   Hooks patching_;
   Phase phase_ = Phase::kEarlyBoot;
   Hooks hooks_;  // those that wait for the next phase

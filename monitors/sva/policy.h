@@ -414,6 +414,8 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
 class Devices;  // in sva/devices.h
 class Programs;
 
+class Files;
+
 // One policy's view of the machine. It lives as long as the policy.
 class Context {
  public:
@@ -428,6 +430,9 @@ class Context {
   virtual Devices& devices() = 0;
   // See sva/programs.h. May throw CannotArm.
   virtual Programs& programs() = 0;
+
+  // See sva/files.h. May throw CannotArm.
+  virtual Files& files() = 0;
 
   // Shows `watcher` each access of this kind that touches these bytes, through any mapping and by
   // any road. Such accesses to the rest of their frames become slower; other frames pay nothing.

@@ -11,15 +11,12 @@
 #include "tools/output.h"
 
 namespace tools {
-namespace {
 
 LineEnd start_of_command(const CaseRun& run, std::size_t index) {
   const std::string text = plain_text(run.console);
   const std::string before = text.substr(0, text.find(command_marker(index)));
   return run.line_ends.at(static_cast<std::size_t>(std::ranges::count(before, '\n')));
 }
-
-}  // namespace
 
 Sample measure(std::string_view workload, Job job, const Variant& variant) {
   variant.apply(job);

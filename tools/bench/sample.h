@@ -16,6 +16,8 @@ struct Sample {
   CaseRun run = {};
 };
 
+LineEnd start_of_command(const CaseRun& run, std::size_t index);
+
 // Boots a fresh guest. Throws if a policy does not arm or objects, or the check fails.
 Sample measure(std::string_view workload, Job job, const Variant& variant);
 

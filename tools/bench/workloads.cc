@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "tools/bench/integrity_table.h"
+
 namespace tools {
 
 std::vector<Workload> workloads() {
@@ -12,6 +14,7 @@ std::vector<Workload> workloads() {
       text_workloads(),
       ghost_workloads(),
       disk_workloads(),
+      {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

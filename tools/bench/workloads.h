@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ struct Workload {
   // If there are any, it runs only when named, and each is compared with the first. Otherwise it
   // compares the engines, or what --cost names.
   std::vector<Variant> variants = {};
+  // In place of both, for a workload that has a table of its own. It runs only when named.
+  std::function<std::string(double scale, std::uint64_t repeats)> table = nullptr;
 };
 
 std::vector<Workload> workloads();

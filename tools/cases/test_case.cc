@@ -13,6 +13,7 @@
 #include "tools/cases/case_signing.h"
 #include "tools/commands/machine_values.h"
 #include "tools/files.h"
+#include "tools/integrity/allowlist.h"
 #include "tools/run/snapshot.h"
 #include "tools/text.h"
 #include "tools/toml_reading.h"
@@ -36,8 +37,9 @@ using toml_reading::Value;
 constexpr Seconds kDefaultTimeout{300};
 
 const std::vector<std::string>& top_level_values() {
-  static const std::vector<std::string> kKeys = {
-      "audit", "commands", "cpu", "cpus", "description", "memory", "policies", "seed", "timeout"};
+  static const std::vector<std::string> kKeys = {"audit",       "commands", "cpu",      "cpus",
+                                                 "description", "memory",   "policies", "seed",
+                                                 "state",       "timeout"};
   return kKeys;
 }
 
@@ -189,6 +191,19 @@ void read_guest(Value node, TestCase& test) {
   }
 }
 
+void read_integrity(Value node, TestCase& test) {
+  IntegrityRequest& request = test.integrity;
+  const auto add_path = [&](Value v) { request.paths.push_back(parse_path_pattern(text(v))); };
+  const auto add_owner = [&](Value v) { request.owners.push_back(parse_owner(number(v))); };
+  read_keys(node, {{"allowlist", [&](Value v) { request.allowlists = host_files(v, test); }},
+                   {"allowlist-key", [&](Value v) { request.allowlist_key = host_file(v, test); }},
+                   {"digest", [&](Value v) { request.algorithm = parse_algorithm(text(v)); }},
+                   {"measure", [&](Value v) { for_each_item(v, add_path); }},
+                   {"measure-owner", [&](Value v) { for_each_item(v, add_owner); }},
+                   {"ima-hmac", [&](Value v) { request.ima_hmac = boolean(v); }},
+                   {"ima-key", [&](Value v) { request.ima_keys = host_files(v, test); }}});
+}
+
 void read_files(Value node, TestCase& test) {
   for (const auto& entry : table(node)) {
     read_placed(entry.first, [&] {
@@ -236,7 +251,9 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"memory", [&](Value v) { settings.machine.memory_bytes = parse_memory(text(v)); }},
              {"seed", [&](Value v) { settings.seed = parse_whole_number(number(v), 0, kAnySeed); }},
              {"timeout", [&](Value v) { settings.timeout = parse_timeout(number(v)); }},
+             {"state", [&](Value v) { settings.state = test.file.parent_path() / text(v); }},
              {"guest", [&](Value v) { read_guest(v, test); }},
+             {"integrity", [&](Value v) { read_integrity(v, test); }},
              {"files", [&](Value v) { read_files(v, test); }},
              {"sign", [](Value /*read once the files are known*/) {}},
              {"script",
@@ -300,7 +317,8 @@ void require_sense(const toml::table& root, const TestCase& test) {
       test.script.empty() && test.files.empty() && test.expect.exit != ExitStatus::kUnfinished) {
     refuse("commands", "the demo guest would wait at its prompt; add commands or a [[script]]");
   }
-  if (!test.expect.violations.empty() && test.settings.policies.empty()) {
+  if (!test.expect.violations.empty() && test.settings.policies.empty() &&
+      !root.contains("integrity")) {
     refuse("policies", "violations are expected, but no policy is on");
   }
 }
@@ -326,6 +344,9 @@ TestCase read_test_case(const fs::path& file) {
     } catch (const InputError& error) {
       throw PlacedError(restore.node()->source(), error.what());
     }
+  }
+  if (const auto table = root.find("integrity"); table != root.end()) {
+    toml_reading::read_placed(table->first, [&] { apply(test.integrity, test.settings); });
   }
   if (uses_demo_guest(test.settings)) {
     use_demo_guest(test.settings);

@@ -11,6 +11,7 @@
 #include "emulator/input/scripted_console.h"
 #include "tools/exit_status.h"
 #include "tools/files.h"
+#include "tools/integrity/request.h"
 #include "tools/run/settings.h"
 
 namespace tools {
@@ -35,6 +36,7 @@ struct TestCase {
   Expectations expect = {};
   std::optional<Expectations> control = std::nullopt;
   std::shared_ptr<const ScratchFolder> scratch = nullptr;  // that paths in here lead to
+  IntegrityRequest integrity = {};                         // already applied to the settings
 };
 
 // Throws InputError, with the file and line. Host paths in the result exist.

@@ -30,7 +30,8 @@ std::vector<std::string> names_of(const std::vector<Workload>& some) {
 std::vector<Workload> choose_workloads(const std::vector<std::string>& lists) {
   std::vector<Workload> all = workloads();
   if (lists.empty()) {
-    std::erase_if(all, [](const Workload& workload) { return !workload.variants.empty(); });
+    std::erase_if(
+        all, [](const Workload& workload) { return !workload.variants.empty() || workload.table; });
     return all;
   }
   std::vector<Workload> chosen;
@@ -164,7 +165,11 @@ ExitStatus bench_command(const Invocation& invocation) {
   std::string speeds;
   std::string costs;
   for (const Workload& workload : choose_workloads(lists)) {
-    if (const auto& variants = cost.empty() ? workload.variants : cost; variants.empty()) {
+    if (workload.table) {
+      if (!cost.empty())
+        throw emulator::InputError(workload.name + " cannot be combined with --cost");
+      print(workload.table(scale, repeats));
+    } else if (const auto& variants = cost.empty() ? workload.variants : cost; variants.empty()) {
       speeds += speed_row(workload, scale, repeats);
     } else {
       costs += cost_rows(workload, variants, scale, repeats);

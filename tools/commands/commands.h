@@ -22,6 +22,8 @@ ExitStatus log_command(const Invocation& invocation);
 ExitStatus replay_command(const Invocation& invocation);
 ExitStatus explain_command(const Invocation& invocation);
 ExitStatus report_command(const Invocation& invocation);
+ExitStatus allowlist_command(const Invocation& invocation);
+ExitStatus label_command(const Invocation& invocation);
 ExitStatus bench_command(const Invocation& invocation);
 ExitStatus keygen_command(const Invocation& invocation);
 ExitStatus sign_command(const Invocation& invocation);
@@ -40,6 +42,9 @@ inline constexpr std::array kCommands = {
     Command{"explain", "Say what happened at a violation, and what made it possible",
             explain_command},
     Command{"report", "Write an HTML page about a log", report_command},
+    Command{"allowlist", "List the digests of a folder, of packages or of a run",
+            allowlist_command},
+    Command{"label", "Print the security.ima that --ima-hmac wants on files", label_command},
     Command{"bench", "Measure the JIT against the interpreter", bench_command},
     Command{"keygen", "Make the machine key", keygen_command},
     Command{"sign", "Give a program a signature and an application key", sign_command},

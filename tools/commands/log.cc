@@ -12,6 +12,7 @@
 #include "emulator/store/log_reader.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/option_parser.h"
+#include "tools/integrity/listing.h"
 #include "tools/output.h"
 #include "tools/run/settings.h"
 #include "tools/text.h"
@@ -68,6 +69,17 @@ void print_runs(std::span<const store::LoggedRun> runs) {
   }
 }
 
+void print_measurements(const store::LogReader& log, const store::ViolationFilter& filter,
+                        MeasurementForm form) {
+  auto rows = form >= MeasurementForm::kImaText ? log.measurements_of_one_run(filter.run)
+                                                : log.measurements(filter.run);
+  std::erase_if(rows, [&](const store::LoggedMeasurement& row) {
+    return filter.process && row.measurement.process != filter.process;
+  });
+  if (rows.empty()) say("there are no such measurements");
+  print(listing_of(rows, form));
+}
+
 }  // namespace
 
 ExitStatus log_command(const Invocation& invocation) {
@@ -76,6 +88,9 @@ ExitStatus log_command(const Invocation& invocation) {
   bool json = false;
   bool csv = false;
   bool runs_only = false;
+  bool measurements = false;
+  bool ima = false;
+  bool ima_binary = false;
   OptionParser parser("sva-emu log", "Lists the violations in a log, also while a guest runs.",
                       "The log is an ordinary SQLite file: sqlite3 can ask it anything else.");
   parser.operands("LOG", fmt::format("The log (default {})", kDefaultLog), logs);
@@ -83,10 +98,22 @@ ExitStatus log_command(const Invocation& invocation) {
   parser.flag("--json", "Print every column, as a JSON array", json);
   parser.flag("--csv", "Print every column, as CSV", csv);
   parser.flag("--runs", "List the runs instead", runs_only);
+  parser.flag("--measurements", "List the files that integrity measured instead", measurements);
+  parser.flag("--ima-ng", "The same for one run, as Linux's IMA lists them", ima);
+  parser.flag("--ima-ng-binary", "The same in IMA's binary form", ima_binary);
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
   if (json && csv) throw InputError("--json and --csv cannot be combined");
   const bool filtered = filter.run || filter.policy || filter.rule || filter.process;
-  if (runs_only && (json || csv || filtered)) throw InputError("--runs takes no other option");
+  const bool as_ima = ima || ima_binary;
+  if (runs_only && (json || csv || filtered || measurements || as_ima)) {
+    throw InputError("--runs takes no other option");
+  }
+  if ((measurements || as_ima) && (filter.policy || filter.rule)) {
+    throw InputError("measurements have no policy or rule");
+  }
+  if (as_ima && (json || csv || filter.process || (ima && ima_binary))) {
+    throw InputError("an ima-ng list takes no other option than --run");
+  }
   if (logs.size() > 1) throw InputError(fmt::format("unexpected second log '{}'", logs[1]));
 
   const std::string file = logs.empty() ? std::string(kDefaultLog) : logs.front();
@@ -101,6 +128,14 @@ ExitStatus log_command(const Invocation& invocation) {
 
   if (runs_only) {
     print_runs(runs);
+  } else if (measurements || as_ima) {
+    using enum MeasurementForm;
+    print_measurements(reader, filter,
+                       ima          ? kImaText
+                       : ima_binary ? kImaBinary
+                       : json       ? kJson
+                       : csv        ? kCsv
+                                    : kLines);
   } else if (json || csv) {
     print(json ? as_json(rows) : as_csv(rows));
   } else if (rows.empty()) {

@@ -12,6 +12,7 @@
 #include "tools/commands/machine_options.h"
 #include "tools/commands/option_parser.h"
 #include "tools/debugger/gdb/server.h"
+#include "tools/integrity/request.h"
 #include "tools/keys/state_folder.h"
 #include "tools/output.h"
 #include "tools/run/guest_run.h"
@@ -23,11 +24,11 @@ namespace {
 std::string footer() {
   std::string text = "Policies:\n";
   for (const sva::PolicyDefinition& policy : policies::all()) {
-    text += fmt::format("  {:<8}{}\n", policy.name, policy.summary);
+    text += fmt::format("  {:<11}{}\n", policy.name, policy.summary);
   }
   text += "\nOther commands, each with its own --help:\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<8}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
   }
   return text + R"(
 The guest's console is stdin and stdout. On a terminal, Ctrl-A x quits.
@@ -105,6 +106,8 @@ ExitStatus run_command(const Invocation& invocation) {
       protect_texts);
   add_run_options(parser, settings);
   keys::add_state_option(parser, settings.state);
+  IntegrityRequest integrity;
+  add_integrity_options(parser, integrity);
   bool no_record = false;
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
   SaveRequest save;
@@ -127,6 +130,7 @@ ExitStatus run_command(const Invocation& invocation) {
   } else {
     settings = with_snapshot(settings, !policy_lists.empty());
   }
+  apply(integrity, settings);
 
   std::vector<ProtectedProgram> programs;
   for (const std::string& text : protect_texts) programs.push_back(parse_protected(text));

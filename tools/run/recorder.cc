@@ -1,11 +1,19 @@
 #include "tools/run/recorder.h"
 
+#include <fmt/core.h>
+
+#include "tools/integrity/allowlist.h"
+#include "tools/integrity/ima_list.h"
 #include "tools/output.h"
+#include "tools/text.h"
 #include "tools/violation_listing.h"
 
 namespace tools {
 
 namespace store = emulator::store;
+
+// Or else a guest could fill the disk.
+constexpr std::uint64_t kMostMeasurements = 1'000'000;
 
 void Recorder::armed(std::string_view policy, cpu::Steps instruction) {
   log_.add_armed(policy, instruction);
@@ -43,6 +51,27 @@ void Recorder::protects(const monitors::ProtectedProcess& protected_process) {
 
 void Recorder::occurred(std::string_view policy, std::string_view rule) {
   for (const ViolationCallback& callback : callbacks_) callback(policy, rule);
+}
+
+void Recorder::measured(const monitors::Measurement& measurement) {
+  store::Measurement row = {.instruction = measurement.instruction,
+                            .pid = measurement.pid,
+                            .process = measurement.process,
+                            .path = measurement.path,
+                            .algorithm = measurement.algorithm,
+                            .digest = in_hex(measurement.digest),
+                            .verdict = measurement.verdict,
+                            .purpose = std::string(measurement.purpose)};
+  row.aggregate = aggregate_ = aggregate_after(aggregate_, row);
+  if (++measurements_ <= kMostMeasurements) log_.add_measurement(row);
+}
+
+void Recorder::say_measurements() const {
+  if (measurements_ == 0) return;
+  say(fmt::format("{}, aggregate {}", counted(measurements_, "measurement"), aggregate_));
+  if (measurements_ > kMostMeasurements) {
+    say(fmt::format("warning: the log has only the first {}", with_commas(kMostMeasurements)));
+  }
 }
 
 }  // namespace tools

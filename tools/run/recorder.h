@@ -23,6 +23,10 @@ class Recorder final : public monitors::Sink {
   void recount(RowId row, std::uint64_t count) override;
   void protects(const monitors::ProtectedProcess& process) override;
   void occurred(std::string_view policy, std::string_view rule) override;
+  void measured(const monitors::Measurement& measurement) override;
+
+  // A line for the summary, if any file was measured.
+  void say_measurements() const;
 
   void on_violation(ViolationCallback callback) { callbacks_.push_back(std::move(callback)); }
   void before_saying(std::function<void()> callback) { before_saying_ = std::move(callback); }
@@ -31,6 +35,8 @@ class Recorder final : public monitors::Sink {
   emulator::store::RunLog& log_;
   std::list<ViolationCallback> callbacks_;
   std::function<void()> before_saying_;
+  std::uint64_t measurements_ = 0;
+  std::string aggregate_;
 };
 
 }  // namespace tools

@@ -79,6 +79,9 @@ monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                       .audit = settings.audit,
                                       .stop_on_violation = settings.stop_on_violation,
                                       .protection = protection_of(settings)};
+  for (sva::PolicyDefinition& policy : options.policies) {
+    if (policy.name == "integrity") policy = policies::integrity(settings.integrity);
+  }
   std::erase_if(options.observers, [&](const sva::PolicyDefinition& observer) {
     return options.relaxations.contains(observer.name);
   });

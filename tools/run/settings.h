@@ -16,6 +16,7 @@
 #include "emulator/machine.h"
 #include "emulator/store/records.h"
 #include "monitors/monitor.h"
+#include "policies/integrity/integrity.h"
 
 namespace tools {
 
@@ -67,7 +68,8 @@ struct RunSettings {
   // With --live: the run that was first carried on from, and that found the disks as this does.
   std::optional<emulator::store::RunId> continues = std::nullopt;
   std::optional<SaveRequest> save = std::nullopt;
-  std::filesystem::path state = {};          // empty for the default folder
+  std::filesystem::path state = {};  // empty for the default folder
+  policies::IntegrityOptions integrity = {};
   std::shared_ptr<Copies> copies = nullptr;  // that paths in here lead to
 };
 

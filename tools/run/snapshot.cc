@@ -109,6 +109,7 @@ RunSettings resumed(const RunSettings& asked) {
   settings.policies = saved.policies;
   settings.protect = saved.protect;
   settings.audit = saved.audit;
+  settings.integrity = saved.integrity;
   settings.symbols.insert(settings.symbols.begin(), saved.symbols.begin(), saved.symbols.end());
   settings.copies = saved.copies;
   return settings;

@@ -53,7 +53,9 @@ CREATE TABLE measurements (
   path TEXT,
   algorithm TEXT NOT NULL,
   digest TEXT NOT NULL,
-  verdict TEXT NOT NULL
+  verdict TEXT NOT NULL,
+  purpose TEXT,
+  aggregate TEXT
 );
 CREATE TABLE inputs (
   id INTEGER PRIMARY KEY,
@@ -133,7 +135,8 @@ INSERT INTO runs VALUES (1, '2026-01-02T03:04:05Z', 'sva-emu --kernel vmlinuz --
 INSERT INTO armed VALUES (1, 'mmu', 100);
 INSERT INTO violations VALUES (1, 1, 500, 1, 'mmu', 'code-write', 'denied', 3, '0xffffffffc0001010',
   'poke+0x10', 81, 'insmod', '0xffffffff81000040', '0x1000040', 'wrote 1 byte');
-INSERT INTO measurements VALUES (1, 1, 600, 81, 'sh', '/bin/true', 'sha256', 'abcd', 'allowed');
+INSERT INTO measurements VALUES (1, 1, 600, 81, 'sh', '/bin/true', 'sha256', 'abcd', 'allowed',
+  'program', 'ef01');
 INSERT INTO inputs VALUES (1, 1, 400, 450, 1, X'6c730a');
 INSERT INTO unarmed VALUES (1, 'cfi', NULL, 'no symbols');
 INSERT INTO settings VALUES (1, 'cpus', X'32');

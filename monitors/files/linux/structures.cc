@@ -1,0 +1,176 @@
+#include "monitors/files/linux/structures.h"
+
+#include <linux/magic.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "emulator/bytes.h"
+
+namespace monitors::linux_files {
+namespace {
+
+constexpr std::size_t kLongestPath = 4096;
+
+constexpr std::uint32_t kModeRead = 1;
+constexpr std::uint32_t kModeWrite = 2;
+constexpr std::uint32_t kFlagExec = 0x20;
+constexpr std::uint32_t kFlagDirect = 0x4000;
+constexpr std::uint16_t kTypeMask = 0xf000;
+constexpr std::uint16_t kTypeRegular = 0x8000;
+constexpr std::uint32_t kReadImpliesExec = 0x40'0000;
+// Unless the kernel has chosen another place at random.
+constexpr sva::Virtual kUsualPages(0xffff'ea00'0000'0000);
+
+constexpr std::uint64_t kConfigfsMagic = 0x6265'6570;
+constexpr std::uint64_t kMqueueMagic = 0x1980'0202;
+constexpr auto kMadeUp = std::to_array<std::uint64_t>(
+    {PROC_SUPER_MAGIC, SYSFS_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, BINFMTFS_MAGIC,
+     CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, NSFS_MAGIC, EFIVARFS_MAGIC, SELINUX_MAGIC,
+     SMACK_MAGIC, AAFS_MAGIC, BPF_FS_MAGIC, PSTOREFS_MAGIC, kConfigfsMagic, kMqueueMagic});
+
+// The start of a structure, fetched with one walk of the page tables.
+class Copy {
+ public:
+  Copy(const GuestOs& os, sva::Virtual address, std::uint64_t last_offset) {
+    const std::uint64_t size = std::min<std::uint64_t>(last_offset + 8, room_.size());
+    is_whole_ = os.read(address, std::span(room_).first(size));
+  }
+
+  bool is_whole() const { return is_whole_; }
+  template <typename T>
+  T at(std::uint64_t offset) const {
+    return emulator::read_at<T>(room_, offset).value_or(T());
+  }
+
+ private:
+  std::array<std::byte, 1024> room_ = {};
+  bool is_whole_;
+};
+
+}  // namespace
+
+Structures::Structures(const Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks)
+    : hardware_(hardware),
+      os_(os),
+      tasks_(tasks),
+      paths_(os.kernel()),
+      entrys_inode_(os.kernel().offset("dentry", "d_inode")),
+      magic_(os.kernel().offset("super_block", "s_magic")),
+      exec_file_(os.kernel().offset("linux_binprm", "file")),
+      mapped_file_(os.kernel().offset("vm_area_struct", "vm_file")),
+      lookup_name_(os.kernel().offset("nameidata", "name")),
+      name_text_(os.kernel().offset("filename", "name")),
+      page_size_(os.kernel().types()->size_of("page").value_or(0)),
+      pages_(kUsualPages) {
+  const Kernel& kernel = os.kernel();
+  const auto in = [&kernel](const char* structure) {
+    return
+        [&kernel, structure](const std::string& field) { return kernel.offset(structure, field); };
+  };
+  const auto file = in("file");
+  file_ = {file("f_path"), file("f_inode"), file("f_mode"), file("f_flags"), file("f_cred")};
+  const auto inode = in("inode");
+  const std::string time = kernel.field("inode", "i_mtime_sec") ? "i_mtime_"
+                           : kernel.field("inode", "__i_mtime") ? "__i_mtime.tv_"
+                                                                : "i_mtime.tv_";
+  inode_ = {inode("i_mode"),     inode("i_uid"),       inode("i_sb"),
+            inode("i_ino"),      inode("i_nlink"),     inode("i_size"),
+            inode(time + "sec"), inode(time + "nsec"), inode("i_writecount")};
+  const auto task = in("task_struct");
+  task_ = {task("nameidata"), task("personality"), task("pending.signal")};
+  page_ = {kernel.offset("page", "compound_head"), kernel.offset("page", "mapping")};
+  if (const auto base = os.symbol("vmemmap_base")) {
+    pages_ = at(*base);
+  }
+}
+
+std::optional<File> Structures::file(sva::Virtual address) const {
+  const Copy file(os_, address, std::max({file_.inode, file_.mode, file_.flags}));
+  if (!file.is_whole()) {
+    return std::nullopt;
+  }
+  const auto mode = file.at<std::uint32_t>(file_.mode);
+  const auto flags = file.at<std::uint32_t>(file_.flags);
+  return File{.address = address,
+              .inode = file.at<sva::Virtual>(file_.inode),
+              .can_read = (mode & kModeRead) != 0,
+              .can_write = (mode & kModeWrite) != 0,
+              .is_for_exec = (flags & kFlagExec) != 0,
+              .is_direct = (flags & kFlagDirect) != 0};
+}
+
+std::optional<Inode> Structures::inode(sva::Virtual address) const {
+  const auto [mode, owner, super_block, number, links, size, seconds, nanoseconds, writers] =
+      inode_;
+  const Copy inode(
+      os_, address,
+      std::max({mode, owner, super_block, number, links, size, seconds, nanoseconds, writers}));
+  if (!inode.is_whole()) {
+    return std::nullopt;
+  }
+  return Inode{.stamp = {.node = address,
+                         .number = inode.at<std::uint64_t>(number),
+                         .size = inode.at<std::uint64_t>(size),
+                         .modified = {inode.at<std::uint64_t>(seconds),
+                                      inode.at<std::uint32_t>(nanoseconds)}},
+               .super_block = inode.at<sva::Virtual>(super_block),
+               .owner = inode.at<std::uint32_t>(owner),
+               .is_regular = (inode.at<std::uint16_t>(mode) & kTypeMask) == kTypeRegular,
+               .has_writers = inode.at<std::int32_t>(writers) > 0,
+               .has_name = inode.at<std::uint32_t>(links) != 0};
+}
+
+std::string Structures::path_of(sva::Virtual file) const {
+  return paths_.path_of(os_.address_space(), file);
+}
+
+bool Structures::is_made_up(const Inode& inode) const {
+  return std::ranges::count(kMadeUp, at<std::uint64_t>(inode.super_block + magic_)) != 0;
+}
+
+sva::Virtual Structures::inode_of_dentry(sva::Virtual dentry) const {
+  return at(dentry + entrys_inode_);
+}
+
+sva::Virtual Structures::file_of_exec(sva::Virtual binprm) const {
+  return at(binprm + exec_file_);
+}
+
+sva::Virtual Structures::file_of_mapping(sva::Virtual area) const {
+  return at(area + mapped_file_);
+}
+
+sva::Virtual Structures::credentials_of(sva::Virtual file) const {
+  return at(file + file_.credentials);
+}
+
+std::string Structures::name_being_opened() const {
+  const sva::Virtual text = at(at(at(task() + task_.lookup) + lookup_name_) + name_text_);
+  return os_.address_space().read_text(text, kLongestPath).value_or("");
+}
+
+bool Structures::read_implies_exec() const {
+  return (at<std::uint32_t>(task() + task_.personality) & kReadImpliesExec) != 0;
+}
+
+bool Structures::is_killed() const {
+  return (at<std::uint64_t>(task() + task_.signals) >> (SIGKILL - 1) & 1) != 0;
+}
+
+bool Structures::is_anonymous(sva::Physical frame) const {
+  sva::Virtual page = pages_ + (frame.value() / sva::kPageSize * page_size_);
+  if (const auto head = at<std::uint64_t>(page + page_.head); head % 2 == 1) {
+    page = sva::Virtual(head - 1);
+  }
+  const auto mapping = at<std::uint64_t>(page + page_.mapping);
+  return mapping == 0 || mapping % 2 == 1;
+}
+
+sva::Virtual Structures::task() const {
+  return tasks_.task_on(os_.address_space(), hardware_.registers(hardware_.running()))
+      .value_or(sva::Virtual());
+}
+
+}  // namespace monitors::linux_files

@@ -1,0 +1,95 @@
+// Reads what Linux knows of a file. All of it is hostile, so every walk is bounded.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "monitors/files/digest_cache.h"
+#include "monitors/guest_os.h"
+#include "monitors/linux-guest/file_paths.h"
+#include "monitors/linux-guest/tasks.h"
+
+namespace monitors::linux_files {
+
+// A function's result that stands for an error.
+constexpr bool is_error(std::uint64_t result) {
+  constexpr std::uint64_t kMostErrors = 4095;
+  return result >= -kMostErrors;
+}
+
+struct File {
+  sva::Virtual address;
+  sva::Virtual inode;
+  bool can_read = false;
+  bool can_write = false;
+  bool is_for_exec = false;
+  bool is_direct = false;  // O_DIRECT
+};
+
+struct Inode {
+  FileStamp stamp;
+  sva::Virtual super_block;
+  std::uint32_t owner = 0;
+  bool is_regular = false;
+  bool has_writers = false;
+  bool has_name = false;
+};
+
+class Structures {
+ public:
+  // Throws sva::CannotArm if the kernel does not describe them.
+  Structures(const Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks);
+
+  std::optional<File> file(sva::Virtual address) const;
+  std::optional<Inode> inode(sva::Virtual address) const;
+  std::string path_of(sva::Virtual file) const;
+  // As in /proc and /sys, where reading has side effects and contents do not last.
+  bool is_made_up(const Inode& inode) const;
+
+  // These give zero for what is not there.
+  sva::Virtual inode_of_dentry(sva::Virtual dentry) const;
+  sva::Virtual file_of_exec(sva::Virtual binprm) const;
+  sva::Virtual file_of_mapping(sva::Virtual area) const;
+  // What dentry_open needs to open the file again.
+  sva::Virtual location_of(sva::Virtual file) const { return file + file_.path; }
+  sva::Virtual credentials_of(sva::Virtual file) const;
+
+  // Of the running thread.
+  std::string name_being_opened() const;
+  bool read_implies_exec() const;
+  bool is_killed() const;
+
+  bool is_anonymous(sva::Physical frame) const;
+
+ private:
+  template <typename T = sva::Virtual>
+  T at(sva::Virtual address) const {
+    return os_.read<T>(address).value_or(T());
+  }
+  sva::Virtual task() const;
+
+  const Hardware& hardware_;
+  const GuestOs& os_;
+  const linux_guest::Tasks& tasks_;
+  linux_guest::FilePaths paths_;
+  // Offsets.
+  std::uint64_t entrys_inode_;
+  struct {
+    std::uint64_t path, inode, mode, flags, credentials;
+  } file_ = {};
+  struct {
+    std::uint64_t mode, owner, super_block, number, links, size, seconds, nanoseconds, writers;
+  } inode_ = {};
+  struct {
+    std::uint64_t lookup, personality, signals;
+  } task_ = {};
+  struct {
+    std::uint64_t head, mapping;
+  } page_ = {};
+  std::uint64_t magic_, exec_file_, mapped_file_, lookup_name_, name_text_;
+  std::uint64_t page_size_;
+  sva::Virtual pages_;
+};
+
+}  // namespace monitors::linux_files

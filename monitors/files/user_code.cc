@@ -1,0 +1,106 @@
+#include "monitors/files/user_code.h"
+
+#include <array>
+#include <utility>
+
+namespace monitors {
+namespace {
+
+// Frames outside RAM are never written, and an audited guest could name any number of them.
+constexpr std::size_t kMostLetPass = 1U << 20;
+
+}  // namespace
+
+UserCode::UserCode(Hardware& hardware)
+    : hardware_(hardware),
+      is_verified_(hardware.frame_count()),
+      watcher_(hardware.memory().add_watcher(
+          {.written =
+               [this](const emulator::MemoryAccess& write) {
+                 on_write(sva::Physical(write.address.value()).page());
+               }})),
+      hooks_(hardware) {}
+
+void UserCode::start(Judge judge) {
+  judge_ = std::move(judge);
+  for (const sva::Physical frame : let_pass_) {
+    watch(frame, emulator::Watch::kWrites);
+  }
+  hooks_.vet([this](const cpu::MappingUse& use) {
+    return use.by_user && use.access == cpu::Access::kFetch ? vet(use) : cpu::Verdict::kAllow;
+  });
+}
+
+void UserCode::stop() {
+  hooks_.clear();
+  judge_ = nullptr;
+  forget_frames();
+}
+
+void UserCode::approve(std::span<const PageHash> pages) {
+  for (const PageHash& page : pages) {
+    if (approved_.size() < FileHash::kMostPages) {
+      approved_.insert(page);
+    }
+  }
+}
+
+void UserCode::approve_none() {
+  approved_.clear();
+  let_pass_.clear();
+  forget_frames();
+}
+
+void UserCode::visit(sva::StateVisitor& visitor) {
+  std::vector<PageHash> approved(approved_.begin(), approved_.end());
+  std::vector<sva::Physical> let_pass(let_pass_.begin(), let_pass_.end());
+  visitor.field("approved pages", approved);
+  visitor.field("let pass", let_pass);
+  if (!visitor.loading()) {
+    return;
+  }
+  approved_ = {approved.begin(), approved.end()};
+  let_pass_ = {let_pass.begin(), let_pass.end()};
+  forget_frames();
+  for (const sva::Physical frame : let_pass_) {
+    watch(frame, emulator::Watch::kWrites);
+  }
+}
+
+cpu::Verdict UserCode::vet(const cpu::MappingUse& use) {
+  const sva::Physical frame(use.frame.value());
+  const auto index = hardware_.frame_index(frame);
+  if ((index && is_verified_[*index]) || let_pass_.contains(frame)) {
+    return cpu::Verdict::kAllow;
+  }
+  std::array<std::byte, sva::kPageSize> contents{};
+  if (index && hardware_.read(frame, contents) && approved_.contains(hash_of_page(contents))) {
+    is_verified_[*index] = true;
+  } else if (!judge_(sva::Virtual(use.page.value()), frame).allows()) {
+    return cpu::Verdict::kFault;
+  } else if (let_pass_.size() < kMostLetPass) {
+    let_pass_.insert(frame);
+  }
+  watch(frame, emulator::Watch::kWrites);
+  return cpu::Verdict::kAllow;
+}
+
+void UserCode::watch(sva::Physical frame, emulator::Watch what) {
+  hardware_.memory().watch(watcher_, cpu::Physical(frame.value()), sva::kPageSize, what);
+}
+
+void UserCode::on_write(sva::Physical frame) {
+  if (const auto index = hardware_.frame_index(frame)) {
+    is_verified_[*index] = false;
+  }
+  let_pass_.erase(frame);
+  watch(frame, emulator::Watch::kNothing);
+  hardware_.recheck_mappings(cpu::Physical(frame.value()), sva::kPageSize, cpu::Privilege::kUser);
+}
+
+void UserCode::forget_frames() {
+  is_verified_.assign(is_verified_.size(), false);
+  hardware_.memory().unwatch_all(watcher_);
+}
+
+}  // namespace monitors

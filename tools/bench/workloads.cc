@@ -5,12 +5,16 @@
 #include <algorithm>
 #include <iterator>
 
+#include "tools/bench/integrity_table.h"
+
 namespace tools {
 
 std::vector<Workload> workloads() {
   const std::vector<std::vector<Workload>> families = {
       text_workloads(),
       ghost_workloads(),
+      disk_workloads(),
+      {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

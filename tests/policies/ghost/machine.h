@@ -83,6 +83,7 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   void add_probe(const sva::ProbeFilter& /*filter*/, ProbeFunction /*function*/,
                  void* /*owner*/) override {}
   // The policy uses none of the rest of a context.
+  sva::Files& files() override { throw std::logic_error("unused"); }
   sva::Devices& devices() override { throw std::logic_error("unused"); }
   void watch(sva::PhysicalRange /*bytes*/, sva::Access /*access*/, Watcher /*watcher*/) override {}
   void watch(sva::FrameType /*type*/, sva::Access /*access*/, Watcher /*watcher*/) override {}
@@ -100,8 +101,13 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   // Its program is neither pinned nor signed.
   std::span<const std::byte> pin_of(const std::string& /*path*/) const override { return {}; }
   sva::Keys& keys() override { return *this; }
-  std::optional<sva::ProgramKeys> open(std::span<const std::byte> /*manifest*/, std::span<const std::byte> /*envelope*/) override { return std::nullopt; }
-  std::optional<sva::Key> derive(std::span<const std::byte> /*purpose*/) override { return std::nullopt; }
+  std::optional<sva::ProgramKeys> open(std::span<const std::byte> /*manifest*/,
+                                       std::span<const std::byte> /*envelope*/) override {
+    return std::nullopt;
+  }
+  std::optional<sva::Key> derive(std::span<const std::byte> /*purpose*/) override {
+    return std::nullopt;
+  }
   std::vector<std::byte> lent_code() const override { return {}; }
   unsigned cpu() const override { return 0; }
   sva::Physical root() const override { return space; }

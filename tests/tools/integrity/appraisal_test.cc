@@ -13,7 +13,7 @@ class Appraisal : public IntegrityTest {
       mount -t securityfs none /sys/kernel/security
       echo user:x:1000:0::/:/bin/sh >>/etc/passwd
       for label in /share/*.label; do
-        name=$(basename $label .label); install -o 1000 /share/$name .
+        name=$(basename $label .label); cp /share/$name .; chmod 755 $name; chown 1000 $name
         [ ! -s $label ] || use-file label $name $(cat $label)
       done
       echo appraise fowner=1000 >/sys/kernel/security/ima/policy
@@ -33,7 +33,7 @@ class Appraisal : public IntegrityTest {
 };
 
 TEST_F(Appraisal, OnlySignaturesByTheHostsKeysAreAccepted) {
-  add_scripts("good good512 stranger changed plain bare");
+  add_scripts("good good1 stranger changed plain bare");
   expect_status(0, R"(set -e
     for k in ours theirs; do
       openssl req -x509 -newkey rsa:2048 -nodes -keyout $k.pem -subj /CN=$k -outform der -out $k.der
@@ -42,21 +42,21 @@ TEST_F(Appraisal, OnlySignaturesByTheHostsKeysAreAccepted) {
       evmctl ima_sign --sigfile -n --key $2.pem -a $3 share/$1
       od -An -v -tx1 share/$1.sig | tr -d ' \n' >share/$1.label
     }
-    sign good ours sha256; sign good512 ours sha512; sign stranger theirs sha256
+    sign good ours sha256; sign good1 ours sha1; sign stranger theirs sha256
     sign changed ours sha256; echo >>share/changed
     echo 0404$(sha256sum <share/plain | cut -c -64) >share/plain.label)");
   const std::string run =
-      appraising("for s in good good512 stranger changed plain bare; do ./$s; done 2>/dev/null");
+      appraising("for s in good good1 stranger changed plain bare; do ./$s; done 2>/dev/null");
   const auto ran = [this](int status, const std::string& command) {
     expect_status(status, command + " >console");
     return expect_status(0, "grep -o '[a-z0-9]* ran' console | xargs").out;
   };
-  EXPECT_EQ(ran(1, run + "--policy mmu,cfi --ima-key ours.der"), "good ran good512 ran\n");
+  EXPECT_EQ(ran(1, run + "--policy mmu,cfi --ima-key ours.der"), "good ran good1 ran\n");
   EXPECT_EQ(
       verdicts(1),
-      "bare|denied\nchanged|denied\ngood|allowed\ngood512|allowed\nplain|denied\nstranger|denied");
+      "bare|denied\nchanged|denied\ngood|allowed\ngood1|allowed\nplain|denied\nstranger|denied");
   // The guest has neither key, and believes any digest.
-  EXPECT_EQ(ran(0, run), "plain ran\n");
+  EXPECT_EQ(ran(0, run + "--no-record"), "plain ran\n");
 }
 
 TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {
@@ -68,7 +68,7 @@ TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {
   const std::string run = appraising(R"(
     ./good; ./forged
     echo 'echo changed ran' >>good; ./good; cat good >/dev/null; echo label $(use-file label good)
-    su user -c 'echo echo new ran >new'; sh new
+    start-stop-daemon -S -p none -c user -x /bin/sh -- -c 'echo echo new ran >new'; sh new
     use-file label new 0404$(sha256sum <new | cut -c -64); sh new || echo relabelling failed
   )") + "--policy mmu,cfi --ima-hmac --state ";
   replay_options_ = "--engine interp";
@@ -84,7 +84,7 @@ TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {
                     "sva-emu label --state ours changed | sed -n 's/^security.ima=0x//p'");
   EXPECT_CONTAINS(out, "label " + std::string(trim(relabelled.out)) + "\r");
 
-  EXPECT_FALSE(contains(expect_status(1, run + "theirs").out, "good ran"));
+  EXPECT_FALSE(contains(expect_status(1, run + "theirs --no-record").out, "good ran"));
   expect_refusal(run + "missing", "keygen");
 }
 

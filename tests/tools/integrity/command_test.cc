@@ -69,7 +69,8 @@ TEST_F(AllowlistCommand, SignaturesAreThoseOfOpenSsl) {
   expect_refusal(run + "ed25519", "holds a private key");
   expect_refusal("cat allowlist >>list;" + run + "ed25519.pub", "list.sig is not a signature");
   expect_refusal("rm list.sig;" + run + "rsa.pub", "cannot read list.sig");
-  expect_status(0, "openssl dgst -sha256 -sign rsa -out list.sig list &&" + run + "rsa.pub");
+  expect_status(
+      0, "openssl dgst -sha256 -sign rsa -out list.sig list &&" + run + "rsa.pub --no-record");
 }
 
 }  // namespace

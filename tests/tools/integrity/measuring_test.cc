@@ -52,6 +52,7 @@ TEST_F(Measuring, DigestsEqualThoseOfTheGuestsImaAndEvmctlReadsTheList) {
 }
 
 TEST_F(Measuring, EveryKindOfChangeEndsADigest) {
+  replays_at_end_ = false;
   expect_status(0, guest_running(R"(
     map() { use-file map f; use-file map f; }
     printf aa >f; map
@@ -69,6 +70,7 @@ TEST_F(Measuring, EveryKindOfChangeEndsADigest) {
 }
 
 TEST_F(Measuring, AFileIsReadOnlyOnce) {
+  replays_at_end_ = false;
   expect_status(0, "head -c 8000000 /dev/zero >share/large");
   const auto steps = [this](int uses) {
     expect_status(0, guest_running(fmt::format(
@@ -83,6 +85,7 @@ TEST_F(Measuring, AFileIsReadOnlyOnce) {
 }
 
 TEST_F(Measuring, TheOtherAlgorithms) {
+  replays_at_end_ = false;
   expect_status(0, "seq 100000 >share/numbers");
   for (const std::string name : {"sha1", "sha512"}) {
     expect_status(0, guest_running("use-file map /share/numbers") + "--digest " + name);
@@ -113,6 +116,7 @@ TEST_F(Measuring, OpensAreSelectedByPathOrOwner) {
 }
 
 TEST_F(Measuring, MprotectAndTheLoaderAreRefusedWithAnError) {
+  replays_at_end_ = false;
   const Result result = expect_status(1, guest_running(R"(
     use-file protect /bin/bzip2 && echo listed
     echo >other; use-file protect other
@@ -135,10 +139,12 @@ TEST_F(Measuring, AnAuditDeniesNothingAndItsLogMakesAnAllowlist) {
   expect_status(1, "sva-emu allowlist sva-emu.db | grep /tmp/s");
   EXPECT_CONTAINS(expect_status(0, "sva-emu log --measurements --json --run 3").out,
                   R"("verdict": "denied", "purpose": "program")");
-  expect_status(0, "rm learnt");  // a replay does without
+  expect_status(0, "rm learnt; sva-emu replay sva-emu.db --run 2");
+  replays_at_end_ = false;
 }
 
 TEST_F(Measuring, ASnapshotInTheMiddleOfAReadingGoesOnUnderAnyPolicy) {
+  replays_at_end_ = false;
   expect_status(0, "seq 1000000 >share/large");
   expect_status(
       0, guest_running("use-file map /share/large && echo mapped") + "--policy cfi,integrity");
@@ -155,13 +161,15 @@ TEST_F(Measuring, ASnapshotInTheMiddleOfAReadingGoesOnUnderAnyPolicy) {
 }
 
 TEST_F(Measuring, AKilledProcessStopsReading) {
+  replays_at_end_ = false;
   const std::string script =
-      "truncate -s 1000G huge; timeout -s KILL 0.05 use-file map huge; echo status $?";
+      "truncate -s 1000G huge; timeout -s KILL 0.02 use-file map huge; echo status $?";
   EXPECT_CONTAINS(expect_status(0, guest_running(script) + "--policy integrity").out, "status 137");
   EXPECT_EQ(digests_of("/tmp/huge"), "");
 }
 
 TEST_F(Measuring, ItCannotBeAddedToAReplay) {
+  replays_at_end_ = false;
   expect_status(0, guest_running(""));
   expect_refusal("sva-emu replay sva-emu.db --policy integrity", "--live");
 }

@@ -18,8 +18,8 @@
 namespace tools {
 namespace {
 
-constexpr std::string_view kRow = "{:<11}{:>14}  {:<22}{:<22}{:<20}{}\n";
-constexpr std::string_view kCostRow = "{:<14}{:<14}{:>14}  {:<22}{:<20}{:<22}{}\n";
+constexpr std::string_view kRow = "{:<11}{:>14}  {:<21} {:<21} {:<19} {}\n";
+constexpr std::string_view kCostRow = "{:<13} {:<14}{:>14}  {:<21} {:<19} {:<21} {}\n";
 
 std::vector<std::string> names_of(const std::vector<Workload>& some) {
   std::vector<std::string> names;

@@ -281,14 +281,19 @@ void Calls::unseal_pinned(Process& process, Waiting& waiting) {
     const sva::VirtualRange pinned = call.pinned[call.pins_resolved];
     std::vector<sva::Buffer> buffers;
     waiting.buffers.add_overlapping(pinned, buffers);
+    bool is_mapped = true;
     for (const sva::Buffer& buffer : buffers) {
       const sva::VirtualRange pages = between(std::max(pinned.first, buffer.bytes.first.page()),
                                               std::min(end_of(pinned), end_of(buffer.bytes)));
       for (sva::Virtual page = pages.first; pages.contains(page); page = page + sva::kPageSize) {
+        is_mapped = is_mapped && process.space.root &&
+                    context_.programs().mapping(*process.space.root, page);
         memory_.pin(process.space, page,
                     buffer.opens(sva::Access::kWrite) ? sva::Access::kWrite : sva::Access::kRead);
       }
     }
+    // The kernel may be swapping to make room for these very pages, and start their device later.
+    if (!is_mapped && call.pins_resolved + 1 == call.pinned.size()) return;
   }
 }
 

@@ -108,7 +108,7 @@ void Guard::let_through(const sva::MemoryAccess& access, Finding& finding) {
   if (finding.kind != Finding::Kind::kGranted || !finding.grants) return;
   if (access.road == sva::Road::kDevice &&
       (end_of(bytes).page_offset() == 0 || finding.grants->end_a_buffer())) {
-    finding.holder.space->pages.at(finding.holder.page).flags &= ~Page::kPinned;
+    finding.holder.space->pages.at(finding.holder.page).flags |= Page::kTransferred;
   }
   if (access.access == sva::Access::kRead) to_redact_.emplace(std::move(*finding.grants));
 }
@@ -159,6 +159,7 @@ Guard::Finding Guard::judge(const sva::MemoryAccess& access, const Frames::Frame
   for (const Frames::Holder holder : frame.holders) {
     if (is_by_address(access, holder)) return judge_by_grants(access, holder);
     if (has_flag(holder, Page::kPinned) &&
+        (!has_flag(holder, Page::kTransferred) || mapping_of(access.bytes.first.page(), holder)) &&
         (access.road == sva::Road::kDevice || !any_has_flag(frame, Page::kMayBeCopied))) {
       if (Finding finding = judge_by_grants(access, holder); finding.kind == kGranted)
         return finding;

@@ -254,7 +254,7 @@ void Memory::pin(Space& space, sva::Virtual page, sva::Access access) {
   use(space, asked);
   if (!asked.is_owned) return;
   std::uint64_t& flags = space.pages[page].flags;
-  flags = (flags | Page::kPinned) & ~Page::kMayBeCopied;
+  flags = (flags | Page::kPinned) & ~(Page::kMayBeCopied | Page::kTransferred);
 }
 
 void Memory::write_for_kernel(sva::Physical address, std::span<const std::byte> data) {

@@ -25,6 +25,9 @@ struct Page {
   // The program has asked for it to be discarded, so it may come back as new.
   static constexpr std::uint64_t kGivenUp = 1U << 3;
 
+  // A device has done that work once, so a later one may be the kernel's own.
+  static constexpr std::uint64_t kTransferred = 1U << 4;
+
   sva::Physical frame = kSealed;
   Seal seal = {};
   std::uint64_t flags = 0;

@@ -60,6 +60,25 @@ TEST_F(GhostCalls, ReadOpensItsBytesForWritingAndShowsZeros) {
   EXPECT_EQ(machine.load(kHeap + 24), kSecret);
 }
 
+TEST_F(GhostCalls, ADeviceGetsEachPieceOfAPageThatWasOnceSwapped) {
+  const sva::Virtual pieces = kHeap + 0x100;
+  for (const Word index : {0, 1}) {
+    machine.store(pieces + (index * 16), kHeap.value() + (index * 16));
+    machine.store(pieces + (index * 16) + 8, 8);
+  }
+  machine.call(__NR_pwritev, {1, pieces.value(), 2});
+  const PageCopy page = machine.swap_out(kHeap);
+  machine.listener->on_page_fault(kHeap);
+  machine.swap_in(kHeap, page);
+  machine.listener->on_pinning({kHeap, kPageSize});
+  machine.listener->on_device_start();
+  for (const Word offset : {0, 16, 0}) {
+    EXPECT_TRUE(machine.listener->allows(
+        {.road = sva::Road::kDevice, .bytes = {machine.frame_of(kHeap + offset), 8}}));
+    EXPECT_TRUE(machine.listener->is_ghost(machine.frame_of(kHeap)));
+  }
+}
+
 TEST_F(GhostCalls, AStringEndsAtItsNul) {
   machine.store(kHeap + 16, 0x5555'5555'5500'612f);  // "/a"
   machine.call(__NR_access, {kBuffer, 0});

@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/monitors
-AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror
+AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror -pthread $(PRECOMPILED)
 # Compiled regions find helpers and probes by their symbols in the running program.
 AM_LDFLAGS = -fuse-ld=lld -rdynamic -pthread
 

@@ -36,7 +36,8 @@ compile_commands() {
   prefix=$(sed -n 's/^srcdir = //p' "$build/Makefile")
   for source in "$@"; do options+=(-W "$source" -W "$prefix/$source"); done
   # shellcheck disable=SC2016  # the backquotes are Automake's
-  make -C "$build" --dry-run --keep-going V=1 CXX=%compile% "${options[@]}" lint-objects |
+  make -C "$build" --dry-run --keep-going V=1 CXX=%compile% PRECOMPILED= "${options[@]}" \
+    lint-objects |
     sed -e ':join' -e '/\\$/ { N; s/\\\n//; b join }' |
     sed -E 's/`test -f [^`]*`//; s/ -MT [^ ]+ -MD -MP -MF [^ ]+//' |
     sed -nE 's/.*%compile% (.*) -c -o ([^ ]+) +([^ ]+\.cc).*/\3 \2 \1/p' |

@@ -106,8 +106,12 @@ sva::Origin DeviceHooks::origin_of(const sva::Transfer& transfer) const {
     return {.position = hardware_.position()};
   }
   const Start& start = found->second;
-  sva::Origin origin = {
-      .position = start.position, .instruction = start.instruction, .cpu = start.cpu};
+  // Code that has come to that address since must not take the blame, or lend its exceptions.
+  const Region* region = os_.map().region_at(start.instruction);
+  const bool is_gone = region != nullptr && region->added_at > start.position;
+  sva::Origin origin = {.position = start.position,
+                        .instruction = is_gone ? sva::Virtual() : start.instruction,
+                        .cpu = start.cpu};
   if (start.has_process != 0) {
     origin.process = {.pid = start.pid,
                       .name = {start.process.begin(), std::ranges::find(start.process, '\0')}};
@@ -128,15 +132,16 @@ bool DeviceHooks::is_stale(const sva::Transfer& transfer) const {
 // A root is freed with its user half emptied, but its kernel half as it was.
 bool DeviceHooks::holds_live_page_table(sva::Physical frame) const {
   constexpr unsigned kRootLevel = 4;
+  for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
+    const cpu::Registers registers = hardware_.registers(cpu);
+    if (!registers.in_vmx_guest && root_of(registers.cr3) == frame.page()) {
+      return true;
+    }
+  }
   const PageTables& tables = os_.page_tables();
   const unsigned level = tables.level_of(frame);
   if (level != kRootLevel || tables.is_kernel_root(frame)) {
     return level != 0;
-  }
-  for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
-    if (root_of(hardware_.registers(cpu).cr3) == frame.page()) {
-      return true;
-    }
   }
   using UserHalf = std::array<std::uint64_t, 256>;
   return std::ranges::any_of(os_.read<UserHalf>(frame.page()).value_or(UserHalf()),

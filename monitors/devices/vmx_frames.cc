@@ -9,6 +9,9 @@ namespace {
 constexpr std::uint32_t kControls = 0x4002;
 constexpr std::uint32_t kSecondaryControls = 0x401e;
 constexpr std::uint32_t kEptPointer = 0x201a;
+constexpr std::uint32_t kVmFunctions = 0x2018;
+constexpr std::uint32_t kEptPointerList = 0x2024;
+constexpr std::uint64_t kHasVmFunctions = std::uint64_t{1} << (32 + 13);
 constexpr std::uint64_t kHasSecondary = 1U << 31;
 constexpr std::uint64_t kHasEpt = std::uint64_t{1} << (32 + 1);
 
@@ -24,6 +27,8 @@ constexpr auto kNamedPages = std::to_array<NamedPage>({
     {0x2012, 21},       // virtual APIC
     {0x2026, 32 + 14},  // bitmaps for VMREAD and VMWRITE
     {0x2028, 32 + 14},
+    {0x2800, 32 + 14},  // shadow VMCS
+    {0x202a, 32 + 18},  // information for #VE
 });
 
 struct MsrList {
@@ -38,6 +43,18 @@ constexpr std::uint64_t kMsrEntrySize = 16;
 constexpr unsigned kEptLevels = 4;
 constexpr std::uint64_t kEptRights = 7;
 constexpr std::uint64_t kLargePage = 0x80;
+constexpr std::uint64_t kReservedInRoot = 0xf8;
+
+using Table = std::array<std::uint64_t, sva::kPageSize / sizeof(std::uint64_t)>;
+
+// An entry that can be written but not read marks a device's page, and leads nowhere.
+bool is_present(std::uint64_t entry) {
+  return (entry & kEptRights) != 0 && (entry & 3) != 2;
+}
+
+Table table_at(const Hardware& hardware, sva::Physical frame) {
+  return hardware.memory().peek<Table>(cpu::Physical(frame.value())).value_or(Table());
+}
 
 }  // namespace
 
@@ -81,13 +98,17 @@ bool VmxFrames::holds(sva::Physical frame) const {
     gather();
     gathered_at_ = hardware_.position();
   }
-  return !frames_.empty() && frames_.contains(frame.page().value());
+  if (consulted_.contains(frame.page().value())) {
+    gathered_at_.reset();
+  }
+  return frames_.contains(frame.page().value());
 }
 
 void VmxFrames::gather() const {
   if (!frames_.empty()) {
     frames_.clear();
     searched_.clear();
+    consulted_.clear();
   }
   for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
     const auto [region, current] = hardware_.vmx_pointers(cpu);
@@ -101,6 +122,7 @@ void VmxFrames::gather() const {
     return;  // VMX is off everywhere
   }
   for (const Entered& vmcs : entered_) {
+    consulted_.insert(vmcs.frame.value());
     if (is_launched(vmcs)) {
       frames_.insert(vmcs.frame.value());
       gather_named_by(vmcs.frame);
@@ -121,34 +143,55 @@ void VmxFrames::gather_named_by(sva::Physical vmcs) const {
   for (const MsrList& list : kMsrLists) {
     const sva::Physical first(field<std::uint64_t>(vmcs, list.address));
     const std::uint32_t count = std::min(field<std::uint32_t>(vmcs, list.count), kMostMsrs);
-    for (std::uint32_t entry = 0; entry < count; ++entry) {
-      frames_.insert((first + (entry * kMsrEntrySize)).page().value());
+    for (sva::Physical page = first.page(); count != 0 && page < first + (count * kMsrEntrySize);
+         page = page + sva::kPageSize) {
+      frames_.insert(page.value());
     }
   }
   if ((controls & kHasEpt) != 0) {
-    gather_tables(root_of(field<std::uint64_t>(vmcs, kEptPointer)), kEptLevels);
+    gather_root(root_of(field<std::uint64_t>(vmcs, kEptPointer)));
+  }
+  if ((controls & kHasVmFunctions) != 0 && (field<std::uint64_t>(vmcs, kVmFunctions) & 1) != 0) {
+    const sva::Physical list = root_of(field<std::uint64_t>(vmcs, kEptPointerList));
+    frames_.insert(list.value());
+    consulted_.insert(list.value());
+    for (const std::uint64_t pointer : table_at(hardware_, list)) {
+      if (pointer != 0) {
+        gather_root(root_of(pointer));
+      }
+    }
   }
 }
 
-// An empty root does not count: hypervisors free theirs a moment before they clear the VMCS.
+// Hypervisors free a root while its VMCS still names it. So one that is empty does not count, nor
+// one that holds what no root would.
+void VmxFrames::gather_root(sva::Physical root) const {
+  if (consulted_.size() >= kMostVmcs * 3 + kMostTablesSearched ||
+      !consulted_.insert(root.value()).second) {
+    return;
+  }
+  const Table entries = table_at(hardware_, root);
+  const auto is_sound = [this](std::uint64_t entry) {
+    return !is_present(entry) ||
+           ((entry & kReservedInRoot) == 0 && hardware_.frame_index(root_of(entry)));
+  };
+  if (std::ranges::any_of(entries, is_present) && std::ranges::all_of(entries, is_sound)) {
+    frames_.insert(root.value());
+    gather_tables(root, kEptLevels);
+  }
+}
+
 void VmxFrames::gather_tables(sva::Physical table, unsigned level) const {
-  using Table = std::array<std::uint64_t, sva::kPageSize / sizeof(std::uint64_t)>;
   if (level == 1 || searched_.size() >= kMostTablesSearched ||
       !searched_.insert(table.value() + level).second) {
     return;
   }
-  const Table entries =
-      hardware_.memory().peek<Table>(cpu::Physical(table.value())).value_or(Table());
-  for (const std::uint64_t entry : entries) {
-    // An entry that can be written but not read marks a device's page, and leads nowhere.
-    if ((entry & kEptRights) == 0 || (entry & 3) == 2 || (entry & kLargePage) != 0) {
-      continue;
+  consulted_.insert(table.value());
+  for (const std::uint64_t entry : table_at(hardware_, table)) {
+    if (is_present(entry) && (entry & kLargePage) == 0) {
+      frames_.insert(root_of(entry).value());
+      gather_tables(root_of(entry), level - 1);
     }
-    if (level == kEptLevels) {
-      frames_.insert(table.value());
-    }
-    frames_.insert(root_of(entry).value());
-    gather_tables(root_of(entry), level - 1);
   }
 }
 

@@ -16,7 +16,7 @@ class VmxFrames {
  public:
   // Limits on hostile guests. What lies beyond them is not known.
   static constexpr std::size_t kMostVmcs = 1024;
-  static constexpr std::size_t kMostTablesSearched = 4096;  // each maps 1 GiB or more
+  static constexpr std::size_t kMostTablesSearched = 256;  // each maps 1 GiB or more
 
   explicit VmxFrames(Hardware& hardware);
 
@@ -37,6 +37,7 @@ class VmxFrames {
   bool is_launched(const Entered& vmcs) const;
   void gather() const;
   void gather_named_by(sva::Physical vmcs) const;
+  void gather_root(sva::Physical root) const;
   void gather_tables(sva::Physical table, unsigned level) const;
 
   Hardware& hardware_;
@@ -47,6 +48,7 @@ class VmxFrames {
   mutable std::optional<cpu::Steps> gathered_at_;
   mutable std::unordered_set<std::uint64_t> frames_;
   mutable std::unordered_set<std::uint64_t> searched_;
+  mutable std::unordered_set<std::uint64_t> consulted_;  // a write to one may change the answers
 };
 
 }  // namespace monitors

@@ -63,8 +63,7 @@ class Iommu final : public sva::Policy {
     if (type == sva::FrameType::kReadOnlyData) {
       return deny(transfer, "dma-rodata", "read-only data" + place_of(frame));
     }
-    if ((type == sva::FrameType::kPageTable || is_ghost) && knows_tables_ &&
-        devices_->holds_live_page_table(frame)) {
+    if (knows_tables_ && devices_->holds_live_page_table(frame)) {
       return deny(transfer, "dma-page-table", "a page table");
     }
     if (devices_->holds_vmx_structure(frame)) {
@@ -75,8 +74,14 @@ class Iommu final : public sva::Policy {
 
   // Transfers are still vetted during a shutdown, so a feigned one gains no protected frame.
   sva::Verdict vet(const sva::RootChange& change) const {
-    if (!change.before || (!change.after && devices_->is_shutting_down())) {
+    if (devices_->is_shutting_down() ? !change.after : !change.before) {
       return sva::Verdict::allow();
+    }
+    if (!change.before) {
+      return context_->report(
+          {.rule = "table-redirect",
+           .physical = change.after,
+           .detail = "the IOMMU is told to translate again, during a shutdown"});
     }
     if (!change.after) {
       return context_->report(
@@ -127,7 +132,7 @@ class Iommu final : public sva::Policy {
     detail.append(" bus address " + in_hex(transfer.bus_address.value()))
         .append(route_of(transfer));
     if (origin.instruction == sva::Virtual()) {
-      detail += "; no instruction since arming started it";
+      detail += "; the instruction that started it is not known";
     }
     return context_->report(
         {.rule = rule, .physical = access.bytes.first, .detail = detail, .origin = origin});

@@ -66,7 +66,7 @@ TEST_F(Iommu, DeniesWritesToCodeAndReadOnlyDataButNoReads) {
   EXPECT_FALSE(write(frame(kBanner)));
   EXPECT_FALSE(write(kModuleFrames));
   EXPECT_THAT(rules(), ElementsAre("dma-code", "dma-rodata", "dma-code"));
-  EXPECT_THAT(sink.rows[0].detail, HasSubstr("no instruction since arming started it"));
+  EXPECT_THAT(sink.rows[0].detail, HasSubstr("the instruction that started it is not known"));
 }
 
 TEST_F(Iommu, BlamesTheInstructionThatStartedTheJobEvenAfterALoad) {
@@ -105,12 +105,13 @@ TEST_F(Iommu, GuardsPageTablesUntilTheyAreFreed) {
   EXPECT_FALSE(write(frame(kKernelRoot) + 8));
   EXPECT_FALSE(write(root + 8));
   EXPECT_FALSE(write(below + 8));
-  EXPECT_THAT(rules(), testing::Each("dma-page-table"));
+  EXPECT_EQ(rules(), std::vector<std::string>(3, "dma-page-table"));
 
   hardware->poke(root, std::uint64_t{0});
   EXPECT_TRUE(write(root + 8));
   EXPECT_TRUE(write(below + 8));
   hardware->cpu().cr3 = root.value();
+  hardware->poke(root + 0xff8, std::uint64_t{0});
   EXPECT_FALSE(write(root + 8));
 }
 
@@ -119,6 +120,8 @@ TEST_F(Iommu, GuardsWhatVmxUsesUntilTheVmcsIsCleared) {
     kRegion,
     kVmcs,
     kBitmap,
+    kShadow,
+    kList,
     kMsrs,
     kEpt,
     kLeaf = kEpt + 3,
@@ -127,8 +130,11 @@ TEST_F(Iommu, GuardsWhatVmxUsesUntilTheVmcsIsCleared) {
   };
   const sva::Physical vmcs = spare(kVmcs);
   set_vmcs_field(vmcs, 0x4002, 1U << 31 | 1U << 28);
-  set_vmcs_field(vmcs, 0x401e, 2);
-  set_vmcs_field(vmcs, 0x2000, spare(kUnused).value());
+  set_vmcs_field(vmcs, 0x401e, 2 | 1U << 13 | 1U << 14);
+  set_vmcs_field(vmcs, 0x2018, 1);
+  set_vmcs_field(vmcs, 0x2024, spare(kList).value());
+  set_vmcs_field(vmcs, 0x2800, spare(kShadow).value());
+  set_vmcs_field(vmcs, 0x2002, spare(kUnused).value());
   set_vmcs_field(vmcs, 0x2004, spare(kBitmap).value());
   set_vmcs_field(vmcs, 0x2008, spare(kMsrs).value());
   set_vmcs_field(vmcs, 0x4010, 1);
@@ -145,11 +151,13 @@ TEST_F(Iommu, GuardsWhatVmxUsesUntilTheVmcsIsCleared) {
   for (unsigned page = kRegion; page <= kUnused; ++page) {
     EXPECT_EQ(write(spare(page) + 0xf00), page >= kGuest) << page;
   }
+  hardware->poke(spare(kEpt), std::uint64_t{0x7478657420656d6f});  // freed, and reused
+  EXPECT_TRUE(write(spare(kLeaf)));
   set_vmcs_field(vmcs, cpu::kVmcsLaunchState, 0);
   for (unsigned page = kRegion; page <= kUnused; ++page) {
     EXPECT_EQ(write(spare(page) + 0xf00), page != kRegion) << page;
   }
-  EXPECT_THAT(rules(), testing::Each("dma-vmx"));
+  EXPECT_EQ(rules(), std::vector<std::string>(kGuest, "dma-vmx"));
 }
 
 class IommuWithVtd : public Iommu {

@@ -14,7 +14,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { kPage = 4096, kMostThreads = 16, kLongestLabel = 1024 };
+enum { kPage = 4096, kMostThreads = 16, kLongestLabel = 8192 };
 
 static const char kLabel[] = "security.ima";
 // mov $4242, %eax; ret

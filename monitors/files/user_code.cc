@@ -11,8 +11,9 @@ constexpr std::size_t kMostLetPass = 1U << 20;
 
 }  // namespace
 
-UserCode::UserCode(Hardware& hardware)
+UserCode::UserCode(Hardware& hardware, const sva::Guest& guest)
     : hardware_(hardware),
+      guest_(guest),
       is_verified_(hardware.frame_count()),
       watcher_(hardware.memory().add_watcher(
           {.written =
@@ -75,7 +76,8 @@ cpu::Verdict UserCode::vet(const cpu::MappingUse& use) {
   }
   std::array<std::byte, sva::kPageSize> contents{};
   if (index && hardware_.read(frame, contents) && approved_.contains(hash_of_page(contents))) {
-    is_verified_[*index] = true;
+    // Sealing changes a ghost frame with no write that a watcher sees.
+    is_verified_[*index] = guest_.frame_type(frame) != sva::FrameType::kGhost;
   } else if (!judge_(sva::Virtual(use.page.value()), frame).allows()) {
     return cpu::Verdict::kFault;
   } else if (let_pass_.size() < kMostLetPass) {

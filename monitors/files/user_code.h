@@ -16,7 +16,7 @@ class UserCode {
  public:
   using Judge = std::function<sva::Verdict(sva::Virtual page, sva::Physical frame)>;
 
-  explicit UserCode(Hardware& hardware);
+  UserCode(Hardware& hardware, const sva::Guest& guest);
   ~UserCode() { stop(); }
   UserCode(const UserCode&) = delete;
   UserCode& operator=(const UserCode&) = delete;
@@ -36,6 +36,7 @@ class UserCode {
   void forget_frames();
 
   Hardware& hardware_;
+  const sva::Guest& guest_;
   Judge judge_;
   std::set<PageHash> approved_;
   std::vector<bool> is_verified_;     // by frame index; only saves hashing again

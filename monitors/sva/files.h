@@ -83,7 +83,8 @@ struct Appraising {
   };
 
   std::function<Ruling(const Appraisal&)> judge = nullptr;
-  // Given a label that IMA is about to store for a file that has changed, gives the one to store.
+  // Given a label that IMA is about to store for a file that has changed, gives the one to store,
+  // or nothing to leave it as it is.
   std::function<std::vector<std::byte>(std::span<const std::byte> label)> relabel = nullptr;
 };
 

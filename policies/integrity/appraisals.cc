@@ -11,7 +11,7 @@ Appraisals::Appraisals(sva::Context& context, const IntegrityOptions& options)
   sva::Appraising appraising = {.judge = [this](const auto& seen) { return judge(seen); }};
   if (options.ima_secret) {
     appraising.relabel = [key = *options.ima_secret](ima::ByteView plain) {
-      return ima::keyed_label(key, plain).value_or(ima::Bytes(plain.begin(), plain.end()));
+      return ima::keyed_label(key, plain).value_or(ima::Bytes());
     };
   }
   context.files().appraise(appraising);

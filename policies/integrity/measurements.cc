@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <filesystem>
 #include <string>
@@ -102,7 +103,9 @@ bool Measurements::is_listed(std::span<const std::byte> digest) const {
 
 // The name that was asked for counts too, or a symbolic link could stand in for a selected file.
 bool Measurements::selects(const sva::OpenedFile& file) const {
-  return std::ranges::count(options_.owners, file.owner) != 0 ||
+  // A path that long has lost its top.
+  return (file.path.size() >= PATH_MAX && !options_.paths.empty()) ||
+         std::ranges::count(options_.owners, file.owner) != 0 ||
          selects_path(std::string(file.path)) ||
          (file.asked_for != file.path && file.asked_for.starts_with('/') &&
           selects_path(std::filesystem::path(file.asked_for).lexically_normal()));

@@ -41,7 +41,7 @@ script = [
   { wait = "# ", type = "cat /sys/kernel/security/ima/ascii_runtime_measurements; poweroff\n" },
 ]
 integrity.allowlist = "allowlist"
-expect.output = ["running", "boot_aggregate"]
+expect.output = ["\nrunning\n", "boot_aggregate"]
 
 [guest]
 kernel = "$disk/boot/$kernel.vmlinuz"

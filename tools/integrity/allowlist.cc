@@ -138,6 +138,8 @@ void AllowlistReader::add_line(std::string_view line) {
   // Joining files leaves their marks in the middle.
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   line = trim(line);
+  if (line.find('\r') != std::string_view::npos)
+    throw InputError("has a carriage return in its middle");
   if (line.empty() || line.starts_with('#')) return;
   if (line.starts_with('\\')) line.remove_prefix(1);
 

@@ -12,6 +12,7 @@
 #include "tools/integrity/allowlist.h"
 #include "tools/integrity/signatures.h"
 #include "tools/keys/state_folder.h"
+#include "tools/output.h"
 #include "tools/run/ledger.h"
 
 namespace tools {
@@ -87,6 +88,9 @@ void apply(const IntegrityRequest& request, RunSettings& settings) {
     options.allowlist = std::make_shared<emulator::Bytes>(reader.digests());
   }
   if (request.ima_hmac) options.ima_secret = ima_secret_in(settings.state);
+  if (request.ima_hmac && (settings.record || settings.save)) {
+    say("warning: whoever reads this run's recording or snapshot can forge labels");
+  }
   for (const fs::path& key : request.ima_keys) options.ima_keys.push_back(read_public_key(key));
   choose(settings.policies, {.name = "integrity", .named = true});
 }

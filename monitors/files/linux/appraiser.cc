@@ -15,6 +15,7 @@ using sva::Instruction;
 using sva::Virtual;
 
 constexpr std::uint32_t kEnforce = 1;  // in ima_appraise
+constexpr std::int64_t kPass = 0;
 constexpr std::uint32_t kImaKeyring = 1;
 constexpr std::uint64_t kLongestLabel = 4096;
 // On the stack, for a label that holds a digest.
@@ -75,14 +76,19 @@ void Appraiser::on_appraisal(const Instruction& entry) {
   if (!appraising_.judge) {
     return;
   }
-  const Virtual hash = os_.read<Virtual>(Virtual(entry.argument(1)) + hash_).value_or(Virtual());
-  const auto [algorithm, size] = os_.read<HashHeader>(hash).value_or(HashHeader());
+  const AddressSpace space = structures_.space();
+  const Virtual hash = space.read<Virtual>(Virtual(entry.argument(1)) + hash_).value_or(Virtual());
+  const auto [algorithm, size] = space.read<HashHeader>(hash).value_or(HashHeader());
   const std::vector<std::byte> digest = read_label(hash + digest_, size);
   const Virtual file(entry.argument(2));
-  const Inode inode =
-      structures_.inode(structures_.file(file).value_or(File()).inode).value_or(Inode());
+  const File opened = structures_.file(file).value_or(File());
+  const Inode inode = structures_.inode(opened.inode).value_or(Inode());
   const Virtual place(entry.argument(4));
-  const std::vector<std::byte> label = read_label(place, entry.argument(5) & 0xffff'ffff);
+  const auto label_size = static_cast<std::int32_t>(entry.argument(5));
+  std::vector<std::byte> label = read_label(place, std::max(label_size, 0));
+  if (label.empty() && label_size > 0) {
+    label = {std::byte{0}};  // of no type: one that is too long must not pass for none
+  }
 
   const auto [verdict, shown] = appraising_.judge(
       {.measurement = {.use = sva::FileUse::kAppraisal,
@@ -95,6 +101,9 @@ void Appraiser::on_appraisal(const Instruction& entry) {
        .is_being_written = inode.has_writers});
   if (!verdict.allows()) {
     injector_.skip_function(Detour::from(entry), failure_);
+  } else if (label.empty() && opened.is_created && !appraising_.relabel) {
+    // IMA would remember its own pass until the file is closed, whatever is written to it.
+    injector_.skip_function(Detour::from(entry), kPass);
   } else if (shown.size() == label.size()) {
     write(place, shown);
   }
@@ -116,6 +125,9 @@ void Appraiser::on_store(const Instruction& entry) {
   }
   const std::vector<std::byte> label =
       appraising_.relabel(read_label(Virtual(entry.argument(3)), entry.argument(4)));
+  if (label.empty()) {
+    return;
+  }
   const Detour detour = Detour::from(entry);
   std::erase_if(relabellings_, [&](const Detour& old) { return old.stack() == detour.stack(); });
   if (label.size() > kLabelRoom || relabellings_.size() >= kMostRelabellings) {
@@ -139,7 +151,7 @@ void Appraiser::on_stored(Virtual stack, std::uint64_t result) {
 
 std::vector<std::byte> Appraiser::read_label(Virtual address, std::uint64_t size) const {
   std::vector<std::byte> label(size <= kLongestLabel ? size : 0);
-  if (!os_.read(address, label)) {
+  if (!structures_.space().read(address, label)) {
     label.clear();
   }
   return label;

@@ -18,8 +18,6 @@ using sva::Instruction;
 using sva::Virtual;
 using Pages = DigestCache::Pages;
 
-constexpr std::uint64_t kLargestModule = 1U << 31;
-
 Virtual pointer(const Instruction& entry, unsigned argument) {
   return Virtual(entry.argument(argument));
 }
@@ -61,6 +59,7 @@ Measurer::Measurer(Hardware& hardware, const GuestOs& os, const Structures& stru
       structures_(structures),
       state_(state),
       measuring_(measuring),
+      memory_size_(hardware.frame_count() * sva::kPageSize),
       reading_module_(enumerator(os.kernel(), "kernel_read_file_id", "READING_MODULE")),
       loading_module_(enumerator(os.kernel(), "kernel_load_data_id", "LOADING_MODULE")),
       reader_(hardware, os, structures, state.readings),
@@ -186,11 +185,11 @@ void Measurer::guard(const Instruction& entry, Virtual file, FileUse use) {
 // The kernel's own copy is what it will load, so nothing can change it after this.
 void Measurer::guard_module(const Instruction& entry, Virtual file, sva::VirtualRange contents) {
   RunningHash hash(state_.algorithm);
-  bool is_whole = contents.size <= kLargestModule;
+  bool is_whole = contents.size <= memory_size_;
   std::array<std::byte, sva::kPageSize> room{};
   for (std::uint64_t done = 0; is_whole && done < contents.size; done += room.size()) {
     const auto piece = std::span(room).first(std::min(room.size(), contents.size - done));
-    is_whole = os_.read(contents.first + done, piece);
+    is_whole = structures_.space().read(contents.first + done, piece);
     hash.add(piece);
   }
   const Virtual inode = structures_.file(file).value_or(File()).inode;
@@ -222,16 +221,19 @@ std::int64_t Measurer::check_afresh(const Instruction& at, Virtual address, File
       return error;
     }
   }
-  return reader_.start(at, *file, *inode, FileHash(state_.algorithm, wants_pages(use)))
-             ? 0
-             : judge(use, address, file->inode, Digest());
+  if (structures_.is_made_up(*inode)) {
+    return 0;
+  }
+  return reader_.start(at, *file, *inode, FileHash(state_.algorithm, wants_pages(use))) ? 0
+                                                                                        : -ENOMEM;
 }
 
 std::int64_t Measurer::conclude(const Reading& reading, Virtual file, FileUse use) {
   const Reading::Progress& progress = reading.progress;
   if (progress.error != 0) {
-    return is_interruption(progress.error) ? progress.error
-                                           : judge(use, file, progress.stamp.node, Digest());
+    return is_interruption(progress.error) || progress.error == -ENOMEM
+               ? progress.error
+               : judge(use, file, progress.stamp.node, Digest());
   }
   DigestCache::Entry entry = {.stamp = progress.stamp, .digest = reading.hash.digest()};
   const std::int64_t error = judge(use, file, progress.stamp.node, entry.digest);
@@ -260,7 +262,6 @@ std::int64_t Measurer::judge(FileUse use, Virtual file, Virtual inode, const Dig
 // A file that is being created has no contents to judge yet.
 bool Measurer::is_selected(const File& file, const Inode& inode) const {
   return measuring_.selects && !file.is_for_exec && !(file.can_write && inode.stamp.size == 0) &&
-         !structures_.is_made_up(inode) &&
          measuring_.selects({.path = structures_.path_of(file.address),
                              .asked_for = structures_.name_being_opened(),
                              .owner = inode.owner});

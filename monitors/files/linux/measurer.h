@@ -15,7 +15,7 @@ namespace monitors::linux_files {
 
 // What a snapshot keeps of measuring.
 struct Measured {
-  explicit Measured(Hardware& hardware) : code(hardware) {}
+  Measured(Hardware& hardware, const sva::Guest& guest) : code(hardware, guest) {}
 
   void forget();
   void visit(sva::StateVisitor& visitor);
@@ -70,6 +70,7 @@ class Measurer {
   const Structures& structures_;
   Measured& state_;
   const sva::Measuring& measuring_;
+  std::uint64_t memory_size_;
   std::uint32_t reading_module_, loading_module_;
   bool follows_opens_ = false;
   Reader reader_;

@@ -17,7 +17,7 @@ class Monitor final : public FileMonitor {
  public:
   Monitor(Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks,
           const GuestEvents& events)
-      : hardware_(hardware), os_(os), tasks_(tasks), events_(events), measured_(hardware) {}
+      : hardware_(hardware), os_(os), tasks_(tasks), events_(events), measured_(hardware, os) {}
 
   void measure(sva::Measuring measuring) override {
     if (measuring_.judge) {

@@ -43,8 +43,7 @@ void Readings::visit(sva::StateVisitor& visitor) {
 
 Reader::Reader(Hardware& hardware, const GuestOs& os, const Structures& structures,
                Readings& readings)
-    : os_(os),
-      structures_(structures),
+    : structures_(structures),
       readings_(readings),
       open_(os.kernel().symbol("dentry_open")),
       allocate_(os.kernel().symbol(os.symbol("vzalloc_noprof") ? "vzalloc_noprof" : "vzalloc")),
@@ -146,7 +145,7 @@ void Reader::take_piece(Reading& reading, std::uint64_t size) {
     return;
   }
   std::vector<std::byte> piece(std::min(size, kLargestBuffer + sva::kPageSize));
-  if (size > progress.capacity || !os_.read(progress.buffer + kDataOffset, piece)) {
+  if (size > progress.capacity || !structures_.space().read(progress.buffer + kDataOffset, piece)) {
     progress.error = -EIO;
   } else if (structures_.is_killed()) {  // or else a huge file would keep its reader alive
     progress.error = -EINTR;

@@ -59,7 +59,6 @@ class Reader {
   void take_piece(Reading& reading, std::uint64_t size);
   void enter(Reading::Progress& progress, Reading::Step step);
 
-  const GuestOs& os_;
   const Structures& structures_;
   Readings& readings_;
   sva::Virtual open_, allocate_, read_, free_, close_;

@@ -15,6 +15,7 @@ constexpr std::size_t kLongestPath = 4096;
 
 constexpr std::uint32_t kModeRead = 1;
 constexpr std::uint32_t kModeWrite = 2;
+constexpr std::uint32_t kModeCreated = 0x10'0000;
 constexpr std::uint32_t kFlagExec = 0x20;
 constexpr std::uint32_t kFlagDirect = 0x4000;
 constexpr std::uint16_t kTypeMask = 0xf000;
@@ -33,9 +34,9 @@ constexpr auto kMadeUp = std::to_array<std::uint64_t>(
 // The start of a structure, fetched with one walk of the page tables.
 class Copy {
  public:
-  Copy(const GuestOs& os, sva::Virtual address, std::uint64_t last_offset) {
+  Copy(const AddressSpace& space, sva::Virtual address, std::uint64_t last_offset) {
     const std::uint64_t size = std::min<std::uint64_t>(last_offset + 8, room_.size());
-    is_whole_ = os.read(address, std::span(room_).first(size));
+    is_whole_ = space.read(address, std::span(room_).first(size));
   }
 
   bool is_whole() const { return is_whole_; }
@@ -87,7 +88,7 @@ Structures::Structures(const Hardware& hardware, const GuestOs& os, const linux_
 }
 
 std::optional<File> Structures::file(sva::Virtual address) const {
-  const Copy file(os_, address, std::max({file_.inode, file_.mode, file_.flags}));
+  const Copy file(space(), address, std::max({file_.inode, file_.mode, file_.flags}));
   if (!file.is_whole()) {
     return std::nullopt;
   }
@@ -97,6 +98,7 @@ std::optional<File> Structures::file(sva::Virtual address) const {
               .inode = file.at<sva::Virtual>(file_.inode),
               .can_read = (mode & kModeRead) != 0,
               .can_write = (mode & kModeWrite) != 0,
+              .is_created = (mode & kModeCreated) != 0,
               .is_for_exec = (flags & kFlagExec) != 0,
               .is_direct = (flags & kFlagDirect) != 0};
 }
@@ -105,7 +107,7 @@ std::optional<Inode> Structures::inode(sva::Virtual address) const {
   const auto [mode, owner, super_block, number, links, size, seconds, nanoseconds, writers] =
       inode_;
   const Copy inode(
-      os_, address,
+      space(), address,
       std::max({mode, owner, super_block, number, links, size, seconds, nanoseconds, writers}));
   if (!inode.is_whole()) {
     return std::nullopt;
@@ -123,7 +125,7 @@ std::optional<Inode> Structures::inode(sva::Virtual address) const {
 }
 
 std::string Structures::path_of(sva::Virtual file) const {
-  return paths_.path_of(os_.address_space(), file);
+  return paths_.path_of(space(), file);
 }
 
 bool Structures::is_made_up(const Inode& inode) const {
@@ -148,7 +150,7 @@ sva::Virtual Structures::credentials_of(sva::Virtual file) const {
 
 std::string Structures::name_being_opened() const {
   const sva::Virtual text = at(at(at(task() + task_.lookup) + lookup_name_) + name_text_);
-  return os_.address_space().read_text(text, kLongestPath).value_or("");
+  return space().read_text(text, kLongestPath).value_or("");
 }
 
 bool Structures::read_implies_exec() const {
@@ -168,9 +170,12 @@ bool Structures::is_anonymous(sva::Physical frame) const {
   return mapping == 0 || mapping % 2 == 1;
 }
 
+bool Structures::read(sva::Physical address, std::span<std::byte> data) const {
+  return os_.frame_type(address) != sva::FrameType::kGhost && hardware_.read(address, data);
+}
+
 sva::Virtual Structures::task() const {
-  return tasks_.task_on(os_.address_space(), hardware_.registers(hardware_.running()))
-      .value_or(sva::Virtual());
+  return tasks_.task_on(space(), hardware_.registers(hardware_.running())).value_or(sva::Virtual());
 }
 
 }  // namespace monitors::linux_files

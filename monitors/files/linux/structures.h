@@ -23,6 +23,7 @@ struct File {
   sva::Virtual inode;
   bool can_read = false;
   bool can_write = false;
+  bool is_created = false;  // by this open
   bool is_for_exec = false;
   bool is_direct = false;  // O_DIRECT
 };
@@ -36,10 +37,14 @@ struct Inode {
   bool has_name = false;
 };
 
-class Structures {
+class Structures final : private PhysicalMemory {
  public:
   // Throws sva::CannotArm if the kernel does not describe them.
   Structures(const Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks);
+
+  // For every address that the kernel chooses. Ghost memory cannot be read through it, or the
+  // kernel could have a secret copied or hashed for it.
+  AddressSpace space() const { return {*this, hardware_.registers(hardware_.running())}; }
 
   std::optional<File> file(sva::Virtual address) const;
   std::optional<Inode> inode(sva::Virtual address) const;
@@ -65,9 +70,10 @@ class Structures {
  private:
   template <typename T = sva::Virtual>
   T at(sva::Virtual address) const {
-    return os_.read<T>(address).value_or(T());
+    return space().read<T>(address).value_or(T());
   }
   sva::Virtual task() const;
+  bool read(sva::Physical address, std::span<std::byte> data) const override;
 
   const Hardware& hardware_;
   const GuestOs& os_;

@@ -62,6 +62,7 @@ TEST(Allowlist, NamesTheBadLine) {
            {"SHA3-256 (f) = " + digest(), "is for SHA3-256, and not SHA1, SHA256 or SHA512"},
            {"SHA256 (f) = " + digest('g'),
             "ends with '" + digest('g', 40) + "...', which is no digest"},
+           {digest() + "  f\r" + digest(), "has a carriage return in its middle"},
            {"sha256sum: f: Is a directory", "begins with 'sha256sum:', which is no digest"}}) {
     EXPECT_EQ(error_in(start + line + "\n"), "list:3: line 3 " + why);
   }

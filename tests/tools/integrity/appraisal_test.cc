@@ -45,28 +45,31 @@ TEST_F(Appraisal, OnlySignaturesByTheHostsKeysAreAccepted) {
     sign good ours sha256; sign good1 ours sha1; sign stranger theirs sha256
     sign changed ours sha256; echo >>share/changed
     echo 0404$(sha256sum <share/plain | cut -c -64) >share/plain.label)");
-  const std::string run =
-      appraising("for s in good good1 stranger changed plain bare; do ./$s; done 2>/dev/null");
+  const std::string run = appraising(
+      "for s in good good1 stranger changed plain bare; do ./$s; done 2>/dev/null\n"
+      "start-stop-daemon -S -p none -c user -x /bin/sh -- -c 'exec 3>new; echo echo new ran >&3; "
+      "sh new'");
   const auto ran = [this](int status, const std::string& command) {
     expect_status(status, command + " >console");
     return expect_status(0, "grep -o '[a-z0-9]* ran' console | xargs").out;
   };
   EXPECT_EQ(ran(1, run + "--policy mmu,cfi --ima-key ours.der"), "good ran good1 ran\n");
-  EXPECT_EQ(
-      verdicts(1),
-      "bare|denied\nchanged|denied\ngood|allowed\ngood1|allowed\nplain|denied\nstranger|denied");
+  EXPECT_EQ(verdicts(1),
+            "bare|denied\nchanged|denied\ngood|allowed\ngood1|allowed\nnew|denied\nplain|"
+            "denied\nstranger|denied");
   // The guest has neither key, and believes any digest.
-  EXPECT_EQ(ran(0, run + "--no-record"), "plain ran\n");
+  EXPECT_EQ(ran(0, run + "--no-record"), "plain ran new ran\n");
 }
 
 TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {
-  add_scripts("good forged");
+  add_scripts("good forged padded");
   expect_status(0, R"(set -e
     sva-emu keygen --state ours; sva-emu keygen --state theirs
     sva-emu label --state ours share/good | sed -n 's/^security.ima=0x//p' >share/good.label
-    echo 0404$(sha256sum <share/forged | cut -c -64) >share/forged.label)");
+    echo 0404$(sha256sum <share/forged | cut -c -64) >share/forged.label
+    echo 0404$(sha256sum <share/padded | cut -c -64)$(printf %09000d 0) >share/padded.label)");
   const std::string run = appraising(R"(
-    ./good; ./forged
+    ./good; ./forged; sh <>padded
     echo 'echo changed ran' >>good; ./good; cat good >/dev/null; echo label $(use-file label good)
     start-stop-daemon -S -p none -c user -x /bin/sh -- -c 'echo echo new ran >new'; sh new
     use-file label new 0404$(sha256sum <new | cut -c -64); sh new || echo relabelling failed
@@ -77,7 +80,7 @@ TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {
     EXPECT_CONTAINS(out, text);
   }
   EXPECT_FALSE(contains(out, "forged ran"));
-  EXPECT_EQ(verdicts(1), "forged|denied\ngood|allowed\nnew|allowed\nnew|denied");
+  EXPECT_EQ(verdicts(1), "forged|denied\ngood|allowed\nnew|allowed\nnew|denied\npadded|denied");
   const Result relabelled =
       expect_status(0,
                     "echo 'echo changed ran' | cat share/good - >changed;"

@@ -41,6 +41,8 @@
 #define SVA_GHOST_PRESENT 6U
 // RDI = an address in the program as linked, a multiple of 8. The value decrypts the 8 bytes there.
 #define SVA_GHOST_CODE_STREAM 7U
+// The signature has been presented, and the program is about to begin.
+#define SVA_GHOST_BEGIN 8U
 
 // Statuses
 

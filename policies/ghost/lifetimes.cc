@@ -16,6 +16,7 @@ using Effect = sva::CallEffect;
 constexpr std::uint64_t kStackSize = 64 << 20;
 constexpr std::uint64_t kMostPublicBytes = 8 << 20;
 constexpr std::size_t kLongestPath = 4096;
+constexpr std::ptrdiff_t kMostAwaitingSignatures = 128;
 constexpr std::size_t kMostStarting = 1024;
 
 std::string text_at(const sva::Guest& guest, sva::Virtual first) {
@@ -92,10 +93,12 @@ void Lifetimes::on_exec() {
 
 void Lifetimes::on_first_instruction(sva::Physical root) {
   const std::vector<std::string>& chosen = programs_.chosen_paths();
+  sva::Virtual vector_end;
   Space unprotected;
   unprotected.root = root;
   const auto auxiliary = auxiliary_vector(sva::Virtual(programs_.registers().general[sva::kRsp]),
                                           [&](sva::Virtual first, std::span<std::byte> data) {
+                                            vector_end = std::max(vector_end, first + data.size());
                                             return memory_.peek(unprotected, first, data);
                                           });
   // By the name that it was started by, or by the one without links.
@@ -113,11 +116,18 @@ void Lifetimes::on_first_instruction(sva::Physical root) {
       code.emplace(trusted_, trusted_.add_pinned(pin));
     }
   }
-  protect_whole(auxiliary, std::move(code));
+  const auto awaits_signature = [](const auto& entry) {
+    return entry.second.space.code && entry.second.space.code->awaits_signature();
+  };
+  if (code && code->awaits_signature() &&
+      std::ranges::count_if(processes_.all(), awaits_signature) >= kMostAwaitingSignatures) {
+    code->give_up();
+  }
+  protect_whole(auxiliary, vector_end, std::move(code));
   programs_.note_protected(paths.empty() ? "signature" : "exec", paths);
 }
 
-void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
+void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary, sva::Virtual vector_end,
                               std::optional<CodeVerifier> code) {
   const sva::ThreadRegisters given = programs_.registers();
   const sva::Virtual stack(given.general[sva::kRsp]);
@@ -136,10 +146,9 @@ void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
   if (sva::VirtualRange{.first = stack, .size = kMostPublicBytes}.contains(arguments)) {
     space.public_bytes = between(arguments.first, round_up(end_of(arguments)));
   }
-
-  const sva::VirtualRange given_pages =
-      between(stack.page(), std::max(end_of(space.public_bytes), stack.page() + sva::kPageSize));
-
+  const sva::VirtualRange given_pages = between(
+      stack.page(),
+      std::max({end_of(space.public_bytes), round_up(vector_end), stack.page() + sva::kPageSize}));
   // So that the program reads the same auxiliary vector as we have.
   bool are_claimed = true;
   for (sva::Virtual page = given_pages.first; given_pages.contains(page);
@@ -149,11 +158,23 @@ void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
   space.regions.set(
       between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages)),
       Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
+  if (space.code) verify_stack(space, between(stack.page(), round_up(vector_end)), given_pages);
   // Stack canaries come from here.
   std::array<std::byte, 16> random = {};
   sealer_.fill_with_random(random);
   if (const sva::Virtual place(value_of(auxiliary, AT_RANDOM)); given_pages.contains(place)) {
     memory_.write(space, place, random);
+  }
+}
+
+void Lifetimes::verify_stack(Space& space, sva::VirtualRange vector, sva::VirtualRange given) {
+  const sva::Virtual lowest = given.first - std::min(kStackSize, given.first.value());
+  memory_.heed(space, given.first, space.code->given(between(lowest, end_of(given))));
+  for (sva::Virtual page = vector.first; vector.contains(page); page = page + sva::kPageSize) {
+    if (space.is_stopped || space.pages.contains(page)) continue;
+    space.code->give_up();
+    memory_.heed(space, page, "the kernel could still change the auxiliary vector");
+    return;
   }
 }
 

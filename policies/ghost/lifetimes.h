@@ -48,8 +48,9 @@ class Lifetimes {
 
  private:
   void on_first_instruction(sva::Physical root);
-  void protect_whole(const std::vector<AuxiliaryValue>& auxiliary,
+  void protect_whole(const std::vector<AuxiliaryValue>& auxiliary, sva::Virtual vector_end,
                      std::optional<CodeVerifier> code);
+  void verify_stack(Space& space, sva::VirtualRange vector, sva::VirtualRange given);
   void abandon_calls(Process& process, Thread& thread);
 
   const sva::Guest& guest_;

@@ -48,7 +48,7 @@ void Mappings::begin(Process& process, Call& call) {
   Space& space = process.space;
   const Effect& effect = call.effect;
   if (effect.kind == kUnmap) {
-    if (space.code) space.code->unmapped(effect.range);
+    if (space.code) memory_.heed(space, effect.range.first, space.code->unmapped(effect.range));
     memory_.unmap(space, effect.range);
   } else if (effect.kind == kDiscard) {
     Memory::give_up(space, effect.range);
@@ -106,6 +106,7 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   }
   process.space.regions.set(given, traits_for(process.space, effect.has(Effect::kShared),
                                               effect.has(Effect::kAnonymous)));
+  if (!effect.has(Effect::kFixed)) note_given(process.space, given);
   if (auto& code = process.space.code; code && !effect.has(Effect::kAnonymous)) {
     memory_.heed(process.space, first,
                  code->file_mapped(given, effect.value, effect.has(Effect::kExecutable)));
@@ -127,6 +128,7 @@ std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual res
     abandon(process, call);
     return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
   }
+  note_given(space, stays ? added : whole);
   const sva::VirtualRange moving = std::exchange(call.moving, {});
   // With no size, the call maps shared memory a second time.
   const Regions::Traits traits = moving.size != 0 ? space.traits_at(end_of(moving) - 1) : 0;
@@ -148,11 +150,16 @@ sva::Virtual Mappings::end_break(Process& process, sva::Virtual asked, sva::Virt
   if (result == before) return result;
   const sva::VirtualRange added = between(round_up(before), round_up(result));
   if (refuses(space, added, result == asked, "brk")) return before;
+  note_given(space, added);
   if (process.heap->contains(result))
     memory_.unmap(space, between(round_up(result), round_up(before)));
   space.regions.extend(added, traits_for(space, /*is_shared=*/false, /*is_anonymous=*/true));
   process.heap = between(std::min(process.heap->first, result), result);
   return result;
+}
+
+void Mappings::note_given(Space& space, sva::VirtualRange given) {
+  if (space.code) memory_.heed(space, given.first, space.code->given(given));
 }
 
 bool Mappings::refuses(const Space& space, sva::VirtualRange given, bool is_as_asked,

@@ -26,6 +26,7 @@ class Mappings {
   std::uint64_t end_remap(Process& process, Call& call, sva::Virtual result,
                           const std::string& name);
   sva::Virtual end_break(Process& process, sva::Virtual asked, sva::Virtual result);
+  void note_given(Space& space, sva::VirtualRange given);
   bool refuses(const Space& space, sva::VirtualRange given, bool is_as_asked,
                const std::string& name);
 

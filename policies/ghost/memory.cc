@@ -144,9 +144,12 @@ sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
 sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPage& page) {
   const bool is_new_memory = (space.traits_at(use.page) & Regions::kZeroed) != 0;
   const bool is_first_fetch = space.code && use.is_fetch && page.was_fetched == 0;
-  if (!is_new_memory && !(space.code && (use.is_fetch || space.code->checks_page(use.page)))) {
-    return sva::Verdict::allow();
-  }
+  // How often a write to a page that stays plain is seen depends on the engine.
+  const bool is_shared_write =
+      use.access == sva::Access::kWrite && (space.traits_at(use.page) & Regions::kGhost) == 0;
+  const bool is_verified =
+      space.code && !is_shared_write && (use.is_fetch || space.code->checks_page(use.page));
+  if (!is_new_memory && !is_verified) return sva::Verdict::allow();
   if (frames_.is_as_checked(page) && !is_first_fetch) return sva::Verdict::allow();
   if (use.access == sva::Access::kRead) page.check = frames_.note_check(use.frame);
   if (is_first_fetch) page.was_fetched = 1;
@@ -154,7 +157,7 @@ sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPag
   if (is_new_memory && !is_zeroed(bytes)) {
     return stop(space, use, "mapping", "new memory does not hold zeros");
   }
-  if (!space.code || (is_new_memory && !use.is_fetch)) return sva::Verdict::allow();
+  if (!is_verified) return sva::Verdict::allow();
   return heed(space, use.page, space.code->page_used(use.page, bytes, use.is_fetch));
 }
 
@@ -365,6 +368,7 @@ void Memory::copy_for_fork(Space& parent, Space& child) {
   if (child.is_stopped) return;
   child.promised_words = parent.promised_words;
   child.code = parent.code;
+  if (child.code && child.code->awaits_signature()) child.code->give_up();
   child.regions = parent.regions;
   child.pages = parent.pages;
   child.plain_pages = parent.plain_pages;

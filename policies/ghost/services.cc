@@ -63,6 +63,7 @@ Services::Answer Services::serve(const sva::Instruction& call) {
                   process->permit({.function = range.first}) ? SVA_GHOST_OK : SVA_GHOST_NO_ROOM};
     case SVA_GHOST_KEY:
     case SVA_GHOST_PRESENT:
+    case SVA_GHOST_BEGIN:
     case SVA_GHOST_CODE_STREAM:
       return ask_verifier(process->space, operation, call);
     case SVA_GHOST_RANDOM: {

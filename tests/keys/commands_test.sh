@@ -61,6 +61,12 @@ gives 2 'not an x86-64 ELF' sva-emu sign other/machine-key -o never
 gives 2 'is a library' sva-emu sign "$built/libghost-malloc.so" -o never
 gives 2 'which is not under other' sva-emu sign ghost-threads --root other -o never
 gives 2 'and a key has 32' sva-emu sign ghost-threads --key signed -o never
+gives 2 'remove it first' sva-emu sign ghost-threads -o home/sva-emu/machine-key
+gives 2 'another application key' sva-emu sign ghost-threads --application mail -o signed
+# Signing again keeps the key, or the third would be refused.
+gives 0 signed sva-emu sign ghost-threads --application mail -o named
+gives 0 signed sva-emu sign ghost-services -o named
+gives 0 signed sva-emu sign ghost-threads --application mail -o named
 [[ ! -e never && ! -e twice ]]
 
 gives 0 'ghost memory is absent' ./ghost-services
@@ -82,4 +88,5 @@ start_tpm second
 gives 2 'does not unseal' sva-emu sign --state sealed ghost-threads -o never
 start_tpm first
 gives 0 "$fingerprint" sva-emu keygen --show --state sealed
-gives 0 'signed' sva-emu sign --state sealed ghost-threads -o signed
+gives 2 'not signed with this machine key' sva-emu sign --state sealed ghost-threads -o signed
+gives 0 'signed' sva-emu sign --state sealed ghost-threads -o by-tpm

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "emulator/input_error.h"
+#include "emulator/sha256.h"
 #include "guest-images/sva/ghost_abi.h"
 #include "tools/keys/signing.h"
 
@@ -89,7 +90,10 @@ class Verifier : public testing::Test {
                                              {AT_PHNUM, header.e_phnum},
                                              {AT_BASE, kLoader},
                                              {AT_SYSINFO_EHDR, kVdso}};
-    auxiliary.insert(auxiliary.end(), lies_.begin(), lies_.end());
+    for (const AuxiliaryValue& lie : lies_) {
+      std::ranges::find(auxiliary, lie.type, &AuxiliaryValue::type)->value = lie.value;
+    }
+    auxiliary.insert(auxiliary.end(), repeated_.begin(), repeated_.end());
     note(process_.started(Virtual(kLoader + loader_.header().e_entry), auxiliary));
     touch(loader_, kLoader, true);
     touch(program_, kProgram, true);
@@ -102,6 +106,7 @@ class Verifier : public testing::Test {
          program_.table<std::array<std::uint64_t, 3>>(section.sh_offset, section.sh_size)) {
       note(process_.serve(SVA_GHOST_PRESENT, words).objection);
     }
+    note(process_.serve(SVA_GHOST_BEGIN, {}).objection);
   }
 
   std::optional<sva::Key> key() {
@@ -128,6 +133,7 @@ class Verifier : public testing::Test {
   ElfFile loader_{"/lib64/ld-linux-x86-64.so.2"};
   std::vector<ElfFile> libraries_ = {ElfFile("/lib/x86_64-linux-gnu/libc.so.6")};
   std::vector<AuxiliaryValue> lies_;
+  std::vector<AuxiliaryValue> repeated_;
   std::function<void(std::uint64_t, Bytes&)> tamper_ = [](std::uint64_t, Bytes&) {};
   std::uint64_t next_library_ = 0x7e00'0000'0000;
   DirectKeys keys_;
@@ -182,16 +188,17 @@ TEST_F(Verifier, ObjectsToALibrarysPageAfterTheKeyWasGiven) {
   expect_objection("libc.so.6+0x30000");
 }
 
-TEST_F(Verifier, ObjectsToAnyChangedByteOfTheSignature) {
+TEST_F(Verifier, ObjectsToAChangedSignature) {
   sign_program();
   const ElfFile good = program_;
   const Elf64_Shdr section = good.section(".sva.signature").value();
   libraries_.clear();
   std::mt19937 random(2);
-  for (int round = 0; round < 40; ++round) {
+  for (int round = 0; round < 44; ++round) {
     // The last bytes may be padding, and the envelope comes just before.
     const std::uint64_t size = section.sh_size - 24;
-    const std::uint64_t at = round % 2 == 0 ? random() % size : size - 1 - random() % 150;
+    std::uint64_t at = round % 2 == 0 ? random() % size : size - 1 - random() % 150;
+    if (round < 24) at = round;  // all of the header
     Bytes bytes = good.bytes();
     bytes[section.sh_offset + at] ^= std::byte{4};
     program_ = ElfFile("changed", bytes);
@@ -275,6 +282,11 @@ TEST_F(Verifier, APreloadMustBeSignedAndASignedOneMustComeFirst) {
   expect_objection("libghost-malloc.so was not preloaded");
   run_with({libc, preload});
   expect_objection("libghost-malloc.so was not preloaded");
+  run_with({});
+  expect_objection("libghost-malloc.so was not preloaded");
+  run_with({preload});
+  note(process_.unmapped({Virtual(next_library_), 1U << 30}));
+  expect_objection("libghost-malloc.so was unloaded");
 }
 
 TEST_F(Verifier, ALibraryMayGoAndItsPlaceBeUsedAgain) {
@@ -302,6 +314,60 @@ TEST_F(Verifier, APinnedProgramHasAKeyOfItsOwnAndIsJudgedAtOnce) {
   restart(trusted_.add_pinned(pin(built("ghost-services").path())));
   start();
   expect_objection("ghost-services");
+}
+
+TEST_F(Verifier, ObjectsToARepeatedAuxiliaryEntry) {
+  sign_program();
+  repeated_ = {{AT_PHDR, kProgram + 0x2040}};
+  start();
+  present();
+  expect_objection("an entry twice");
+}
+
+TEST_F(Verifier, NewMemoryMustNotLieOnTrustedCode) {
+  sign_program();
+  for (const std::uint64_t place : {kProgram + kPageSize, kLoader - kPageSize, kVdso}) {
+    restart();
+    start();
+    note(process_.given({Virtual(place), 2 * kPageSize}));
+    present();
+    expect_objection("new memory lies on");
+  }
+}
+
+TEST_F(Verifier, AFloodBeforeTheEntryDoesNotTurnVerificationOff) {
+  sign_program();
+  start();
+  for (int i = 0; i < 40'000; ++i) note(process_.given({Virtual(kPageSize), kPageSize}));
+  present();
+  expect_objection("no signature that could be checked");
+}
+
+TEST_F(Verifier, APinnedSignatureDecidesTheKeyFromTheStart) {
+  const ElfFile original = program_;
+  sign_program();
+  restart(trusted_.add_pinned(signature_in(program_).value().stored()));
+  program_ = original;
+  sign_program({.keys = {random_key()}});
+  start();
+  EXPECT_EQ(key(), kApplicationKey);
+  present();
+  EXPECT_EQ(key(), kApplicationKey);
+}
+
+// Users' stored data depends on these. The two keys were worked out apart, by RFC 5869.
+TEST_F(Verifier, LastingKeysAndEnvelopesNeverChange) {
+  using emulator::Sha256;
+  EXPECT_EQ(Sha256::of(keys_.key.application_key("mail")),
+            "689470e3128994dbd2c5ad8f36a24274b2e01d76d3f92e88f692dc1b913d2636");
+  const Bytes manifest = describe(program_, LibrarySearch()).stored();
+  const policies::ghost::Signature pinned = {.magic = policies::ghost::Signature::kPinned,
+                                             .manifest = manifest,
+                                             .envelope = kApplicationKey};
+  EXPECT_EQ(Sha256::of(trusted_.keys_of(trusted_.add_pinned(pinned.stored())).value().application),
+            "01178e66e2edee04c99d89130ca64bacd9583bf90b8a3c9b28a45ea586752d13");
+  EXPECT_EQ(Sha256::of(keys_.key.envelope(kApplicationKey, {kApplicationKey})),
+            "e32b97eafd0855b8600da5e66f3d14848915f882bc2b9ed7e4918982bc85bbfc");
 }
 
 TEST_F(Verifier, TheCodeStreamUndoesEncryptionForAVerifiedProcess) {

@@ -1,5 +1,6 @@
 // sva-emu sign PROGRAM... -o OUTPUT
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <map>
@@ -51,6 +52,37 @@ std::map<fs::path, fs::path> outputs_for(const std::vector<std::string>& program
   return outputs;
 }
 
+// An earlier signed copy may hold the only copy of its key, and any other file is not ours to lose.
+std::optional<sva::Key> key_to_keep(const fs::path& output, const keys::MachineKey& key) {
+  std::error_code missing;
+  if (!fs::exists(output, missing) || (fs::is_regular_file(output) && fs::is_empty(output))) {
+    return std::nullopt;
+  }
+  if (keys::ElfFile::is_for_x86_64(output)) {
+    const keys::ElfFile file(output);
+    if (const auto signature = signature_in(file)) {
+      if (const auto keys = key.open(signature->manifest, signature->envelope)) {
+        return keys->application;
+      }
+    }
+  }
+  throw InputError(fmt::format(
+      "{} exists, and was not signed with this machine key; remove it first", output.string()));
+}
+
+void replace_file(const fs::path& file, emulator::ByteView contents, fs::perms permissions) {
+  const fs::path partial = fmt::format("{}.{}.partial", file.string(), getpid());
+  try {
+    write_file(partial, emulator::as_text(contents));
+    fs::permissions(partial, permissions);
+    fs::rename(partial, file);
+  } catch (const std::exception&) {
+    std::error_code missing;
+    fs::remove(partial, missing);
+    throw;
+  }
+}
+
 std::string libraries_in(const policies::ghost::Manifest& manifest) {
   std::vector<std::string> names;
   for (const auto& image : std::span(manifest.images).subspan(1)) names.push_back(image.name);
@@ -66,10 +98,10 @@ ExitStatus sign_command(const Invocation& invocation) {
   fs::path key_file;
   std::optional<std::string> application;
   keys::SigningOptions options;
-  OptionParser parser("sva-emu sign",
-                      "Writes copies of programs that hold a signature and an application key.",
-                      "Programs that are signed together share their key. It is a new one, unless\n"
-                      "--application or --key is given.");
+  OptionParser parser(
+      "sva-emu sign", "Writes copies of programs that hold a signature and an application key.",
+      "Programs that are signed together share their key. Without --application or\n"
+      "--key, it is that of the signed copy that is replaced, or else a new one.");
   parser.operands("PROGRAM", "x86-64 ELF programs, for Linux or FreeBSD", programs);
   parser.path_option("-o,--output", "The file to write, or a folder", output);
   parser.option("--application", "NAME", "Use the key that this name always has on this machine",
@@ -96,9 +128,18 @@ ExitStatus sign_command(const Invocation& invocation) {
 
   const std::map<fs::path, fs::path> outputs = outputs_for(programs, output);
   const keys::MachineKey key = keys::StateFolder(state).key();
-  options.keys.application = application         ? key.application_key(*application)
-                             : !key_file.empty() ? read_key(key_file)
-                                                 : keys::random_key();
+  std::optional<sva::Key> chosen;
+  if (application) chosen = key.application_key(*application);
+  if (!key_file.empty()) chosen = read_key(key_file);
+  for (const auto& [file, program] : outputs) {
+    const std::optional<sva::Key> earlier = key_to_keep(file, key);
+    if (earlier && chosen && earlier != chosen) {
+      throw InputError(fmt::format(
+          "{} has another application key, which would be lost; remove it first", file.string()));
+    }
+    if (earlier) chosen = earlier;
+  }
+  options.keys.application = chosen.value_or(keys::random_key());
   // Nothing is written unless all can be signed.
   std::map<fs::path, keys::SignedProgram> results;
   for (const auto& [file, program] : outputs) {
@@ -106,11 +147,7 @@ ExitStatus sign_command(const Invocation& invocation) {
     results.emplace(file, sign(keys::ElfFile(program), key, options));
   }
   for (const auto& [file, result] : results) {
-    write_file(file, emulator::as_text(result.bytes));
-    if (fs::is_regular_file(file)) {
-      fs::permissions(file, (fs::status(outputs.at(file)).permissions() & fs::perms::all) |
-                                fs::perms::owner_write);
-    }
+    replace_file(file, result.bytes, fs::status(outputs.at(file)).permissions() & fs::perms::all);
     say(fmt::format("signed {}{}", file.string(), libraries_in(result.manifest)));
   }
   return ExitStatus::kClean;

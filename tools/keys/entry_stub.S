@@ -59,6 +59,7 @@ start:
   cmp %r13, %r12
   jb 1b
 2:
+  ask SVA_GHOST_BEGIN
   cmpq $0, code_size(%rip)
   je enter
 

@@ -19,7 +19,7 @@ using emulator::ByteView;
 using emulator::round_up;
 using policies::ghost::kSignedEntryOffset;
 using policies::ghost::Manifest;
-using policies::ghost::SignatureHeader;
+using policies::ghost::Signature;
 using policies::ghost::TrustedFile;
 using sva::kPageSize;
 
@@ -179,6 +179,13 @@ TrustedFile without_signature(const ElfFile& file) {
   return image;
 }
 
+Bytes stored_within_limit(const Manifest& manifest, const ElfFile& program) {
+  Bytes stored = manifest.stored();
+  if (stored.size() > Signature::kLargestManifest)
+    program.refuse("is too large, with its libraries");
+  return stored;
+}
+
 }  // namespace
 
 SignedProgram sign(const ElfFile& program, const MachineKey& key, const SigningOptions& options) {
@@ -192,37 +199,38 @@ SignedProgram sign(const ElfFile& program, const MachineKey& key, const SigningO
 
   // The headers hold the signature's size, which a first layout tells.
   manifest.images.front() = without_signature(laid_out(program, added, code_key));
-  const SignatureHeader header = {
-      .manifest_size = static_cast<std::uint32_t>(manifest.stored().size()),
-      .envelope_size = MachineKey::kEnvelopeSize};
-  if (manifest.stored().size() > SignatureHeader::kLargestPart) {
-    program.refuse("is too large to sign, with its libraries");
-  }
-  added.signature_size =
-      round_up(sizeof header + header.manifest_size + header.envelope_size, kPresentedAtOnce);
+  const Bytes draft = stored_within_limit(manifest, program);
+  added.signature_size = round_up(
+      Signature{.manifest = draft}.stored().size() + MachineKey::kEnvelopeSize, kPresentedAtOnce);
   const ElfFile file = laid_out(program, added, code_key);
   manifest.images.front() = without_signature(file);
 
-  Bytes signature;
-  emulator::append(signature, bytes_of(header));
-  emulator::append(signature, manifest.stored());
-  emulator::append(signature, key.envelope(manifest.stored(), keys));
+  const Bytes stored = manifest.stored();
+  const Bytes signature =
+      Signature{.manifest = stored, .envelope = key.envelope(stored, keys)}.stored();
   Bytes bytes = file.bytes();
   put(bytes, added.offset + Addition::kStubRoom, signature);
   return {std::move(bytes), std::move(manifest)};
 }
 
+std::optional<Signature> signature_in(const ElfFile& file) {
+  const std::optional<Elf64_Shdr> section = file.section(kSignatureSection);
+  if (!section) return std::nullopt;
+  const auto signature = Signature::parse(file.at(section->sh_offset, section->sh_size));
+  if (!signature || signature->magic != Signature::kSigned ||
+      !Manifest::parse(signature->manifest)) {
+    file.refuse("has a signature that is damaged, or from a newer sva-emu");
+  }
+  return signature;
+}
+
 Bytes pin(const std::filesystem::path& program) {
   const ElfFile file(program);
-  const std::optional<Elf64_Shdr> section = file.section(kSignatureSection);
-  if (!section) return describe(file, LibrarySearch()).stored();
-  const ByteView signature = file.at(section->sh_offset, section->sh_size);
-  const auto header = emulator::read_at<SignatureHeader>(signature, 0);
-  const auto stored =
-      header ? emulator::slice(signature, sizeof *header, header->manifest_size) : std::nullopt;
-  const std::optional<Manifest> manifest = stored ? Manifest::parse(*stored) : std::nullopt;
-  if (!manifest) file.refuse("has a signature that is damaged, or from a newer sva-emu");
-  return manifest->stored();
+  if (const auto signature = signature_in(file)) return signature->stored();
+  return Signature{.magic = Signature::kPinned,
+                   .manifest = stored_within_limit(describe(file, LibrarySearch()), file),
+                   .envelope = policies::ghost::sha256(file.bytes())}
+      .stored();
 }
 
 }  // namespace tools::keys

@@ -26,7 +26,10 @@ struct SignedProgram {
 // Throws InputError for a program that cannot be signed.
 SignedProgram sign(const ElfFile& program, const MachineKey& key, const SigningOptions& options);
 
-// The stored manifest that `--protect PATH=HOSTFILE` holds a process to. A signed file has its own.
+// It points into the file.
+std::optional<policies::ghost::Signature> signature_in(const ElfFile& file);
+
+// What `--protect PATH=HOSTFILE` holds a process to, as a stored Signature.
 emulator::Bytes pin(const std::filesystem::path& program);
 
 }  // namespace tools::keys

@@ -28,6 +28,11 @@ sva::VirtualRange span_of(const TrustedFile& image, std::uint64_t bias) {
   return {sva::Virtual(first + bias), image.segments.back().end_page() - first};
 }
 
+bool meet(sva::VirtualRange one, sva::VirtualRange other) {
+  return one.size != 0 && other.size != 0 &&
+         (one.contains(other.first) || other.contains(one.first));
+}
+
 bool has_headers_at(const TrustedFile& image, std::uint64_t linked) {
   const std::uint64_t offset = header_of(image).e_phoff;
   return std::ranges::any_of(image.segments, [&](const Segment& segment) {
@@ -60,22 +65,25 @@ bool was_read_from(const TrustedFile& image, const Event& event) {
 
 }  // namespace
 
-// Of repeated entries, loaders believe the last.
 ProcessStart ProcessStart::of(sva::Virtual first_instruction,
                               std::span<const AuxiliaryValue> auxiliary) {
   ProcessStart start = {.first_instruction = first_instruction.value()};
-  for (const auto& [type, value] : auxiliary) {
-    if (type == AT_ENTRY) start.entry = value;
-    if (type == AT_PHDR) start.headers = value;
-    if (type == AT_PHNUM) start.header_count = value;
-    if (type == AT_BASE) start.interpreter = value;
-    if (type == AT_SYSINFO_EHDR) start.vdso = value;
-  }
+  const auto take = [&](std::uint64_t type, std::uint64_t& value) {
+    const auto found = std::ranges::find(auxiliary, type, &AuxiliaryValue::type);
+    if (found != auxiliary.end()) value = found->value;
+    if (std::ranges::count(auxiliary, type, &AuxiliaryValue::type) > 1) ++start.repeats;
+  };
+  take(AT_ENTRY, start.entry);
+  take(AT_PHDR, start.headers);
+  take(AT_PHNUM, start.header_count);
+  take(AT_BASE, start.interpreter);
+  take(AT_SYSINFO_EHDR, start.vdso);
   return start;
 }
 
 Objection Layout::start(const Manifest& manifest, const ProcessStart& start) {
   *this = {};
+  if (start.repeats != 0) return "the auxiliary vector has an entry twice";
   vdso_ = start.vdso;
   const TrustedFile& program = manifest.images.front();
   const Elf64_Ehdr header = header_of(program);
@@ -110,12 +118,49 @@ Objection Layout::judge(const Manifest& manifest, std::span<const Digest> vdso,
     case Event::Kind::kFileRead:
       return judge_read(manifest, event);
     case Event::Kind::kUnmapped:
-      std::erase_if(placements_, [&](const Placement& each) {
-        const sva::VirtualRange gone = {sva::Virtual(event.address),
-                                        (event.size + kPageSize - 1) / kPageSize * kPageSize};
-        return gone.contains(span_of(manifest.images.at(each.image), each.bias));
-      });
-      break;
+      return judge_unmapping(manifest, event);
+    case Event::Kind::kGiven:
+      return judge_given(manifest, vdso, event);
+  }
+  return std::nullopt;
+}
+
+// A loader carries on without a preload that fails, but starts none that it has given up.
+Objection Layout::judge_preloads(const Manifest& manifest) const {
+  for (std::size_t i = 0; i < manifest.images.size(); ++i) {
+    if (manifest.images[i].role == Role::kPreload &&
+        std::ranges::none_of(placements_, [&](const Placement& each) {
+          return each.image == i && each.has_run != 0;
+        })) {
+      return fmt::format("{} was not preloaded", manifest.images[i].name);
+    }
+  }
+  return std::nullopt;
+}
+
+Objection Layout::judge_unmapping(const Manifest& manifest, const Event& event) {
+  const sva::VirtualRange gone = {sva::Virtual(event.address),
+                                  (event.size + kPageSize - 1) / kPageSize * kPageSize};
+  Objection objection;
+  std::erase_if(placements_, [&](const Placement& each) {
+    const TrustedFile& image = manifest.images.at(each.image);
+    const bool goes = gone.contains(span_of(image, each.bias));
+    if (goes && image.role == Role::kPreload) objection = image.name + " was unloaded";
+    return goes;
+  });
+  return objection;
+}
+
+// A page that the process writes is never checked again, so it must not write to its code unawares.
+Objection Layout::judge_given(const Manifest& manifest, std::span<const Digest> vdso,
+                              const Event& event) const {
+  const sva::VirtualRange given = {sva::Virtual(event.address), event.size};
+  for (const Placement& each : placements_) {
+    const TrustedFile& image = manifest.images.at(each.image);
+    if (meet(given, span_of(image, each.bias))) return "new memory lies on " + image.name;
+  }
+  if (vdso_ != 0 && meet(given, {sva::Virtual(vdso_), vdso.size() * kPageSize})) {
+    return "new memory lies on the vDSO";
   }
   return std::nullopt;
 }
@@ -134,12 +179,12 @@ bool Layout::is_in_interpreter(const Manifest& manifest, std::uint64_t address) 
 }
 
 std::optional<Layout::Place> Layout::find(const Manifest& manifest, std::uint64_t address) const {
-  for (const auto& [index, bias] : placements_) {
-    const TrustedFile& image = manifest.images.at(index);
-    const std::uint64_t linked = address - bias;
+  for (std::size_t i = 0; i < placements_.size(); ++i) {
+    const TrustedFile& image = manifest.images.at(placements_[i].image);
+    const std::uint64_t linked = address - placements_[i].bias;
     for (const Segment& segment : image.segments) {
       if (linked >= segment.first_page() && linked < segment.end_page()) {
-        return Place{&image, &segment, linked};
+        return Place{&image, &segment, linked, i};
       }
     }
   }
@@ -152,9 +197,8 @@ Objection Layout::place(const Manifest& manifest, Placement placement) {
   if (vdso_ != 0 && span.contains(sva::Virtual(vdso_))) {
     return fmt::format("the vDSO is said to lie in {}", image.name);
   }
-  for (const auto& [index, bias] : placements_) {
-    const sva::VirtualRange other = span_of(manifest.images.at(index), bias);
-    if (other.contains(span.first) || span.contains(other.first)) {
+  for (const auto& [index, bias, has_run] : placements_) {
+    if (meet(span, span_of(manifest.images.at(index), bias))) {
       return fmt::format("{} was mapped over {}", image.name, manifest.images[index].name);
     }
   }
@@ -173,7 +217,8 @@ Objection Layout::judge_page(const Manifest& manifest, std::span<const Digest> v
     if (!find(manifest, event.address)) return std::nullopt;
   }
   if (const std::optional<Place> found = find(manifest, event.address)) {
-    const auto& [image, segment, linked] = *found;
+    const auto& [image, segment, linked, placement] = *found;
+    if (fetch) placements_[placement].has_run = 1;
     if (!holds(*segment, linked, event.digest)) {
       return fmt::format("the page at {}+{:#x} is not the trusted one", image->name, linked);
     }

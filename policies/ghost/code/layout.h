@@ -24,6 +24,7 @@ struct ProcessStart {
   std::uint64_t header_count = 0;
   std::uint64_t interpreter = 0;
   std::uint64_t vdso = 0;
+  std::uint64_t repeats = 0;  // of those entries
 
   static ProcessStart of(sva::Virtual first_instruction, std::span<const AuxiliaryValue> auxiliary);
 };
@@ -36,6 +37,7 @@ struct Event {
     kDataMapped,
     kCodeMapped,
     kUnmapped,
+    kGiven,     // as new memory, at a place that the kernel chose
     kFileRead,  // the address is the caller's
   };
 
@@ -50,6 +52,8 @@ class Layout {
  public:
   Objection start(const Manifest& manifest, const ProcessStart& start);
   Objection judge(const Manifest& manifest, std::span<const Digest> vdso, const Event& event);
+  // At the program's entry.
+  Objection judge_preloads(const Manifest& manifest) const;
   bool concerns(const Manifest& manifest, std::span<const Digest> vdso, std::uint64_t page) const;
   bool is_in_interpreter(const Manifest& manifest, std::uint64_t address) const;
 
@@ -61,17 +65,22 @@ class Layout {
   struct Placement {
     std::uint64_t image = 0;
     std::uint64_t bias = 0;  // added to addresses as linked
+    std::uint64_t has_run = 0;
   };
   struct Place {
     const TrustedFile* image;
     const Segment* segment;
     std::uint64_t linked;
+    std::size_t placement;
   };
 
   std::optional<Place> find(const Manifest& manifest, std::uint64_t address) const;
   Objection place(const Manifest& manifest, Placement placement);
   Objection judge_page(const Manifest& manifest, std::span<const Digest> vdso, const Event& event);
   Objection judge_mapping(const Manifest& manifest, const Event& event);
+  Objection judge_unmapping(const Manifest& manifest, const Event& event);
+  Objection judge_given(const Manifest& manifest, std::span<const Digest> vdso,
+                        const Event& event) const;
   Objection judge_read(const Manifest& manifest, const Event& event);
 
   std::vector<Placement> placements_;

@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <type_traits>
+#include <cstring>
 
 #include "sva/policy.h"
 
@@ -17,6 +17,26 @@ constexpr std::uint64_t kHighestAddress = std::uint64_t{1} << 47U;
 
 std::uint64_t page_end(std::uint64_t address) {
   return (address + kPageSize - 1) / kPageSize * kPageSize;
+}
+
+struct SignatureHeader {
+  Signature::Magic magic = {};
+  std::uint32_t format = kFormat;
+  std::uint32_t manifest_size = 0;
+  std::uint32_t envelope_size = 0;
+};
+
+std::optional<SignatureHeader> header_in(std::span<const std::byte> bytes) {
+  constexpr std::uint32_t kLargestEnvelope = 1024;
+  SignatureHeader header;
+  if (bytes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if ((header.magic != Signature::kSigned && header.magic != Signature::kPinned) ||
+      header.format != kFormat || header.manifest_size > Signature::kLargestManifest ||
+      header.envelope_size > kLargestEnvelope) {
+    return std::nullopt;
+  }
+  return header;
 }
 
 struct Writer {
@@ -130,6 +150,32 @@ std::optional<Manifest> Manifest::parse(std::span<const std::byte> stored) {
     return std::nullopt;
   }
   return manifest;
+}
+
+std::vector<std::byte> Signature::stored() const {
+  const SignatureHeader header = {.magic = magic,
+                                  .manifest_size = static_cast<std::uint32_t>(manifest.size()),
+                                  .envelope_size = static_cast<std::uint32_t>(envelope.size())};
+  Writer writer;
+  writer.bytes(std::as_bytes(std::span(&header, 1)));
+  writer.bytes(manifest);
+  writer.bytes(envelope);
+  return std::move(writer.out);
+}
+
+std::optional<std::size_t> Signature::size_from(std::span<const std::byte> start) {
+  const std::optional<SignatureHeader> header = header_in(start);
+  if (!header) return std::nullopt;
+  return sizeof *header + header->manifest_size + header->envelope_size;
+}
+
+std::optional<Signature> Signature::parse(std::span<const std::byte> stored) {
+  const std::optional<SignatureHeader> header = header_in(stored);
+  if (!header || stored.size() < size_from(stored)) return std::nullopt;
+  const auto parts = stored.subspan(sizeof *header);
+  return Signature{.magic = header->magic,
+                   .manifest = parts.first(header->manifest_size),
+                   .envelope = parts.subspan(header->manifest_size, header->envelope_size)};
 }
 
 }  // namespace policies::ghost

@@ -59,14 +59,23 @@ struct Manifest {
 // of its file is in memory yet.
 inline constexpr std::uint64_t kSignedEntryOffset = 0xd3b;
 
-// What its first code presents: this, the manifest, and the envelope that holds its keys.
-struct SignatureHeader {
-  static constexpr std::uint32_t kLargestPart = 16U << 20U;
+// What its first code presents: a header, the manifest, and the envelope that holds its keys. A pin
+// has the same form. That of a file without a signature has the file's digest for an envelope.
+struct Signature {
+  using Magic = std::array<char, 12>;
+  static constexpr Magic kSigned = {'S', 'V', 'A', '-', 'S', 'I', 'G', 'N', 'E', 'D'};
+  static constexpr Magic kPinned = {'S', 'V', 'A', '-', 'P', 'I', 'N', 'N', 'E', 'D'};
+  static constexpr std::uint32_t kLargestManifest = 4U << 20U;
 
-  std::array<char, 12> magic = {'S', 'V', 'A', '-', 'S', 'I', 'G', 'N', 'E', 'D'};
-  std::uint32_t format = 1;
-  std::uint32_t manifest_size = 0;
-  std::uint32_t envelope_size = 0;
+  Magic magic = kSigned;
+  std::span<const std::byte> manifest = {};
+  std::span<const std::byte> envelope = {};
+
+  std::vector<std::byte> stored() const;
+  // Of the whole that begins with these bytes. Nothing unless they hold a sound header.
+  static std::optional<std::size_t> size_from(std::span<const std::byte> start);
+  // The result points into `stored`, which may have padding at its end.
+  static std::optional<Signature> parse(std::span<const std::byte> stored);
 };
 
 }  // namespace policies::ghost

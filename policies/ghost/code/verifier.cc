@@ -14,11 +14,13 @@ namespace {
 using sva::kPageSize;
 
 // Far more than a loader does before a program's entry.
-constexpr std::size_t kLongestPast = 1U << 16U;
+constexpr std::size_t kLongestPast = 1U << 15U;
 
-Manifest parsed(std::span<const std::byte> stored) {
-  std::optional<Manifest> manifest = Manifest::parse(stored);
-  if (!manifest) throw std::runtime_error("the manifest of a pinned program is damaged");
+Manifest manifest_in(std::span<const std::byte> stored) {
+  const std::optional<Signature> signature = Signature::parse(stored);
+  std::optional<Manifest> manifest =
+      signature ? Manifest::parse(signature->manifest) : std::nullopt;
+  if (!manifest) throw std::runtime_error("the manifest of a trusted program is damaged");
   return std::move(*manifest);
 }
 
@@ -36,32 +38,38 @@ TrustedCode::TrustedCode(sva::Keys& keys, std::span<const std::byte> vdso) : key
   }
 }
 
-std::uint32_t TrustedCode::add_pinned(std::span<const std::byte> manifest) {
-  return add({.manifest = parsed(manifest), .keys = std::nullopt});
-}
-
-std::optional<std::uint32_t> TrustedCode::add_signed(std::span<const std::byte> manifest,
-                                                     std::span<const std::byte> envelope) {
-  const std::optional<sva::ProgramKeys> keys = keys_.open(manifest, envelope);
-  std::optional<Manifest> contents = keys ? Manifest::parse(manifest) : std::nullopt;
-  if (!contents) return std::nullopt;
-  return add({.manifest = std::move(*contents), .keys = keys});
-}
-
-std::uint32_t TrustedCode::add(Program program) {
-  const auto known = std::ranges::find(programs_, program);
+std::uint32_t TrustedCode::add_pinned(std::span<const std::byte> pin) {
+  const auto known = std::ranges::find_if(
+      programs_, [&](const Program& each) { return std::ranges::equal(each.signature, pin); });
   const auto number = static_cast<std::uint32_t>(known - programs_.begin());
-  if (known == programs_.end()) programs_.push_back(std::move(program));
+  if (known == programs_.end()) {
+    programs_.push_back({{pin.begin(), pin.end()}, manifest_in(pin), std::nullopt});
+  }
   return number;
 }
 
-std::optional<sva::Key> TrustedCode::application_key(std::uint32_t number) {
-  const auto& [manifest, keys] = program(number);
-  if (keys) return keys->application;
-  // By the program's contents alone, so that the key outlasts a new name or new libraries.
-  Manifest alone = {{manifest.images.front()}};
-  alone.images.front().name = "pin";
-  return keys_.derive(sha256(alone.stored()));
+std::optional<std::uint32_t> TrustedCode::add_signed(const Signature& signature) {
+  if (signature.magic != Signature::kSigned) return std::nullopt;
+  const auto keys = keys_.open(signature.manifest, signature.envelope);
+  if (!keys || !Manifest::parse(signature.manifest)) return std::nullopt;
+  const std::uint32_t number = add_pinned(signature.stored());
+  programs_[number].keys = keys;
+  return number;
+}
+
+const std::optional<sva::ProgramKeys>& TrustedCode::keys_of(std::uint32_t number) {
+  Program& known = programs_.at(number);
+  if (known.keys) return known.keys;
+  const Signature signature = Signature::parse(known.signature).value();
+  if (signature.magic == Signature::kSigned) {
+    known.keys = keys_.open(signature.manifest, signature.envelope);
+    return known.keys;
+  }
+  // By the file's digest alone, so that the key outlasts a new name or new libraries.
+  std::vector<std::byte> purpose = {std::byte{'p'}, std::byte{'i'}, std::byte{'n'}};
+  purpose.insert(purpose.end(), signature.envelope.begin(), signature.envelope.end());
+  if (const auto key = keys_.derive(purpose)) known.keys = {.application = *key};
+  return known.keys;
 }
 
 void TrustedCode::visit(sva::StateVisitor& visitor) {
@@ -69,10 +77,9 @@ void TrustedCode::visit(sva::StateVisitor& visitor) {
   std::uint64_t count = programs_.size();
   visitor.field("programs", count);
   programs_.resize(count);
-  for (auto& [manifest, keys] : programs_) {
-    std::vector<std::byte> stored = manifest.stored();
-    visitor.field("manifest", stored);
-    if (visitor.loading()) manifest = parsed(stored);
+  for (auto& [signature, manifest, keys] : programs_) {
+    visitor.field("signature", signature);
+    if (visitor.loading()) manifest = manifest_in(signature);
     visit_optional(visitor, "keys", keys);
   }
 }
@@ -105,8 +112,12 @@ Objection CodeVerifier::file_mapped(sva::VirtualRange range, std::uint64_t file_
                .file_offset = file_offset});
 }
 
-void CodeVerifier::unmapped(sva::VirtualRange range) {
-  take({.kind = Event::Kind::kUnmapped, .address = range.first.value(), .size = range.size});
+Objection CodeVerifier::unmapped(sva::VirtualRange range) {
+  return take({.kind = Event::Kind::kUnmapped, .address = range.first.value(), .size = range.size});
+}
+
+Objection CodeVerifier::given(sva::VirtualRange range) {
+  return take({.kind = Event::Kind::kGiven, .address = range.first.value(), .size = range.size});
 }
 
 bool CodeVerifier::checks_reads(sva::Virtual caller) const {
@@ -130,17 +141,19 @@ Objection CodeVerifier::take(const Event& event) {
     return noted(layout_.judge(trusted_->program(*program_).manifest, trusted_->vdso(), event));
   }
   // No signed program gets this far, so its entry lies where it does by chance.
-  spoiled_ = past_.size() == kLongestPast;
-  if (spoiled_) {
-    past_ = {};
-  } else {
-    past_.push_back(event);
-  }
+  past_.push_back(event);
+  if (past_.size() == kLongestPast) give_up();
   return std::nullopt;
 }
 
+void CodeVerifier::give_up() {
+  spoiled_ = true;
+  past_ = std::vector<Event>();
+  presented_ = std::vector<std::byte>();
+}
+
 Objection CodeVerifier::noted(Objection objection) {
-  spoiled_ |= objection.has_value();
+  if (objection) give_up();
   return objection;
 }
 
@@ -154,8 +167,8 @@ Objection CodeVerifier::judge_the_past() {
 
 ServiceAnswer CodeVerifier::serve(std::uint32_t operation,
                                   const std::array<std::uint64_t, 3>& arguments) {
-  if (operation == SVA_GHOST_PRESENT) {
-    Objection objection = spoiled_ ? std::nullopt : noted(present(arguments));
+  if (operation == SVA_GHOST_PRESENT || operation == SVA_GHOST_BEGIN) {
+    const Objection objection = noted(operation == SVA_GHOST_BEGIN ? begin() : present(arguments));
     return {.status = spoiled_ ? SVA_GHOST_NO_KEY : SVA_GHOST_OK, .objection = objection};
   }
   const std::uint64_t offset = arguments[0];
@@ -164,42 +177,31 @@ ServiceAnswer CodeVerifier::serve(std::uint32_t operation,
     return {.status = SVA_GHOST_BAD_ARGUMENT};
   }
   if (!is_verified()) return {.status = SVA_GHOST_NO_KEY};
-  if (operation == SVA_GHOST_KEY) {
-    if (const auto key = trusted_->application_key(*program_)) {
-      return {.status = SVA_GHOST_OK, .value = word_at(*key, offset)};
-    }
-  } else if (const auto& keys = trusted_->program(*program_).keys) {
-    return {.status = SVA_GHOST_OK, .value = code_stream(keys->code, offset)};
-  }
-  return {.status = SVA_GHOST_NO_KEY};
+  const std::optional<sva::ProgramKeys>& keys = trusted_->keys_of(*program_);
+  if (!keys) return {.status = SVA_GHOST_NO_KEY};
+  return {.status = SVA_GHOST_OK,
+          .value = operation == SVA_GHOST_KEY ? word_at(keys->application, offset)
+                                              : code_stream(keys->code, offset)};
 }
 
+// A pin has brought the signature from the host, so the guest's copy is of no account then.
 Objection CodeVerifier::present(const std::array<std::uint64_t, 3>& words) {
+  if (!awaits_signature()) return std::nullopt;
   const auto more = std::as_bytes(std::span(words));
   presented_.insert(presented_.end(), more.begin(), more.end());
-  SignatureHeader header;
-  static_assert(sizeof header == sizeof words);
-  std::memcpy(&header, presented_.data(), sizeof header);
-  if (header.magic != SignatureHeader().magic || header.format != SignatureHeader().format ||
-      std::max(header.manifest_size, header.envelope_size) > SignatureHeader::kLargestPart) {
-    return "the signature is damaged, or from a newer sva-emu";
-  }
-  if (presented_.size() < sizeof header + header.manifest_size + header.envelope_size) {
-    return std::nullopt;
-  }
+  const std::optional<std::size_t> size = Signature::size_from(presented_);
+  if (!size) return "the signature is damaged, or from a newer sva-emu";
+  if (presented_.size() < *size) return std::nullopt;
 
   const std::vector<std::byte> whole = std::exchange(presented_, {});
-  const auto parts = std::span(whole).subspan(sizeof header);
-  const std::optional<std::uint32_t> number = trusted_->add_signed(
-      parts.first(header.manifest_size), parts.subspan(header.manifest_size, header.envelope_size));
-  if (!number) return "the signature was not made with this machine's key, or has been changed";
-  const std::optional<std::uint32_t> earlier = std::exchange(program_, number);
-  stream_page_.reset();
-  if (!earlier) return judge_the_past();
-  if (trusted_->program(*earlier).manifest != trusted_->program(*number).manifest) {
-    return "the signature is that of another program";
-  }
-  return std::nullopt;
+  program_ = trusted_->add_signed(Signature::parse(whole).value());
+  if (!program_) return "the signature was not made with this machine's key, or has been changed";
+  return judge_the_past();
+}
+
+Objection CodeVerifier::begin() {
+  if (!program_) return "the program came to its entry with no signature that could be checked";
+  return spoiled_ ? std::nullopt : layout_.judge_preloads(trusted_->program(*program_).manifest);
 }
 
 std::uint64_t CodeVerifier::code_stream(const sva::Key& key, std::uint64_t address) {

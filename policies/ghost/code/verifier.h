@@ -24,30 +24,25 @@ namespace policies::ghost {
 class TrustedCode {
  public:
   struct Program {
-    Manifest manifest;
-    std::optional<sva::ProgramKeys> keys;
-
-    bool operator==(const Program&) const = default;
+    std::vector<std::byte> signature;
+    Manifest manifest;                     // as that has it
+    std::optional<sva::ProgramKeys> keys;  // once they have been wanted
   };
 
   // `vdso` is the image that the kernel lends to processes, as it was at arming.
   TrustedCode(sva::Keys& keys, std::span<const std::byte> vdso);
 
-  // Both give the program's number. The first throws if the manifest is malformed.
-  std::uint32_t add_pinned(std::span<const std::byte> manifest);
-  std::optional<std::uint32_t> add_signed(std::span<const std::byte> manifest,
-                                          std::span<const std::byte> envelope);
+  // Both give the program's number. The first throws if the pin is malformed.
+  std::uint32_t add_pinned(std::span<const std::byte> pin);
+  std::optional<std::uint32_t> add_signed(const Signature& signature);
 
   const Program& program(std::uint32_t number) const { return programs_.at(number); }
-  // A pinned program's key is made when it is first wanted.
-  std::optional<sva::Key> application_key(std::uint32_t number);
+  const std::optional<sva::ProgramKeys>& keys_of(std::uint32_t number);
   std::span<const Digest> vdso() const { return vdso_; }
 
   void visit(sva::StateVisitor& visitor);
 
  private:
-  std::uint32_t add(Program program);
-
   sva::Keys& keys_;
   std::vector<Digest> vdso_;
   std::deque<Program> programs_;
@@ -64,7 +59,7 @@ struct ServiceAnswer {
   Objection objection = std::nullopt;
 };
 
-// For one address space, all of whose written pages are ghost. A fork copies it; exec and exit drop
+// For one address space, all of whose written pages are ghost. Exec and exit drop
 // it.
 class CodeVerifier {
  public:
@@ -86,14 +81,20 @@ class CodeVerifier {
   bool checks_page(sva::Virtual page) const;
   // After an mmap of a file has succeeded, and after munmap.
   Objection file_mapped(sva::VirtualRange range, std::uint64_t file_offset, bool executable);
-  void unmapped(sva::VirtualRange range);
+  Objection unmapped(sva::VirtualRange range);
+  // For the stack, and whatever else the kernel has chosen the place of. Before `file_mapped`.
+  Objection given(sva::VirtualRange range);
   // The loader maps a library as its headers say, so those are checked too. Where `checks_reads`
   // holds of the system call's address, pass on what read (offset 0) or pread returned.
   bool checks_reads(sva::Virtual caller) const;
   Objection file_read(sva::Virtual caller, std::uint64_t offset, std::span<const std::byte> bytes);
 
-  // SVA_GHOST_KEY, SVA_GHOST_PRESENT and SVA_GHOST_CODE_STREAM, with RDI, RSI and RDX.
+  // SVA_GHOST_KEY and the operations of a signed program's entry, with RDI, RSI and RDX.
   ServiceAnswer serve(std::uint32_t operation, const std::array<std::uint64_t, 3>& arguments);
+
+  // It holds the host's memory until then, which a fork must not multiply.
+  bool awaits_signature() const { return !program_ && !spoiled_; }
+  void give_up();
 
   // The program is known, and nothing has been objected to.
   bool is_verified() const { return program_ && !spoiled_; }
@@ -104,6 +105,7 @@ class CodeVerifier {
   Objection take(const Event& event);
   Objection noted(Objection objection);
   Objection present(const std::array<std::uint64_t, 3>& words);
+  Objection begin();
   Objection judge_the_past();
   std::uint64_t code_stream(const sva::Key& key, std::uint64_t address);
 

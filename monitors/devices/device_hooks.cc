@@ -129,7 +129,8 @@ bool DeviceHooks::is_stale(const sva::Transfer& transfer) const {
        .address = cpu::Physical(transfer.access.bytes.first.value())});
 }
 
-// A root is freed with its user half emptied, but its kernel half as it was.
+// A root is freed with its user half emptied, but its kernel half as it was. The next owner may
+// overwrite just the first, so only an entry that leads to a known table is a sign of life.
 bool DeviceHooks::holds_live_page_table(sva::Physical frame) const {
   constexpr unsigned kRootLevel = 4;
   for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
@@ -144,8 +145,10 @@ bool DeviceHooks::holds_live_page_table(sva::Physical frame) const {
     return level != 0;
   }
   using UserHalf = std::array<std::uint64_t, 256>;
-  return std::ranges::any_of(os_.read<UserHalf>(frame.page()).value_or(UserHalf()),
-                             [](std::uint64_t entry) { return (entry & 1) != 0; });
+  return std::ranges::any_of(
+      os_.read<UserHalf>(frame.page()).value_or(UserHalf()), [&tables](std::uint64_t entry) {
+        return (entry & 1) != 0 && tables.level_of(root_of(entry)) == kRootLevel - 1;
+      });
 }
 
 void DeviceHooks::visit(sva::StateVisitor& visitor) {

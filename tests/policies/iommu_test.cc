@@ -107,7 +107,7 @@ TEST_F(Iommu, GuardsPageTablesUntilTheyAreFreed) {
   EXPECT_FALSE(write(below + 8));
   EXPECT_EQ(rules(), std::vector<std::string>(3, "dma-page-table"));
 
-  hardware->poke(root, std::uint64_t{0});
+  hardware->poke(root, std::uint64_t{0x747865742077656f});  // freed, and partly reused
   EXPECT_TRUE(write(root + 8));
   EXPECT_TRUE(write(below + 8));
   hardware->cpu().cr3 = root.value();

@@ -11,6 +11,7 @@
 #include "monitors/armed_policy.h"
 #include "monitors/guest_os.h"
 #include "tests/monitors/fake_hardware.h"
+#include "tests/monitors/recording_sink.h"
 
 namespace policies {
 
@@ -71,6 +72,8 @@ class ScriptedKernel {
   monitors::SymbolFiles files_;
   std::unique_ptr<monitors::Kernel> kernel_;
   std::unique_ptr<monitors::GuestOs> os_;
+  monitors::RecordingSink sink_;
+  monitors::Protection protection_{{}, sink_};
   std::optional<monitors::ArmedPolicy> policy_;
 };
 

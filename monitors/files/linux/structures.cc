@@ -83,7 +83,7 @@ Structures::Structures(const Hardware& hardware, const GuestOs& os, const linux_
   task_ = {task("nameidata"), task("personality"), task("pending.signal")};
   page_ = {kernel.offset("page", "compound_head"), kernel.offset("page", "mapping")};
   if (const auto base = os.symbol("vmemmap_base")) {
-    pages_ = at(*base);
+    pages_ = os.read<sva::Virtual>(*base).value_or(pages_);
   }
 }
 
@@ -161,12 +161,16 @@ bool Structures::is_killed() const {
   return (at<std::uint64_t>(task() + task_.signals) >> (SIGKILL - 1) & 1) != 0;
 }
 
+// Asked in user mode, where page-table isolation hides the kernel from `at`.
 bool Structures::is_anonymous(sva::Physical frame) const {
+  const auto word_at = [&](sva::Virtual address) {
+    return os_.read<std::uint64_t>(address).value_or(0);
+  };
   sva::Virtual page = pages_ + (frame.value() / sva::kPageSize * page_size_);
-  if (const auto head = at<std::uint64_t>(page + page_.head); head % 2 == 1) {
+  if (const auto head = word_at(page + page_.head); head % 2 == 1) {
     page = sva::Virtual(head - 1);
   }
-  const auto mapping = at<std::uint64_t>(page + page_.mapping);
+  const auto mapping = word_at(page + page_.mapping);
   return mapping == 0 || mapping % 2 == 1;
 }
 

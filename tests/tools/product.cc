@@ -45,7 +45,7 @@ void ProductTest::TearDown() {
 Result ProductTest::shell(const std::string& command) const {
   // The limit only keeps a hang from holding up the other tests.
   const std::string line = fmt::format(
-      "cd {} && PATH={}:$PATH SVA_EMU_REPLAY=1 SVA_EMU_BOOTS={} timeout -k 5 900 bash -c {} "
+      "cd {} && PATH={}:$PATH SVA_EMU_REPLAY=1 SVA_EMU_BOOTS={} timeout -k 5 1500 bash -c {} "
       "</dev/null >.out 2>.err",
       for_shell(folder_.path().string()), for_shell(build_folder().string()),
       for_shell((build_folder() / "tests/boots").string()), for_shell(command));

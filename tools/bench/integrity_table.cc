@@ -112,11 +112,6 @@ Columns time_columns(const System& system, const TestCase& test) {
   return seconds;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
 using Times = std::array<std::vector<Columns>, kSystems.size()>;
 
 // `cell(column)` gives each.

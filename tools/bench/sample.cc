@@ -18,19 +18,35 @@ LineEnd start_of_command(const CaseRun& run, std::size_t index) {
   return run.line_ends.at(static_cast<std::size_t>(std::ranges::count(before, '\n')));
 }
 
-Sample measure(std::string_view workload, Job job, const Variant& variant) {
-  variant.apply(job);
-  CaseRun run = run_case(job.test, job.test.settings);
-  if (const Failures failures = judge(job.test, job.test.expect, run); !failures.empty()) {
-    print(explain(failures, run));
-    throw std::runtime_error(fmt::format("{} went wrong with {}", workload, variant.name));
+std::vector<Sample> measure(std::string_view workload, const Job& job,
+                            const std::vector<Variant>& variants) {
+  std::vector<TestCase> tests;
+  for (const Variant& variant : variants) {
+    Job varied = job;
+    variant.apply(varied);
+    tests.push_back(std::move(varied.test));
   }
-  const LineEnd start = start_of_command(run, job.timed_command);
-  const LineEnd end = start_of_command(run, job.timed_command + 1);
-  return {.time = end.host_time - start.host_time,
-          .cpu_time = end.cpu_time - start.cpu_time,
-          .instructions = end.instruction - start.instruction,
-          .run = std::move(run)};
+  std::vector<Sample> samples;
+  for (CaseRun& run : run_cases_by_turns(tests)) {
+    const TestCase& test = tests[samples.size()];
+    if (const Failures failures = judge(test, test.expect, run); !failures.empty()) {
+      print(explain(failures, run));
+      throw std::runtime_error(
+          fmt::format("{} went wrong with {}", workload, variants[samples.size()].name));
+    }
+    const LineEnd start = start_of_command(run, job.timed_command);
+    const LineEnd end = start_of_command(run, job.timed_command + 1);
+    samples.push_back({.time = end.host_time - start.host_time,
+                       .cpu_time = end.cpu_time - start.cpu_time,
+                       .instructions = end.instruction - start.instruction,
+                       .run = std::move(run)});
+  }
+  return samples;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 }  // namespace tools

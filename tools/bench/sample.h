@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "tools/bench/workloads.h"
 #include "tools/cases/case_run.h"
@@ -18,7 +19,11 @@ struct Sample {
 
 LineEnd start_of_command(const CaseRun& run, std::size_t index);
 
-// Boots a fresh guest. Throws if a policy does not arm or objects, or the check fails.
-Sample measure(std::string_view workload, Job job, const Variant& variant);
+// Boots a fresh guest for each variant, and runs them by turns. Throws if a policy does not arm or
+// objects, or a check fails.
+std::vector<Sample> measure(std::string_view workload, const Job& job,
+                            const std::vector<Variant>& variants);
+
+double median(std::vector<double> values);
 
 }  // namespace tools

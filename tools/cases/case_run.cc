@@ -12,14 +12,17 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <deque>
 #include <fstream>
 #include <functional>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "emulator/input/stop_signals.h"
 #include "tools/cases/script_player.h"
 #include "tools/cases/transcript.h"
+#include "tools/cases/turns.h"
 #include "tools/files.h"
 #include "tools/run/copies.h"
 #include "tools/run/guest_run.h"
@@ -53,16 +56,24 @@ Seconds thread_cpu_time() {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch) {
+ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch,
+                Pace& pace) {
   std::ofstream console(scratch / kConsole, std::ios::binary);
   std::ofstream line_ends(scratch / kLineEnds);
-  const auto began = std::chrono::steady_clock::now();
+  const Seconds began = pace.now();
+  PlainText printed;
   GuestRun guest(settings);
   write_file(scratch / kRunId, std::to_string(static_cast<std::int64_t>(guest.id())));
   guest.machine().observe_output([&](std::string_view output) {
     console << output;
+    const std::size_t seen = printed.text().size();
+    printed.append(output);
+    const std::string marker = command_marker(pace.milestones());
+    if (printed.text().find(marker, seen - std::min(seen, marker.size())) != std::string::npos) {
+      pace.pass_milestone();
+    }
     for (auto lines = std::ranges::count(output, '\n'); lines > 0; --lines) {
-      const Seconds time = std::chrono::steady_clock::now() - began;
+      const Seconds time = pace.now() - began;
       line_ends << fmt::format("{} {} {}\n", time.count(), thread_cpu_time().count(),
                                guest.machine().position());
       console.flush();
@@ -146,14 +157,31 @@ CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scrat
   return run;
 }
 
-CaseRun in_child(const std::function<ExitStatus()>& work, const fs::path& log,
-                 const ScratchFolder& scratch) {
+pid_t start_child(const std::function<ExitStatus()>& work, const ScratchFolder& scratch) {
   for (const std::string_view name : {kConsole, kMessages}) write_file(scratch / name, "");
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
   if (child == 0) be_child(work, scratch);
-  return collect(wait_for(child), log, scratch);
+  return child;
 }
+
+class StartedCase {
+ public:
+  StartedCase(const TestCase& test, RunSettings settings) : settings_(std::move(settings)) {
+    if (settings_.log.empty()) settings_.log = scratch_ / kDefaultLog;
+    add_files(test, settings_);
+    child_ = start_child([&] { return play(test, settings_, scratch_, pace_); }, scratch_);
+  }
+
+  Runner runner() { return {.child = child_, .pace = &pace_}; }
+  CaseRun finish() { return collect(wait_for(child_), settings_.log, scratch_); }
+
+ private:
+  ScratchFolder scratch_;
+  RunSettings settings_;
+  Pace pace_;
+  pid_t child_ = 0;
+};
 
 }  // namespace
 
@@ -171,10 +199,20 @@ std::vector<GuestFile> files_of(const TestCase& test) {
 
 CaseRun run_case(const TestCase& test, RunSettings settings) {
   const emulator::StopSignals signals;
-  const ScratchFolder scratch;
-  if (settings.log.empty()) settings.log = scratch / kDefaultLog;
-  add_files(test, settings);
-  return in_child([&] { return play(test, settings, scratch); }, settings.log, scratch);
+  return StartedCase(test, std::move(settings)).finish();
+}
+
+std::vector<CaseRun> run_cases_by_turns(const std::vector<TestCase>& tests) {
+  const emulator::StopSignals signals;
+  std::deque<StartedCase> cases;
+  std::vector<Runner> runners;
+  for (const TestCase& test : tests) {
+    runners.push_back(cases.emplace_back(test, test.settings).runner());
+  }
+  take_turns(runners);
+  std::vector<CaseRun> runs;
+  for (StartedCase& started : cases) runs.push_back(started.finish());
+  return runs;
 }
 
 CaseRun replay_case(const RunSettings& settings, store::RunId run, cpu::Engine engine) {
@@ -182,7 +220,8 @@ CaseRun replay_case(const RunSettings& settings, store::RunId run, cpu::Engine e
   const ScratchFolder scratch;
   const ReplayOptions options = {
       .log = settings.log, .run = run, .engine = engine, .observers = settings.policies};
-  return in_child([&] { return repeat(options, scratch); }, scratch / kDefaultLog, scratch);
+  const pid_t child = start_child([&] { return repeat(options, scratch); }, scratch);
+  return collect(wait_for(child), scratch / kDefaultLog, scratch);
 }
 
 }  // namespace tools

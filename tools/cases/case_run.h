@@ -36,6 +36,9 @@ std::vector<GuestFile> files_of(const TestCase& test);
 // `settings` stand in for the case's own. Without a log in them, a temporary one is used. Throws
 // Interrupted on a signal, once the child has ended. The calling process must have no threads.
 CaseRun run_case(const TestCase& test, RunSettings settings);
+// The same for several, to compare their times. They run in short turns, and begin each of their
+// commands together. A time-out counts the turns of all.
+std::vector<CaseRun> run_cases_by_turns(const std::vector<TestCase>& tests);
 // Repeats a run from its log, which it leaves as it is. The status is that of `sva-emu replay`.
 CaseRun replay_case(const RunSettings& settings, emulator::store::RunId run, cpu::Engine engine);
 

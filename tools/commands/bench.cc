@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <stdexcept>
+#include <utility>
 
 #include "emulator/input_error.h"
 #include "policies/registry.h"
@@ -19,7 +20,7 @@ namespace tools {
 namespace {
 
 constexpr std::string_view kRow = "{:<11}{:>14}  {:<21} {:<21} {:<19} {}\n";
-constexpr std::string_view kCostRow = "{:<13} {:<14}{:>14}  {:<21} {:<19} {:<21} {}\n";
+constexpr std::string_view kCostRow = "{:<13} {:<14}{:>14}  {:<21} {:<21} {:<21} {}\n";
 
 std::vector<std::string> names_of(const std::vector<Workload>& some) {
   std::vector<std::string> names;
@@ -46,29 +47,23 @@ std::vector<Workload> choose_workloads(const std::vector<std::string>& lists) {
   return chosen;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
-std::string spread(const std::vector<double>& values, std::string_view unit) {
+std::string spread(const std::vector<double>& values, std::string_view unit, int digits = 2) {
   const auto [lowest, highest] = std::ranges::minmax(values);
-  return fmt::format("{:.2f}{} ({:.2f}-{:.2f})", median(values), unit, lowest, highest);
+  return fmt::format("{0:.{4}f}{1} ({2:.{4}f}-{3:.{4}f})", median(values), unit, lowest, highest,
+                     digits);
 }
 
 using Samples = std::vector<Sample>;
 
-// The variants take turns, back and forth, so that a change in the host's speed touches all.
 std::vector<Samples> take_samples(const Workload& workload, const std::vector<Variant>& variants,
                                   double scale, std::uint64_t repeats) {
   const ScratchFolder folder;
   const Job job = workload.prepare(scale, folder);
   std::vector<Samples> samples(variants.size());
   for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
-    for (std::size_t turn = 0; turn < variants.size(); ++turn) {
-      const std::size_t index = repeat % 2 == 1 ? turn : variants.size() - 1 - turn;
-      const Sample& sample =
-          samples[index].emplace_back(measure(workload.name, job, variants[index]));
+    std::vector<Sample> taken = measure(workload.name, job, variants);
+    for (std::size_t index = 0; index < variants.size(); ++index) {
+      const Sample& sample = samples[index].emplace_back(std::move(taken[index]));
       say(fmt::format("{}, {} of {}, {}: {:.2f} s, {:.2f} s of CPU", workload.name, repeat, repeats,
                       variants[index].name, sample.time.count(), sample.cpu_time.count()));
     }
@@ -126,7 +121,7 @@ std::string cost_rows(const Workload& workload, const std::vector<Variant>& vari
   std::string rows;
   for (std::size_t i = 0; i < variants.size(); ++i) {
     const auto ratio = [&](Seconds Sample::* clock) {
-      return i == 0 ? "-" : spread(ratios(samples[i], samples[0], clock), "x");
+      return i == 0 ? "-" : spread(ratios(samples[i], samples[0], clock), "x", 3);
     };
     rows += fmt::format(
         kCostRow, workload.name, variants[i].name, with_commas(samples[i][0].instructions),

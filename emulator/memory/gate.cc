@@ -10,22 +10,6 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned bits(Watch watch) {
-  return static_cast<unsigned>(watch);
-}
-
-bool covers(Watch watch, cpu::Access access) {
-  switch (access) {
-    case cpu::Access::kRead:
-      return (bits(watch) & bits(Watch::kReads)) != 0;
-    case cpu::Access::kWrite:
-      return (bits(watch) & bits(Watch::kWrites)) != 0;
-    case cpu::Access::kFetch:
-      break;
-  }
-  return false;
-}
-
 // Calls `action(address, piece)` for the part of `data` in each page. False if any call was.
 template <typename Byte, typename Action>
 bool for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
@@ -41,13 +25,32 @@ bool for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
 
 }  // namespace
 
-Watch MemoryGate::WatcherState::watch_on(std::size_t frame) const {
-  const auto found = frames.find(frame);
-  return found == frames.end() ? Watch::kNothing : found->second;
+template <typename Test>
+bool MemoryGate::all_watchers(cpu::Physical address, cpu::Access access, Test test) const {
+  return std::ranges::all_of(
+      watches_.watchers_of(ram_.frame_index(address)), [&](WatchTable::Entry entry) {
+        return !covers(entry.what, access) ||
+               std::invoke(test, watchers_[static_cast<std::size_t>(entry.watcher)]);
+      });
+}
+
+// Looks the frame up again after each, because a callback may change any watch. A watcher that is
+// added meanwhile is left out.
+template <typename Action>
+void MemoryGate::for_each_watcher(cpu::Physical address, cpu::Access access, Action action) const {
+  const std::size_t frame = ram_.frame_index(address);
+  for (std::size_t next = 0, count = watchers_.size();; ++next) {
+    const auto entries = watches_.watchers_of(frame);
+    const auto entry = std::ranges::lower_bound(entries, static_cast<WatcherId>(next), {},
+                                                &WatchTable::Entry::watcher);
+    if (entry == entries.end()) return;
+    next = static_cast<std::size_t>(entry->watcher);
+    if (next < count && covers(entry->what, access)) action(watchers_[next]);
+  }
 }
 
 MemoryGate::MemoryGate(Ram& ram, MemoryCaches& caches)
-    : ram_(ram), caches_(caches), any_watch_(ram.size() >> cpu::kPageShift) {
+    : ram_(ram), caches_(caches), watches_(ram.size() >> cpu::kPageShift) {
   ram.set_caches(caches);
 }
 
@@ -97,15 +100,6 @@ std::byte* MemoryGate::lend(const cpu::Requester& who, cpu::Physical address, st
 std::byte* MemoryGate::host(cpu::Physical address, cpu::Access access) {
   return access == cpu::Access::kWrite ? ram_.for_writing(address)
                                        : const_cast<std::byte*>(ram_.for_reading(address));
-}
-
-bool MemoryGate::all_watchers(cpu::Physical address, cpu::Access access,
-                              const std::function<bool(const Watcher&)>& test) const {
-  const std::size_t frame = ram_.frame_index(address);
-  return !is_watched(address, access) ||
-         std::ranges::all_of(watchers_, [&](const WatcherState& watcher) {
-           return !covers(watcher.watch_on(frame), access) || test(watcher.callbacks);
-         });
 }
 
 bool MemoryGate::read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) {
@@ -173,43 +167,31 @@ const MemoryGate::Mapping* MemoryGate::mapping_at(cpu::Physical address) const {
 }
 
 bool MemoryGate::is_watched(cpu::Physical address, cpu::Access access) const {
-  return covers(any_watch_[ram_.frame_index(address)], access);
+  return covers(watches_.merged(ram_.frame_index(address)), access);
 }
 
-// These two count instead of iterating, because a callback may add a watcher.
 bool MemoryGate::watchers_allow(const MemoryAccess& access) {
-  const std::size_t frame = ram_.frame_index(access.address);
   bool allowed = true;
-  for (std::size_t i = 0, count = watchers_.size(); i < count; ++i) {
-    const WatcherState& watcher = watchers_[i];
-    if (watcher.callbacks.allow && covers(watcher.watch_on(frame), access.access)) {
-      allowed = watcher.callbacks.allow(access) && allowed;
-    }
-  }
+  for_each_watcher(access.address, access.access, [&](const Watcher& watcher) {
+    if (watcher.allow) allowed = watcher.allow(access) && allowed;
+  });
   return allowed;
 }
 
 void MemoryGate::redact(const MemoryAccess& read, std::span<std::byte> data) const {
-  for (const WatcherState& watcher : watchers_) {
-    if (watcher.callbacks.redact &&
-        covers(watcher.watch_on(ram_.frame_index(read.address)), cpu::Access::kRead)) {
-      watcher.callbacks.redact(read, data);
-    }
-  }
+  for_each_watcher(read.address, cpu::Access::kRead, [&](const Watcher& watcher) {
+    if (watcher.redact) watcher.redact(read, data);
+  });
 }
 
 void MemoryGate::tell_watchers(const MemoryAccess& write) {
-  const std::size_t frame = ram_.frame_index(write.address);
-  for (std::size_t i = 0, count = watchers_.size(); i < count; ++i) {
-    const WatcherState& watcher = watchers_[i];
-    if (watcher.callbacks.written && covers(watcher.watch_on(frame), cpu::Access::kWrite)) {
-      watcher.callbacks.written(write);
-    }
-  }
+  for_each_watcher(write.address, cpu::Access::kWrite, [&](const Watcher& watcher) {
+    if (watcher.written) watcher.written(write);
+  });
 }
 
 WatcherId MemoryGate::add_watcher(Watcher watcher) {
-  watchers_.push_back({std::move(watcher), {}});
+  watchers_.push_back(std::move(watcher));
   return static_cast<WatcherId>(watchers_.size() - 1);
 }
 
@@ -217,7 +199,7 @@ void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t siz
   if (size == 0) {
     return;
   }
-  auto& frames = watchers_.at(static_cast<std::size_t>(watcher)).frames;
+  cpu::check(static_cast<std::size_t>(watcher) < watchers_.size(), "the watcher was added");
   const cpu::Physical end =
       first + std::min(size, std::numeric_limits<std::uint64_t>::max() - first.value());
   for (const PhysicalRange& range : ram_.ranges()) {
@@ -225,13 +207,7 @@ void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t siz
     bool stricter = false;
     cpu::Physical page = start;
     for (; page < std::min(end, range.end()); page = page + cpu::kPageSize) {
-      const std::size_t frame = ram_.frame_index(page);
-      if (what == Watch::kNothing) {
-        frames.erase(frame);
-      } else {
-        frames[frame] = what;
-      }
-      stricter = merge_watches(frame) || stricter;
+      stricter = watches_.set(ram_.frame_index(page), {watcher, what}) || stricter;
     }
     if (stricter) {
       caches_.revoke_direct_access(start, page - start);
@@ -240,20 +216,7 @@ void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t siz
 }
 
 void MemoryGate::unwatch_all(WatcherId watcher) {
-  const auto frames = std::exchange(watchers_.at(static_cast<std::size_t>(watcher)).frames, {});
-  for (const auto& [frame, watch] : frames) {
-    merge_watches(frame);
-  }
-}
-
-// True if the frame is now watched for something that it was not before.
-bool MemoryGate::merge_watches(std::size_t frame) {
-  unsigned merged = 0;
-  for (const WatcherState& watcher : watchers_) {
-    merged |= bits(watcher.watch_on(frame));
-  }
-  const Watch before = std::exchange(any_watch_[frame], static_cast<Watch>(merged));
-  return (merged & ~bits(before)) != 0;
+  watches_.clear(watcher);
 }
 
 std::span<const std::byte> MemoryGate::view(cpu::Physical address, std::uint64_t size) const {

@@ -9,13 +9,13 @@
 #include <optional>
 #include <span>
 #include <type_traits>
-#include <unordered_map>
 #include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
 #include "emulator/memory/memory_device.h"
 #include "emulator/memory/ram.h"
+#include "emulator/memory/watch_table.h"
 
 namespace emulator {
 
@@ -42,9 +42,6 @@ struct Watcher {
   // Its watches withhold nothing from `direct_for_owner`.
   bool yields_to_owner = false;
 };
-
-enum class WatcherId : std::uint32_t {};
-enum class Watch : std::uint8_t { kNothing = 0, kReads = 1, kWrites = 2, kReadsAndWrites = 3 };
 
 class MemoryGate {
  public:
@@ -95,12 +92,6 @@ class MemoryGate {
     PhysicalRange range;
     MemoryDevice* device;
   };
-  struct WatcherState {
-    Watcher callbacks;
-    std::unordered_map<std::size_t, Watch> frames;  // by Ram::frame_index
-
-    Watch watch_on(std::size_t frame) const;
-  };
 
   bool read_in_page(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data);
   bool write_in_page(const cpu::Requester& who, cpu::Physical address,
@@ -111,20 +102,21 @@ class MemoryGate {
   bool is_watched(cpu::Physical address, cpu::Access access) const;
   std::byte* host(cpu::Physical address, cpu::Access access);
   // Whether `test` holds for each watcher of this access.
-  bool all_watchers(cpu::Physical address, cpu::Access access,
-                    const std::function<bool(const Watcher&)>& test) const;
+  template <typename Test>
+  bool all_watchers(cpu::Physical address, cpu::Access access, Test test) const;
+  template <typename Action>
+  void for_each_watcher(cpu::Physical address, cpu::Access access, Action action) const;
   bool watchers_allow(const MemoryAccess& access);
   void redact(const MemoryAccess& read, std::span<std::byte> data) const;
   void tell_watchers(const MemoryAccess& write);
-  bool merge_watches(std::size_t frame);
 
   Ram& ram_;
   MemoryCaches& caches_;
   std::vector<Mapping> mappings_;
   cpu::Physical rom_address_;
   std::span<const std::byte> rom_;
-  std::deque<WatcherState> watchers_;  // a callback may add one without moving the rest
-  std::vector<Watch> any_watch_;       // over all watchers, by Ram::frame_index
+  std::deque<Watcher> watchers_;  // a callback may add one without moving the rest
+  WatchTable watches_;
 };
 
 }  // namespace emulator

@@ -114,10 +114,12 @@ void CodeCache::clear() {
 void CodeCache::clear_for(std::optional<Virtual> address) {
   if (!address) return clear();
   std::vector<Block*> stale;
-  for (const auto& [key, block] : blocks_) {
-    if (address->page_offset() - block->address.page_offset() < block->size) {
-      stale.push_back(block.get());
-    }
+  for (const auto& [number, page] : pages_) {
+    if (!page.code.test(address->page_offset())) continue;
+    std::ranges::copy_if(page.blocks, std::back_inserter(stale), [&](const Block* block) {
+      return block->address.page_number() == number &&
+             address->page_offset() - block->address.page_offset() < block->size;
+    });
   }
   for (Block* block : stale) retire(*block);
 }

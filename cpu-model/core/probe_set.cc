@@ -5,10 +5,8 @@
 namespace cpu {
 namespace {
 
-bool can_match(const ProbeFilter& filter, InstructionClass instruction_class,
-               std::uint64_t page_offset, Mode mode) {
-  return (!filter.address || filter.address->page_offset() == page_offset) &&
-         filter.instruction_class.value_or(instruction_class) == instruction_class &&
+bool can_match(const ProbeFilter& filter, InstructionClass instruction_class, Mode mode) {
+  return filter.instruction_class.value_or(instruction_class) == instruction_class &&
          filter.privilege != (mode.user() ? Privilege::kKernel : Privilege::kUser) &&
          filter.context != (mode.vmx_guest() ? VmxContext::kRoot : VmxContext::kGuest);
 }
@@ -22,7 +20,13 @@ bool wants_target(const ProbeFilter& filter) {
 }  // namespace
 
 ProbeId ProbeSet::add(const InstructionProbe& probe) {
-  return probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
+  const ProbeId id = probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
+  filters_like(probe.filter).emplace_back(id, probe.filter);
+  return id;
+}
+
+ProbeSet::Filters& ProbeSet::filters_like(const ProbeFilter& filter) {
+  return filter.address ? by_page_offset_[filter.address->page_offset()] : anywhere_;
 }
 
 ProbeId ProbeSet::add(MappingProbe probe, VmxContext context) {
@@ -59,16 +63,22 @@ ProbeFilter ProbeSet::remove(ProbeId probe) {
   std::erase_if(mapping_probes_, [probe](const Mapping& entry) { return entry.id == probe; });
   std::erase_if(crossing_probes_, [probe](const auto& entry) { return entry.first == probe; });
   const auto removed = probes_.extract(probe);
-  return removed ? removed.mapped().filter : ProbeFilter{};
+  if (!removed) return {};
+  const ProbeFilter filter = removed.mapped().filter;
+  std::erase_if(filters_like(filter), [probe](const auto& entry) { return entry.first == probe; });
+  return filter;
 }
 
 const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, std::uint64_t page_offset,
                                       Mode mode) {
   std::vector<ProbeId> ids;
-  for (const auto& [id, probe] : probes_) {
-    if (can_match(probe.filter, instruction_class, page_offset, mode)) ids.push_back(id);
+  for (const Filters* filters : {&anywhere_, &by_page_offset_[page_offset]}) {
+    for (const auto& [id, filter] : *filters) {
+      if (can_match(filter, instruction_class, mode)) ids.push_back(id);
+    }
   }
   if (ids.empty()) return nullptr;
+  std::ranges::sort(ids);
   const auto [known, is_new] = matches_.try_emplace(ids);
   MatchingProbes& matching = known->second;
   if (is_new) {

@@ -39,9 +39,16 @@ class ProbeSet {
     VmxContext context;
   };
 
+  using Filters = std::vector<std::pair<ProbeId, ProbeFilter>>;
+
+  Filters& filters_like(const ProbeFilter& filter);
+
   std::vector<Mapping> mapping_probes_;
   std::vector<std::pair<ProbeId, CrossingProbe>> crossing_probes_;
   std::map<ProbeId, InstructionProbe> probes_;
+  // Every instruction that is decoded asks, and most probes are on one address.
+  Filters anywhere_;
+  std::vector<Filters> by_page_offset_ = std::vector<Filters>(kPageSize);
   std::map<std::vector<ProbeId>, MatchingProbes> matches_;
   std::uint32_t added_ = 0;
 };

@@ -246,8 +246,7 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
        {});
   // The handler's stack goes over what lies below.
   waiting.frame_bytes.erase(
-      waiting.frame_bytes.lower_bound(signal.frame - std::min(signal.frame.value(), kWindowSize)),
-      waiting.frame_bytes.lower_bound(signal.frame));
+      between(signal.frame - std::min(signal.frame.value(), kWindowSize), signal.frame));
   waiting.frame = signal.frame;
   waiting.buffers = {};
   std::erase_if(thread.interrupted, [&](Waiting& old) {
@@ -270,9 +269,9 @@ std::optional<std::uint64_t> Contexts::frame_word(const Process& process, const 
     return std::bit_cast<std::uint64_t>(bytes);
   }
   for (std::byte& byte : bytes) {
-    const auto written = waiting.frame_bytes.find(std::exchange(address, address + 1));
-    if (written == waiting.frame_bytes.end()) return std::nullopt;
-    byte = written->second;
+    const auto written = waiting.frame_bytes.at(std::exchange(address, address + 1));
+    if (!written) return std::nullopt;
+    byte = *written;
   }
   return std::bit_cast<std::uint64_t>(bytes);
 }

@@ -1,6 +1,9 @@
 #include "policies/ghost/frames.h"
 
 #include <algorithm>
+#include <optional>
+#include <stdexcept>
+#include <vector>
 
 namespace policies::ghost {
 namespace {
@@ -21,14 +24,11 @@ std::uint64_t secret_size_of(Frames::Holder holder) {
 
 }  // namespace
 
-const Frames::Frame* Frames::find(sva::Physical frame) const {
-  const auto found = frames_.find(frame.value());
-  return found == frames_.end() ? nullptr : &found->second;
-}
-
-bool Frames::holds(sva::Physical frame, Holder holder) const {
+Page* Frames::page_in(sva::Physical frame, Holder holder) const {
   const Frame* found = find(frame);
-  return found != nullptr && std::ranges::count(found->holders, holder) != 0;
+  if (found == nullptr) return nullptr;
+  const Holder* own = std::ranges::find(found->holders, holder);
+  return own == found->holders.end() ? nullptr : own->record;
 }
 
 void Frames::adopt(sva::Physical frame, Holder holder) {
@@ -50,37 +50,38 @@ bool Frames::open(sva::Physical frame, Holder holder) {
   if (!sealer_.open(bytes, seal)) return false;
   adopt(frame, holder);
   programs_.write(frame, bytes);
-  frames_[frame.value()].unchanged_since = seal;
+  frames_[frame].unchanged_since = seal;
   return true;
 }
 
 void Frames::share(sva::Physical frame, Holder holder) {
-  frames_[frame.value()].holders.push_back(holder);
-  page_of(holder).frame = frame;
+  if (holder.record == nullptr) holder.record = &page_of(holder);
+  holder.record->frame = frame;
+  frames_[frame].holders.push_back(holder);
 }
 
 void Frames::note_write(sva::Physical frame, Holder writer) {
-  Frame& known = frames_.at(frame.value());
+  Frame& known = frames_[frame];
   // A child that is still being made follows its parent. The others keep what they had.
   const auto stays = [&](Holder holder) { return holder == writer || !holder.space->root; };
   if (!std::ranges::all_of(known.holders, stays)) {
     PageBytes bytes = copy_of(frame);
     const Seal seal = seal_copy(bytes, known);
     for (const Holder holder : known.holders) {
-      if (!stays(holder)) page_of(holder) = {.seal = seal};
+      if (!stays(holder)) *holder.record = {.seal = seal};
     }
-    std::erase_if(known.holders, [&](Holder holder) { return !stays(holder); });
+    known.holders.erase_if([&](Holder holder) { return !stays(holder); });
     programs_.recheck(frame);
   }
   known.unchanged_since.reset();
 }
 
 void Frames::seal(sva::Physical frame) {
-  const Frame& known = frames_.at(frame.value());
+  const Frame& known = frames_[frame];
   PageBytes bytes = copy_of(frame);
   const Seal seal = seal_copy(bytes, known);
   for (const Holder holder : known.holders) {
-    Page& page = page_of(holder);
+    Page& page = *holder.record;
     page.frame = Page::kSealed;
     page.seal = seal;
     page.flags &= ~Page::kMayBeOnItsWay;
@@ -90,20 +91,21 @@ void Frames::seal(sva::Physical frame) {
 }
 
 void Frames::release(sva::Physical frame, Holder holder) {
-  Frame& known = frames_.at(frame.value());
-  std::erase(known.holders, holder);
+  Frame& known = frames_[frame];
+  known.holders.erase_if([&](Holder other) { return other == holder; });
   if (!known.holders.empty()) return;
-  PageBytes bytes = {};
+  static constexpr PageBytes kZeros = {};
+  if (!known.unchanged_since) return vacate(frame, kZeros);
   // A relative may still expect to find that version here.
-  if (known.unchanged_since) {
-    bytes = copy_of(frame);
-    sealer_.reseal(bytes, *known.unchanged_since);
-  }
+  PageBytes bytes = copy_of(frame);
+  sealer_.reseal(bytes, *known.unchanged_since);
   vacate(frame, bytes);
 }
 
 void Frames::rename(sva::Physical frame, Holder from, sva::Virtual to) {
-  std::ranges::replace(frames_.at(frame.value()).holders, from, Holder{from.space, to});
+  for (Holder& holder : frames_[frame].holders) {
+    if (holder == from) holder.page = to;
+  }
 }
 
 std::uint64_t Frames::note_check(sva::Physical frame) {
@@ -142,13 +144,13 @@ void Frames::visit(sva::StateVisitor& visitor, const std::function<Space&(sva::O
   };
   if (visitor.loading()) frames_.clear();
   std::map<sva::Physical, Saved> saved;
-  for (const auto& [address, frame] : frames_) {
-    Saved& entry = saved[sva::Physical(address)];
+  frames_.for_each([&](sva::Physical address, const Frame& frame) {
+    Saved& entry = saved[address];
     entry.unchanged_since = frame.unchanged_since;
-    for (const auto& [space, page] : frame.holders) {
-      entry.holders.push_back({static_cast<std::uint64_t>(space->owner), page});
+    for (const Holder holder : frame.holders) {
+      entry.holders.push_back({static_cast<std::uint64_t>(holder.space->owner), holder.page});
     }
-  }
+  });
   visit_map(visitor, "frames", saved);
   visit_map(visitor, "checks", checks_);
   visitor.field("checks made", checks_made_);
@@ -157,10 +159,10 @@ void Frames::visit(sva::StateVisitor& visitor, const std::function<Space&(sva::O
   programs_.drop_guards();
   for (const auto& [frame, check] : checks_) programs_.guard(frame, Watch::kWrites);
   for (const auto& [address, entry] : saved) {
-    Frame& frame = frames_[address.value()];
-    frame.unchanged_since = entry.unchanged_since;
+    if (programs_.contents(address).empty()) throw std::runtime_error("a ghost frame is not RAM");
+    frames_[address].unchanged_since = entry.unchanged_since;
     for (const auto& [owner, page] : entry.holders) {
-      frame.holders.push_back({&space_of(static_cast<sva::Owner>(owner)), page});
+      share(address, {.space = &space_of(static_cast<sva::Owner>(owner)), .page = page});
     }
     programs_.guard(address, Watch::kEverything);
   }
@@ -181,7 +183,7 @@ Seal Frames::seal_copy(PageBytes& bytes, const Frame& frame) {
 void Frames::vacate(sva::Physical frame, const PageBytes& bytes) {
   programs_.write(frame, bytes);
   programs_.guard(frame, Watch::kNothing);
-  frames_.erase(frame.value());
+  frames_[frame] = {};
 }
 
 }  // namespace policies::ghost

@@ -4,10 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
-#include <unordered_map>
-#include <vector>
 
+#include "policies/ghost/frame_table.h"
 #include "policies/ghost/sealer.h"
 #include "policies/ghost/space.h"
 #include "sva/programs.h"
@@ -16,21 +14,15 @@ namespace policies::ghost {
 
 class Frames {
  public:
-  struct Holder {
-    Space* space;
-    sva::Virtual page;
-
-    bool operator==(const Holder&) const = default;
-  };
-  struct Frame {
-    std::vector<Holder> holders;  // several after a fork, until one of them writes
-    std::optional<Seal> unchanged_since;
-  };
+  using Holder = ghost::Holder;
+  using Frame = ghost::Frame;
 
   Frames(sva::Programs& programs, Sealer& sealer) : programs_(programs), sealer_(sealer) {}
 
-  const Frame* find(sva::Physical frame) const;
-  bool holds(sva::Physical frame, Holder holder) const;
+  const Frame* find(sva::Physical frame) const { return frames_.find(frame); }
+  // The holder's page, if it is in this frame.
+  Page* page_in(sva::Physical frame, Holder holder) const;
+  bool holds(sva::Physical frame, Holder holder) const { return page_in(frame, holder) != nullptr; }
 
   // The frame, which is not ghost, becomes this page as it is.
   void adopt(sva::Physical frame, Holder holder);
@@ -60,7 +52,7 @@ class Frames {
 
   sva::Programs& programs_;
   Sealer& sealer_;
-  std::unordered_map<std::uint64_t, Frame> frames_;
+  FrameTable frames_;
   std::map<sva::Physical, std::uint64_t> checks_;
   std::uint64_t checks_made_ = 0;
 };

@@ -147,11 +147,8 @@ void Grants::redact(std::span<std::byte> data) const {
         })) {
       continue;
     }
-    data[offset] = {};
-    if (framed_ == nullptr) continue;
-    if (const auto own = framed_->frame_bytes.find(address); own != framed_->frame_bytes.end()) {
-      data[offset] = own->second;
-    }
+    data[offset] =
+        framed_ != nullptr ? framed_->frame_bytes.at(address).value_or(std::byte{}) : std::byte{};
   }
 }
 
@@ -176,11 +173,7 @@ void note_kernels_write(Process& process, sva::Virtual first, std::span<const st
     if (!thread.waiting || !is_in_window(process, thread, {.first = first, .size = data.size()}))
       continue;
     end_borrower(process, *thread.waiting);
-    auto& bytes = thread.waiting->frame_bytes;
-    auto next = bytes.lower_bound(first);
-    for (std::size_t offset = 0; offset < data.size(); ++offset) {
-      next = std::next(bytes.insert_or_assign(next, first + offset, data[offset]));
-    }
+    thread.waiting->frame_bytes.write(first, data);
   }
 }
 

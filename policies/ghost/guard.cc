@@ -11,7 +11,7 @@ sva::VirtualRange bytes_of(const sva::MemoryAccess& access, Frames::Holder holde
 }
 
 bool has_flag(Frames::Holder holder, std::uint64_t flag) {
-  return (holder.space->pages.at(holder.page).flags & flag) != 0;
+  return (holder.record->flags & flag) != 0;
 }
 
 bool any_has_flag(const Frames::Frame& frame, std::uint64_t flag) {
@@ -108,7 +108,7 @@ void Guard::let_through(const sva::MemoryAccess& access, Finding& finding) {
   if (finding.kind != Finding::Kind::kGranted || !finding.grants) return;
   if (access.road == sva::Road::kDevice &&
       (end_of(bytes).page_offset() == 0 || finding.grants->end_a_buffer())) {
-    finding.holder.space->pages.at(finding.holder.page).flags |= Page::kTransferred;
+    finding.holder.record->flags |= Page::kTransferred;
   }
   if (access.access == sva::Access::kRead) to_redact_.emplace(std::move(*finding.grants));
 }

@@ -1,6 +1,7 @@
 #include "policies/ghost/memory.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -38,7 +39,7 @@ bool has_any(const Map& pages, sva::VirtualRange range) {
 
 bool is_zeroed(std::span<const std::byte> page) {
   static constexpr PageBytes kZeros = {};
-  return std::ranges::equal(page, kZeros);
+  return page.size() == kZeros.size() && std::memcmp(page.data(), kZeros.data(), page.size()) == 0;
 }
 
 }  // namespace
@@ -46,16 +47,18 @@ bool is_zeroed(std::span<const std::byte> page) {
 sva::Verdict Memory::use(Space& space, sva::PageUse& use) {
   const Frames::Holder holder = {.space = &space, .page = use.page};
   sva::Verdict verdict = sva::Verdict::allow();
-  if (!frames_.holds(use.frame, holder)) {
+  Page* resident = frames_.page_in(use.frame, holder);
+  if (resident == nullptr) {
     const auto page = space.pages.find(use.page);
     verdict =
         page != space.pages.end() ? use_ghost(space, use, page->second) : use_plain(space, use);
-    if (!frames_.holds(use.frame, holder)) return verdict;
+    resident = frames_.page_in(use.frame, holder);
+    if (resident == nullptr) return verdict;
   }
   use.is_owned = true;
   if (use.by_owner && use.access == sva::Access::kWrite) {
     frames_.note_write(use.frame, holder);
-    if (use.is_fresh) space.pages[use.page].flags &= ~Page::kMayBeCopied;
+    if (use.is_fresh) resident->flags &= ~Page::kMayBeCopied;
   }
   return verdict;
 }
@@ -347,6 +350,8 @@ void Memory::move(Space& space, sva::VirtualRange range, sva::Virtual to) {
     space.regions.set({.first = moved(part.first), .size = part.size}, traits);
   }
   std::vector<sva::Physical> used;
+  // All leave before any arrives, so none can meet another, whose frame would lose its record.
+  decltype(space.pages) moving;
   while (has_any(space.pages, range)) {
     auto page = space.pages.extract(space.pages.lower_bound(range.first));
     if (page.mapped().is_resident()) {
@@ -354,9 +359,10 @@ void Memory::move(Space& space, sva::VirtualRange range, sva::Virtual to) {
       frames_.rename(page.mapped().frame, {.space = &space, .page = page.key()}, moved(page.key()));
     }
     page.key() = moved(page.key());
-    space.pages.insert(std::move(page));
+    moving.insert(moving.end(), std::move(page));
   }
   unmap(space, range);
+  space.pages.merge(moving);
   recheck(used);
 }
 
@@ -372,8 +378,9 @@ void Memory::copy_for_fork(Space& parent, Space& child) {
   child.regions = parent.regions;
   child.pages = parent.pages;
   child.plain_pages = parent.plain_pages;
-  for (const auto& [address, page] : parent.pages) {
-    if (page.is_resident()) frames_.share(page.frame, {.space = &child, .page = address});
+  for (auto& [address, page] : child.pages) {
+    if (!page.is_resident()) continue;
+    frames_.share(page.frame, {.space = &child, .page = address, .record = &page});
   }
   for (const auto& [range, traits] : parent.regions.all()) {
     if ((traits & Regions::kWipedOnFork) != 0) discard(child, range);

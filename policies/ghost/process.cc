@@ -27,7 +27,7 @@ void Waiting::visit(sva::StateVisitor& visitor) {
   visitor.field("shown", shown);
   visit_optional(visitor, "call", call);
   buffers.visit(visitor);
-  visit_map(visitor, "frame bytes", frame_bytes);
+  frame_bytes.visit(visitor);
   visitor.field("frame", frame);
   visitor.field("in frame", in_frame);
   visitor.field("changed", changed);

@@ -12,6 +12,7 @@
 #include "policies/ghost/image.h"
 #include "policies/ghost/open_buffers.h"
 #include "policies/ghost/space.h"
+#include "policies/ghost/written_bytes.h"
 #include "sva/programs.h"
 
 namespace policies::ghost {
@@ -43,7 +44,7 @@ struct Waiting {
   std::optional<Call> call = {};
   OpenBuffers buffers = {};
   // All that the kernel has written where a signal frame may go, and so all that it can read there.
-  std::map<sva::Virtual, std::byte> frame_bytes = {};
+  WrittenBytes frame_bytes = {};
   sva::Virtual frame = {};  // of the handler that runs meanwhile
   std::vector<FrameWord> in_frame = {};
   std::vector<FrameWord> changed = {};  // by handlers

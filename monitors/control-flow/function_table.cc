@@ -11,7 +11,8 @@ FunctionTable::FunctionTable(sva::VirtualRange bytes, const std::vector<Symbol>&
     : bytes_(bytes) {
   std::vector<const Symbol*> inside;
   for (const Symbol& symbol : symbols) {
-    if (symbol.is_code && bytes.contains(symbol.address)) {
+    const sva::VirtualRange own = {.first = symbol.address, .size = symbol.size};
+    if (symbol.is_code && (bytes.contains(own.first) || own.contains(bytes.first))) {
       inside.push_back(&symbol);
     }
   }

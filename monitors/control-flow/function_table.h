@@ -14,17 +14,20 @@ namespace monitors {
 // What a function does to the pairing of calls and returns.
 enum class Role : std::uint32_t {
   kPlain,
-  kThunk,           // makes an indirect branch for others
-  kReturnThunk,     // returns for others
-  kSwitch,          // returns on another thread's stack
-  kLastSwitch,      // the same, and its own thread is over
-  kThreadStart,     // is where a new thread is first returned to
-  kThreadEnd,       // switches, and is never switched back to
-  kReturnHook,      // a tracer puts it in place of a return address, and it returns there itself
-  kTracer,          // is called by a function's first instruction, and may go on elsewhere
-  kRegisterSaver,   // pushes the registers under its own return address
-  kUnwinder,        // returns past its callers
-  kInterruptRelay,  // calls an interrupt's handler
+  kThunk,            // makes an indirect branch for others
+  kReturnThunk,      // returns for others
+  kSwitch,           // returns on another thread's stack
+  kLastSwitch,       // the same, and its own thread is over
+  kThreadStart,      // is where a new thread is first returned to
+  kThreadEnd,        // switches, and is never switched back to
+  kReturnHook,       // a tracer puts it in place of a return address, and it returns there itself
+  kTracer,           // is called by a function's first instruction, and may go on elsewhere
+  kRegisterSaver,    // pushes the registers under its own return address
+  kUnwinder,         // returns past its callers
+  kInterruptRelay,   // calls an interrupt's handler
+  kTrapRelay,        // is offered a trap first, and may jump back into the entry code
+  kPredictorFiller,  // calls places in itself, and drops the addresses that it pushes
+  kFaultSkipper,     // goes on after an instruction that faults
 };
 
 // What a symbol's name says.
@@ -45,7 +48,7 @@ struct Piece {
 class FunctionTable {
  public:
   FunctionTable() = default;
-  // Takes the symbols for code within `bytes`.
+  // Takes the symbols for code that lies within `bytes`, or reaches into them.
   FunctionTable(sva::VirtualRange bytes, const std::vector<Symbol>& symbols,
                 const std::function<Naming(const Symbol&)>& naming_of);
 

@@ -1,6 +1,9 @@
 #include "monitors/control-flow/kernel_flow.h"
 
+#include <Zydis/Zydis.h>
+
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <utility>
 
@@ -141,6 +144,27 @@ std::optional<sva::Virtual> KernelFlow::fixup_for(sva::Virtual site) const {
     return std::nullopt;
   }
   return std::prev(above)->target;
+}
+
+bool KernelFlow::is_one_instruction(sva::Virtual first, sva::Virtual end) const {
+  std::array<std::byte, ZYDIS_MAX_INSTRUCTION_LENGTH> bytes = {};
+  const std::uint64_t size = end - first;
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecodedInstruction decoded;
+  return size <= bytes.size() && os_.map().read(first, std::span(bytes).first(size)) &&
+         ZYAN_SUCCESS(
+             ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), size, &decoded)) &&
+         decoded.length == size;
+}
+
+bool KernelFlow::relays_interrupt(sva::Virtual from, std::optional<sva::Virtual> table,
+                                  sva::Virtual target) const {
+  if (!table || role_at(from) != Role::kInterruptRelay) {
+    return false;
+  }
+  const auto gates = os_.read<std::array<sva::Gate, sva::Frame::kVectors>>(*table);
+  return gates && std::ranges::count(*gates, target, &sva::Gate::handler) != 0;
 }
 
 bool KernelFlow::is_entry(sva::Virtual address) const {

@@ -45,6 +45,8 @@ class KernelFlow : public sva::ControlFlow {
     kNmi = 2,
     kBreakpoint = 3,
     kDoubleFault = 8,
+    kProtectionFault = 13,
+    kPageFault = 14,
     kExceptions = 32,
   };
   static constexpr std::uint64_t kSlotSize = 8;
@@ -67,6 +69,12 @@ class KernelFlow : public sva::ControlFlow {
   Role role_at(sva::Virtual address) const;
   bool is_start_of(Role role, sva::Virtual address) const;
   std::optional<sva::Virtual> fixup_for(sva::Virtual site) const;
+  // Whether there is exactly one instruction from `first` up to `end`.
+  bool is_one_instruction(sva::Virtual first, sva::Virtual end) const;
+  // Whether a hypervisor calls a handler in this interrupt table, for an interrupt that made its
+  // guest exit.
+  bool relays_interrupt(sva::Virtual from, std::optional<sva::Virtual> table,
+                        sva::Virtual target) const;
   void withdraw() const;
 
  private:

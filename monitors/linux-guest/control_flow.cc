@@ -1,7 +1,5 @@
 #include "monitors/linux-guest/control_flow.h"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -54,19 +52,6 @@ sva::VirtualRange find_entry_code(const SymbolTable& symbols) {
   const auto end = symbols.find("__entry_text_end");
   return first && end ? sva::VirtualRange{.first = *first, .size = *end - *first}
                       : sva::VirtualRange{};
-}
-
-// Whether there is exactly one instruction from `first` up to `end`.
-bool is_one_instruction(const GuestOs& os, sva::Virtual first, sva::Virtual end) {
-  std::array<std::byte, ZYDIS_MAX_INSTRUCTION_LENGTH> bytes = {};
-  const std::uint64_t size = end - first;
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  ZydisDecodedInstruction decoded;
-  return size <= bytes.size() && os.map().read(first, std::span(bytes).first(size)) &&
-         ZYAN_SUCCESS(
-             ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), size, &decoded)) &&
-         decoded.length == size;
 }
 
 bool is_made_by(const Region* region, Maker maker) {
@@ -141,28 +126,13 @@ bool ControlFlow::is_patch_target(sva::Virtual address) const {
          (is_made_by(region, Maker::kFtrace) && region->bytes.first == address);
 }
 
-// A BPF trampoline calls the rest of the function that it traces. KVM calls the handler of the
-// interrupt that made its guest exit.
+// A BPF trampoline calls the rest of the function that it traces.
 bool ControlFlow::may_call(std::span<const sva::Frame> frames, sva::Virtual from,
                            sva::Virtual target) const {
   if (generated_.function_at(from) != nullptr) {
     return !frames.empty() && is_tracing(frames.back()) && frames.back().resumes_at == target;
   }
-  return role_at(from) == Role::kInterruptRelay && is_gate(target);
-}
-
-bool ControlFlow::is_gate(sva::Virtual address) const {
-  struct Gate {
-    std::uint16_t low, selector, attributes, middle;
-    std::uint32_t high, reserved;
-  };
-  const auto gates =
-      gates_ ? os().read<std::array<Gate, sva::Frame::kVectors>>(*gates_) : std::nullopt;
-  return gates && entry_code_.contains(address) &&
-         std::ranges::any_of(*gates, [address](const Gate& gate) {
-           return address.value() ==
-                  (std::uint64_t{gate.high} << 32 | std::uint64_t{gate.middle} << 16 | gate.low);
-         });
+  return entry_code_.contains(target) && relays_interrupt(from, gates_, target);
 }
 
 bool ControlFlow::may_jump(sva::Virtual from, sva::Virtual target) const {
@@ -276,7 +246,7 @@ bool ControlFlow::is_fixup_in_generated_code(const sva::Frame& interrupt,
   }
   // A BPF program's load from a bad pointer is skipped.
   return generated_.function_at(interrupt.resumes_at) != nullptr &&
-         is_one_instruction(os(), interrupt.resumes_at, target);
+         is_one_instruction(interrupt.resumes_at, target);
 }
 
 }  // namespace monitors::linux_guest

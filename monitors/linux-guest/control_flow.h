@@ -42,7 +42,6 @@ class ControlFlow final : public KernelFlow {
   std::optional<std::size_t> frames_ended_by_throw(std::span<const sva::Frame> frames,
                                                    sva::Virtual slot, sva::Virtual target) const;
   bool is_fixup_in_generated_code(const sva::Frame& interrupt, sva::Virtual target) const;
-  bool is_gate(sva::Virtual address) const;
 
   unsigned cpus_;
   sva::VirtualRange retpolines_;

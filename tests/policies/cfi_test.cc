@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "monitors/control-flow/function_table.h"
 #include "policies/cfi/shadow_stacks.h"
 #include "tests/policies/scripted_kernel.h"
 
@@ -498,7 +499,63 @@ TEST_F(FreeBsdCfi, OnlyTheRoutinesThatSetAHandlerFaultIntoIt) {
   EXPECT_FALSE(resumes(kPageFault, at("copyin_smap_erms", 9), at("g")));
   EXPECT_FALSE(resumes(kPageFault, at("copyin_nofault", 9), at("copy_fault")));
   EXPECT_TRUE(resumes(kProtectionFault, at("doreti_iret"), at("doreti_iret_fault"), 64));
+  EXPECT_TRUE(resumes(kPageFault, at("futex_addl_smap", 9), at("futex_fault")));
+  EXPECT_FALSE(resumes(kPageFault, at("futex_addl_smap", 9), at("copy_fault")));
+}
+
+TEST_F(FreeBsdCfi, EntryCodeIsReachedOnlyByThoseWhoRelayToIt) {
+  const std::uint64_t stub = at("Xpage").value();
+  poke(at("idt0"), std::array{(stub & 0xffff) | (stub >> 16 << 48), stub >> 32});
+  EXPECT_TRUE(call_indirectly(at("vmx_call_isr", 9), at("Xpage")));
+  EXPECT_FALSE(call_indirectly(at("vmx_call_isr", 9), at("calltrap")));
   EXPECT_FALSE(call_indirectly(at("f"), at("Xpage")));
+  EXPECT_TRUE(jump_indirectly(at("dtrace_invop_start", 9), at("calltrap")));
+  EXPECT_FALSE(jump_indirectly(at("dtrace_invop_start", 9), at("Xpage")));
+  EXPECT_FALSE(jump_indirectly(at("f"), at("calltrap")));
+}
+
+TEST_F(FreeBsdCfi, DTraceSkipsOnlyTheInstructionThatFaulted) {
+  for (const Virtual load : {at("dtrace_load64", 8), at("f", 8)}) {
+    poke(load, std::to_array<std::uint8_t>({0x48, 0x8b, 0x07, 0x90}));  // mov (%rdi), %rax; nop
+  }
+  EXPECT_TRUE(resumes(kPageFault, at("dtrace_load64", 8), at("dtrace_load64", 11)));
+  EXPECT_TRUE(resumes(kProtectionFault, at("dtrace_load64", 8), at("dtrace_load64", 11)));
+  EXPECT_FALSE(resumes(kPageFault, at("dtrace_load64", 8), at("dtrace_load64", 12)));
+  EXPECT_FALSE(resumes(kPageFault, at("dtrace_load64", 8), at("dtrace_load64", 11), 8));
+  EXPECT_FALSE(resumes(kTimer, at("dtrace_load64", 8), at("dtrace_load64", 11)));
+  EXPECT_FALSE(resumes(kPageFault, at("f", 8), at("f", 11)));
+}
+
+TEST_F(FreeBsdCfi, OnlyBhyveReturnsPastCallsThatItMadeWithinItself) {
+  const auto fills_and_returns = [this](std::string_view function, Virtual target) {
+    stack = kStack;
+    call(at("main"), at(function));
+    call(at(function, 4), at(function, 16));
+    call(at(function, 16), at(function, 28));
+    stack = kStack - 8;
+    return ret(target);
+  };
+  EXPECT_TRUE(fills_and_returns("vmx_enter_guest", at("main", 5)));
+  EXPECT_FALSE(fills_and_returns("vmx_enter_guest", at("g", 5)));
+  EXPECT_FALSE(fills_and_returns("f", at("main", 5)));
+  stack = kStack;
+  call(at("main"), at("vmx_enter_guest"));
+  call(at("vmx_enter_guest", 4), at("g"));
+  stack = kStack - 8;
+  EXPECT_FALSE(ret(at("main", 5))) << "g may not return for it";
+}
+
+// A FreeBSD module's last page of code may hold data too, and is then a region of its own.
+TEST(FunctionTable, KnowsAFunctionThatBeganBeforeItsBytes) {
+  constexpr Virtual kPage(0x2000);
+  const monitors::FunctionTable table(
+      {.first = kPage, .size = sva::kPageSize},
+      {{.name = "earlier", .address = kPage - 0x40, .size = 0x20, .is_code = true},
+       {.name = "across", .address = kPage - 0x20, .size = 0x40, .is_code = true}},
+      [](const monitors::Symbol& symbol) { return monitors::Naming{.function = symbol.name}; });
+  ASSERT_EQ(table.pieces().size(), 1U);
+  EXPECT_EQ(table.piece_at(kPage + 4)->function, kPage - 0x20);
+  EXPECT_EQ(table.piece_at(kPage - 4), nullptr);
 }
 
 TEST_F(FreeBsdCfi, LongjmpGoesOnlyToASetjmpInAnOpenFunction) {

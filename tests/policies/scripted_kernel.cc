@@ -35,11 +35,12 @@ constexpr auto kFunctions = std::to_array<std::string_view>({
     "__entry_text_start", "asm_exc_general_protection", "error_entry", "repeat_nmi",
     "native_irq_return_iret", "__entry_text_end",
     "cpu_switch", "cpu_throw", "fork_trampoline", "copyin_smap_erms", "copyin_nofault", "copy_fault",
-    "doreti_iret", "doreti_iret_fault", "setjmp", "longjmp", "Xpage"});
+    "doreti_iret", "doreti_iret_fault", "setjmp", "longjmp", "Xpage", "calltrap", "futex_addl_smap",
+    "futex_fault", "vmx_call_isr", "vmx_enter_guest", "dtrace_invop_start", "dtrace_load64"});
 constexpr auto kVariables = std::to_array<std::string_view>({
     "__start___ex_table", "__stop___ex_table", "__start___bug_table", "__stop___bug_table",
     "init_task", "allproc", "proc_off_p_list", "proc_off_p_threads", "thread_off_td_plist",
-    "thread_off_td_pcb", "buffer", "idt_table"});
+    "thread_off_td_pcb", "buffer", "idt_table", "idt0"});
 // clang-format on
 
 std::vector<std::byte> make_types() {

@@ -1,6 +1,7 @@
 #!/bin/bash
-# Runs the cases beside this script on the image that SVA_FREEBSD_IMAGE names, and replays them.
-# In the image, root must be able to log in on the console without a password.
+# Usage, in the build folder: freebsd_test.sh [CASE...]
+# Runs the cases beside this script, or those named, on the image that SVA_FREEBSD_IMAGE names, and
+# replays them. In the image, root must be able to log in on the console without a password.
 set -euo pipefail
 
 if [[ -z ${SVA_FREEBSD_IMAGE:-} ]]; then
@@ -9,6 +10,18 @@ if [[ -z ${SVA_FREEBSD_IMAGE:-} ]]; then
 fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+emulator=$PWD/sva-emu
 ln -s "$(realpath -e "$SVA_FREEBSD_IMAGE")" "$scratch/image"
-cp -r "$(dirname "$0")"/cases/*.toml tests/freebsd/share "$scratch/"
-./sva-emu test --replay "$scratch"/*.toml
+cp -r "$(dirname "$0")"/cases/* tests/freebsd/share "$scratch/"
+cd "$scratch"
+sed -E 's/^cpus = 4/cpus = 1/; s/hw.ncpu: 4/hw.ncpu: 1/' honest.toml >honest-one-cpu.toml
+cases=(*.toml)
+(($# == 0)) || cases=("${@/%/.toml}")
+
+# Most cases begin at root's prompt, in a guest that has had the default policies since it booted.
+save_on() { "$emulator" --timeout 1800 --save-on "$@" >boot.log 2>&1 || { cat boot.log && false; }; }
+if grep -q '^restore = "booted.snap"' "${cases[@]}"; then
+  save_on 'login: ' --guest image --seed 1 --save login.snap </dev/null
+  save_on '# ' --restore login.snap --save booted.snap <<<root
+fi
+"$emulator" test --replay "${cases[@]}"

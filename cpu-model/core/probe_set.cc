@@ -42,21 +42,31 @@ void ProbeSet::show(const Crossing& crossing) const {
   for (const auto& [id, probe] : crossing_probes_) probe(crossing);
 }
 
-Verdict ProbeSet::ask(MappingUse& use) const {
-  const MappingUse asked = use;
-  Verdict strongest = Verdict::kAllow;
-  for (const auto& [id, probe, context] : mapping_probes_) {
-    if (context == (use.in_vmx_guest ? VmxContext::kRoot : VmxContext::kGuest)) continue;
-    MappingUse shown = asked;
-    const Verdict verdict = probe(shown);
-    // Whoever owns one frame does not own the one that another probe puts in its place.
-    if (verdict == Verdict::kSkip || strongest == Verdict::kAllow) {
-      use.is_owned = shown.is_owned || (use.is_owned && verdict != Verdict::kSkip);
+Verdict ProbeSet::ask(MappingUse& first) const {
+  const auto ask_each = [this](MappingUse& use) {
+    const MappingUse asked = use;
+    Verdict strongest = Verdict::kAllow;
+    for (const auto& [id, probe, context] : mapping_probes_) {
+      if (context == (use.in_vmx_guest ? VmxContext::kRoot : VmxContext::kGuest)) continue;
+      MappingUse shown = asked;
+      const Verdict verdict = probe(shown);
+      // Whoever owns one frame does not own the one that another probe puts in its place.
+      if (verdict == Verdict::kSkip || strongest == Verdict::kAllow) {
+        use.is_owned = shown.is_owned || (use.is_owned && verdict != Verdict::kSkip);
+      }
+      if (verdict == Verdict::kSkip) use.frame = shown.frame;
+      strongest = std::max(strongest, verdict);
     }
-    if (verdict == Verdict::kSkip) use.frame = shown.frame;
-    strongest = std::max(strongest, verdict);
-  }
-  return strongest;
+    return strongest;
+  };
+  const Physical mapped = first.frame;
+  const Verdict verdict = ask_each(first);
+  if (verdict != Verdict::kSkip || first.frame == mapped) return verdict;
+  // No frame is used unseen: this is how the TLB would show the one that was put in its place.
+  MappingUse replaced = first;
+  replaced.entries = {};
+  replaced.is_owned = false;
+  return std::max(verdict, ask_each(replaced));
 }
 
 ProbeFilter ProbeSet::remove(ProbeId probe) {

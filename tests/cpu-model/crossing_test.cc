@@ -92,6 +92,25 @@ TEST_P(Crossings, WhatAnOwnerIsGrantedNobodyElseCanUse) {
   }
 }
 
+TEST_P(Crossings, AFrameThatOneProbePutsInPlaceIsShownToTheOthers) {
+  static constexpr Physical kOther(kData + kPageSize);
+  for (const Verdict on_other : {Verdict::kAllow, Verdict::kFault}) {
+    TestMachine machine(eager(GetParam()));
+    machine.store(kCode, GUEST_CODE("mov 0x200000, %bl; ud2"));
+    machine.store(kOther.value(), GUEST_CODE(".byte 7"));
+    machine.start(kCode, Privilege::kUser);
+    machine.processors().add_mapping_probe(
+        [&](const MappingUse& use) { return use.frame == kOther ? on_other : Verdict::kAllow; });
+    machine.processors().add_mapping_probe([](MappingUse& use) {
+      if (use.frame != Physical(kData)) return Verdict::kAllow;
+      use.frame = kOther;
+      return Verdict::kSkip;
+    });
+    EXPECT_TRUE(machine.run());
+    EXPECT_EQ(machine.registers().general[kRbx], on_other == Verdict::kAllow ? 7 : 0);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Engines, Crossings, testing::Values(Engine::kInterpreter, Engine::kJit));
 
 TEST(FastViewProperty, RevokesExactlyTheEntriesOfItsFrames) {

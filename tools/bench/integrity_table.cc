@@ -40,12 +40,15 @@ struct System {
   Columns in_paper;  // the medians of its lines 6 to 9, in seconds
 };
 
-constexpr std::array<System, 4> kSystems = {{{"neither", false, false, {1, 29, 2, 89}},
+// The last shows how far two measurements of the same work differ.
+enum SystemIndex : std::uint8_t { kNeither, kPolicy, kIma, kBoth, kNeitherAgain };
+constexpr std::array<System, 5> kSystems = {{{"neither", false, false, {1, 29, 2, 89}},
                                              {"integrity", false, true, {47, 30, 3, 95}},
                                              {"guest's IMA", true, false, {840, 28, 19, 83}},
-                                             {"both", true, true, {907, 30, 21, 95}}}};
+                                             {"both", true, true, {907, 30, 21, 95}},
+                                             {"neither again", false, false, {1, 29, 2, 89}}}};
 
-constexpr std::string_view kRow = "{:<13}{:<21}{:<21}{:<21}{}\n";
+constexpr std::string_view kRow = "{:<21}{:<21}{:<21}{:<21}{}\n";
 constexpr std::size_t kFirstTimedCommand = 3;
 
 // Each set is on a disk of its own, so that its first access finds nothing in the page cache.
@@ -97,8 +100,7 @@ TestCase case_for(const System& system, const std::vector<fs::path>& disks,
   return test;
 }
 
-Columns time_columns(const System& system, const TestCase& test) {
-  const CaseRun run = run_case(test, test.settings);
+Columns time_columns(const System& system, const TestCase& test, const CaseRun& run) {
   if (const Failures failures = judge(test, test.expect, run); !failures.empty()) {
     print(explain(failures, run));
     throw std::runtime_error(fmt::format("integrity went wrong with {}", system.name));
@@ -128,7 +130,7 @@ std::string time_row(const Times& times, std::size_t system) {
 }
 
 // Within each repeat.
-std::string ratio_row(const Times& times, std::size_t above, std::size_t below,
+std::string ratio_row(const Times& times, SystemIndex above, SystemIndex below,
                       std::string_view name) {
   return row_of(name, [&](std::size_t column) {
     std::vector<double> values;
@@ -152,14 +154,18 @@ std::string integrity_table(double scale, std::uint64_t repeats) {
   write_file(folder / "allowlist", allowlist);
   const auto rounds = static_cast<std::uint64_t>(std::ceil(99 * scale));
 
-  // The systems take turns, back and forth, so that a change in the host's speed touches all.
+  std::vector<TestCase> tests;
+  tests.reserve(kSystems.size());
+  for (const System& system : kSystems) {
+    tests.push_back(case_for(system, disks, folder / "allowlist", rounds));
+  }
   Times times;
   for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
-    for (std::size_t turn = 0; turn < kSystems.size(); ++turn) {
-      const std::size_t index = repeat % 2 == 1 ? turn : kSystems.size() - 1 - turn;
+    const std::vector<CaseRun> runs = run_cases_by_turns(tests);
+    for (std::size_t index = 0; index < kSystems.size(); ++index) {
       const System& system = kSystems.at(index);
-      const Columns& seconds = times.at(index).emplace_back(
-          time_columns(system, case_for(system, disks, folder / "allowlist", rounds)));
+      const Columns& seconds =
+          times.at(index).emplace_back(time_columns(system, tests[index], runs[index]));
       say(fmt::format("integrity, {} of {}, {}: {:.2f} s, {:.2f} s, {:.2f} s, {:.2f} s", repeat,
                       repeats, system.name, seconds[0], seconds[1], seconds[2], seconds[3]));
     }
@@ -170,9 +176,12 @@ std::string integrity_table(double scale, std::uint64_t repeats) {
     return column % 2 == 0 ? fmt::format("{} x {:g} MiB, first", set.count, set.mebibytes * scale)
                            : fmt::format("next {}", rounds);
   });
-  for (std::size_t system = 0; system < kSystems.size(); ++system) table += time_row(times, system);
-  return table + "\nThe policy's time, against that with:\n" + ratio_row(times, 1, 0, "neither") +
-         ratio_row(times, 1, 2, "guest's IMA") +
+  for (const SystemIndex system : {kNeither, kPolicy, kIma, kBoth})
+    table += time_row(times, system);
+  return table + "\n" + ratio_row(times, kPolicy, kNeither, "integrity / neither") +
+         ratio_row(times, kPolicy, kIma, "integrity / IMA") +
+         ratio_row(times, kBoth, kIma, "both / IMA") +
+         ratio_row(times, kNeitherAgain, kNeither, "neither / itself") +
          fmt::format(
              "\nMedian CPU time of the guest's thread in {} at scale {}, on the JIT. In brackets, "
              "the paper's.\n",

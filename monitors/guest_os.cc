@@ -247,8 +247,7 @@ std::unique_ptr<ProgramOs> GuestOs::program_os() const {
 
 FileMonitor& GuestOs::files() {
   throw sva::CannotArm(
-      fmt::format("sva-emu does not know how {} reads files; it knows only Linux's way",
-                  monitors::name_of(kernel_.os())));
+      fmt::format("sva-emu does not know how {} reads files", monitors::name_of(kernel_.os())));
 }
 
 sva::Virtual per_cpu_area(const cpu::Registers& registers) {

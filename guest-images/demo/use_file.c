@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/keyctl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -82,9 +84,32 @@ static void map_together(char** paths) {
   while (count > 0) pthread_join(threads[--count], NULL);
 }
 
-static void protect(char** words) {
-  char* block = must_map(must_open(words[0], O_RDONLY), kPage, PROT_READ, MAP_PRIVATE, words[0]);
-  must(mprotect(block, kPage, PROT_READ | PROT_EXEC), "mprotect");
+// One call covers the first blocks of all the files, which lie side by side.
+static void protect(char** paths) {
+  size_t size = 0;
+  for (char** path = paths; *path != NULL; ++path) size += kPage;
+  char* blocks = must_map(-1, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, "mmap");
+  for (char* block = blocks; *paths != NULL; ++paths, block += kPage) {
+    const int file = must_open(*paths, O_RDONLY);
+    must((long)mmap(block, kPage, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0), *paths);
+    close(file);
+  }
+  must(mprotect(blocks, size, PROT_READ | PROT_EXEC), "mprotect");
+}
+
+static void* protect_in_thread(void* paths) {
+  protect((char**)paths);
+  puts("mprotect came first");
+  exit(0);
+}
+
+static void protect_aside(char** paths) {
+  pthread_t thread = 0;
+  errno = pthread_create(&thread, NULL, protect_in_thread, (void*)paths);
+  must(errno == 0 ? 0 : -1, "pthread_create");
+  usleep(20000);
+  must_map(-1, kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, "mmap");
+  puts("mmap came first");
 }
 
 static void flip(char** words) {
@@ -151,6 +176,15 @@ static void label(char** words) {
   must(setxattr(words[0], kLabel, value, size, 0), words[0]);
 }
 
+static void trust(char** words) {
+  const int file = must_open(words[0], O_RDONLY);
+  const size_t size = size_of(file);
+  const char* certificate = must_map(file, size, PROT_READ, MAP_PRIVATE, words[0]);
+  const long keyring =
+      must(syscall(SYS_add_key, "keyring", "_ima", NULL, 0UL, KEY_SPEC_USER_KEYRING), "keyring");
+  must(syscall(SYS_add_key, "asymmetric", "", certificate, size, keyring), "add_key");
+}
+
 static const struct {
   const char* name;
   int operands;  // at least
@@ -160,13 +194,15 @@ static const struct {
     {"map", 1, map, "FILE: map its first block as code, and read it"},
     {"map-direct", 1, map_direct, "FILE: the same, opened with O_DIRECT"},
     {"map-together", 1, map_together, "FILE...: the same, a thread for each, amid signals"},
-    {"protect", 1, protect, "FILE: map it to read, and then make that executable"},
+    {"protect", 1, protect, "FILE...: map them to read, and then make that executable"},
+    {"protect-aside", 1, protect_aside, "FILE: the same in a thread, while another maps memory"},
     {"flip", 1, flip, "FILE: invert its last byte, through a mapping"},
     {"memfd", 2, run_from_memory, "PROGRAM ARG0...: run a copy that is only in memory"},
     {"change", 1, change_after_mapping,
      "COPY [twice]: map a copy of this program, write to its file, and call it (also before)"},
     {"generate", 0, generate, "  call code in anonymous memory"},
     {"label", 1, label, "FILE [HEX]: print or set its security.ima"},
+    {"trust", 1, trust, "CERTIFICATE: add its key to IMA's keyring"},
 };
 
 int main(int count, char** words) {

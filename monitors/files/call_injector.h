@@ -1,17 +1,19 @@
 // Makes a kernel thread call functions of its own kernel, from a probe.
 //
 // The thread is sent to an indirect call that the kernel's code already has, and a probe on the
-// next instruction takes it back. So the guest itself pushes the return address, no code or stack
-// is written from outside, and a shadow stack sees an ordinary call and return. In between, the
-// thread may sleep, be preempted or change CPUs: its stack pointer tells it from the others.
+// next instruction takes it back. So the guest itself pushes the return address, no code is written
+// from outside, and a shadow stack sees an ordinary call and return. In between, the thread may
+// sleep, be preempted or change CPUs: its stack pointer tells it from the others.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 
+#include "monitors/files/kernel_code.h"
 #include "monitors/guest_os.h"
 #include "monitors/hooks.h"
 
@@ -26,11 +28,13 @@ struct Detour {
     return {.address = instruction.address, .registers = instruction.registers};
   }
   sva::Virtual stack() const { return sva::Virtual(registers[sva::kRsp]); }
+  // Just after a call: as if it had given this.
+  Detour with_result(std::int64_t result) const {
+    Detour changed = *this;
+    changed.registers[sva::kRax] = static_cast<std::uint64_t>(result);
+    return changed;
+  }
 };
-
-// The instructions after the direct calls of `callee` in `caller`. Throws sva::CannotArm if none.
-std::vector<sva::Virtual> returns_from(const GuestOs& os, std::string_view callee,
-                                       std::string_view caller);
 
 class CallInjector {
  public:
@@ -41,7 +45,8 @@ class CallInjector {
   // sva::CannotArm if it has none.
   CallInjector(Hardware& hardware, const GuestOs& os, std::string_view host, Returned returned);
 
-  // These are for probes, and take the place of the probed instruction.
+  // These are for probes, and take the place of the probed instruction. Arguments after the sixth
+  // are written at `stack`, so the caller must have left room there.
   void call(sva::Virtual stack, sva::Virtual function,
             std::initializer_list<std::uint64_t> arguments);
   // The probes of that instruction then run again.
@@ -49,13 +54,16 @@ class CallInjector {
   // From the first instruction of a function: its caller gets this result, and it never runs.
   void skip_function(const Detour& entry, std::int64_t result);
 
+  // For what a call needs in memory. The kernel chose the address, so the write is put to the other
+  // policies as one of its own.
+  void write(sva::Virtual address, std::span<const std::byte> data);
+
  private:
   void go_to(sva::Virtual address, const std::array<std::uint64_t, 16>& registers);
 
   Hardware& hardware_;
-  sva::Virtual call_;
-  sva::Register target_ = sva::kRax;
-  sva::Virtual return_;
+  const GuestOs& os_;
+  IndirectCall borrowed_;
   Hooks hooks_;
 };
 

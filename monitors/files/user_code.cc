@@ -22,7 +22,8 @@ UserCode::UserCode(Hardware& hardware, const sva::Guest& guest)
                }})),
       hooks_(hardware) {}
 
-void UserCode::start(Judge judge) {
+void UserCode::start(Judge judge, Blank blank) {
+  blank_ = std::move(blank);
   judge_ = std::move(judge);
   for (const sva::Physical frame : let_pass_) {
     watch(frame, emulator::Watch::kWrites);
@@ -68,14 +69,24 @@ void UserCode::visit(sva::StateVisitor& visitor) {
   }
 }
 
+bool UserCode::is_approved(sva::Physical frame) const {
+  std::array<std::byte, sva::kPageSize> contents{};
+  if (!hardware_.read(frame, contents)) {
+    return false;
+  }
+  if (blank_) {
+    blank_(frame, contents);
+  }
+  return approved_.contains(hash_of_page(contents));
+}
+
 cpu::Verdict UserCode::vet(const cpu::MappingUse& use) {
   const sva::Physical frame(use.frame.value());
   const auto index = hardware_.frame_index(frame);
   if ((index && is_verified_[*index]) || let_pass_.contains(frame)) {
     return cpu::Verdict::kAllow;
   }
-  std::array<std::byte, sva::kPageSize> contents{};
-  if (index && hardware_.read(frame, contents) && approved_.contains(hash_of_page(contents))) {
+  if (index && is_approved(frame)) {
     // Sealing changes a ghost frame with no write that a watcher sees.
     is_verified_[*index] = guest_.frame_type(frame) != sva::FrameType::kGhost;
   } else if (!judge_(sva::Virtual(use.page.value()), frame).allows()) {

@@ -15,6 +15,8 @@ namespace monitors {
 class UserCode {
  public:
   using Judge = std::function<sva::Verdict(sva::Virtual page, sva::Physical frame)>;
+  // Blanks what is not to be hashed, in a copy of a frame.
+  using Blank = std::function<void(sva::Physical frame, std::span<std::byte, sva::kPageSize>)>;
 
   UserCode(Hardware& hardware, const sva::Guest& guest);
   ~UserCode() { stop(); }
@@ -22,7 +24,7 @@ class UserCode {
   UserCode& operator=(const UserCode&) = delete;
 
   // `judge` is shown the pages that are not approved.
-  void start(Judge judge);
+  void start(Judge judge, Blank blank);
   void stop();
   void approve(std::span<const PageHash> pages);
   void approve_none();
@@ -30,6 +32,7 @@ class UserCode {
   void visit(sva::StateVisitor& visitor);
 
  private:
+  bool is_approved(sva::Physical frame) const;
   cpu::Verdict vet(const cpu::MappingUse& use);
   void watch(sva::Physical frame, emulator::Watch what);
   void on_write(sva::Physical frame);
@@ -38,6 +41,7 @@ class UserCode {
   Hardware& hardware_;
   const sva::Guest& guest_;
   Judge judge_;
+  Blank blank_;
   std::set<PageHash> approved_;
   std::vector<bool> is_verified_;     // by frame index; only saves hashing again
   std::set<sva::Physical> let_pass_;  // by the judge, and not written since

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "monitors/files/freebsd/monitor.h"
 #include "monitors/frames/frame_watch.h"
 #include "monitors/freebsd-guest/control_flow.h"
 #include "monitors/freebsd-guest/entry_points.h"
@@ -24,6 +25,7 @@ class Adapter final : public GuestOs {
         roads_(hardware, *this, structures_),
         control_flow_(hardware, *this),
         gates_(kernel),
+        files_(freebsd_files::make_monitor(hardware, *this, events_)),
         patch_watch_(hardware, map(), sva::FrameType::kCode, sva::Access::kWrite,
                      [this](const sva::MemoryAccess& write) {
                        on_code_write(write);
@@ -49,7 +51,10 @@ class Adapter final : public GuestOs {
     panicked_.visit(visitor);
     roads_.visit(visitor);
     control_flow_.visit(visitor);
+    files_->visit(visitor);
   }
+
+  FileMonitor& files() override { return *files_; }
 
   sva::VirtualRange image() const override { return image_; }
 
@@ -110,6 +115,7 @@ class Adapter final : public GuestOs {
       roads_.add_present_code();
     });
     learn(kModulePatching, [this] { require(kAllCode); });
+    files_->note_end_of_boot();
     events_.booted();
   }
 
@@ -154,6 +160,7 @@ class Adapter final : public GuestOs {
   Roads roads_;
   ControlFlow control_flow_;
   HonestGates gates_;
+  std::unique_ptr<FileMonitor> files_;
   FrameWatch patch_watch_;
   Milestone booted_;
   Milestone panicking_;

@@ -103,8 +103,9 @@ bool Measurements::is_listed(std::span<const std::byte> digest) const {
 
 // The name that was asked for counts too, or a symbolic link could stand in for a selected file.
 bool Measurements::selects(const sva::OpenedFile& file) const {
-  // A path that long has lost its top.
-  return (file.path.size() >= PATH_MAX && !options_.paths.empty()) ||
+  // A path that the kernel has lost, or has lost the top of, could be any.
+  const bool is_unknown = file.path.empty() || file.path.size() >= PATH_MAX;
+  return (is_unknown && !options_.paths.empty()) ||
          std::ranges::count(options_.owners, file.owner) != 0 ||
          selects_path(std::string(file.path)) ||
          (file.asked_for != file.path && file.asked_for.starts_with('/') &&

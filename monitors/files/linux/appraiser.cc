@@ -105,7 +105,7 @@ void Appraiser::on_appraisal(const Instruction& entry) {
     // IMA would remember its own pass until the file is closed, whatever is written to it.
     injector_.skip_function(Detour::from(entry), kPass);
   } else if (shown.size() == label.size()) {
-    write(place, shown);
+    injector_.write(place, shown);
   }
 }
 
@@ -135,7 +135,7 @@ void Appraiser::on_store(const Instruction& entry) {
   }
   relabellings_.push_back(detour);
   const Virtual room = detour.stack() - kLabelRoom;
-  write(room, label);
+  injector_.write(room, label);
   injector_.call(room, entry.address,
                  {entry.argument(0), entry.argument(1), entry.argument(2), room.value(),
                   label.size(), entry.argument(5)});
@@ -155,20 +155,6 @@ std::vector<std::byte> Appraiser::read_label(Virtual address, std::uint64_t size
     label.clear();
   }
   return label;
-}
-
-// The kernel chose the address, so the write is put to the other policies as one of its own.
-void Appraiser::write(Virtual address, std::span<const std::byte> data) {
-  while (!data.empty()) {
-    const auto piece = data.first(std::min(data.size(), sva::kPageSize - address.page_offset()));
-    if (const auto frame = os_.translate(address); frame && hardware_.frame_index(*frame)) {
-      hardware_.memory().write(
-          {.index = hardware_.running(), .address = cpu::Virtual(address.value())},
-          cpu::Physical(frame->value()), piece);
-    }
-    address = address + piece.size();
-    data = data.subspan(piece.size());
-  }
 }
 
 }  // namespace monitors::linux_files

@@ -30,7 +30,6 @@ class Appraiser {
   void on_stored(sva::Virtual stack, std::uint64_t result);
 
   std::vector<std::byte> read_label(sva::Virtual address, std::uint64_t size) const;
-  void write(sva::Virtual address, std::span<const std::byte> data);
 
   Hardware& hardware_;
   const GuestOs& os_;

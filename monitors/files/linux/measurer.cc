@@ -16,10 +16,13 @@ namespace {
 using sva::FileUse;
 using sva::Instruction;
 using sva::Virtual;
-using Pages = DigestCache::Pages;
 
 Virtual pointer(const Instruction& entry, unsigned argument) {
   return Virtual(entry.argument(argument));
+}
+
+std::int64_t error_for(sva::Verdict verdict) {
+  return verdict.allows() ? 0 : -EACCES;
 }
 
 // EINTR, or one of the kernel's own that restart the call once the signal is handled.
@@ -39,30 +42,17 @@ std::uint32_t enumerator(const Kernel& kernel, std::string_view type, std::strin
 
 }  // namespace
 
-void Measured::forget() {
-  cache.clear();
-  code.approve_none();
-  knows_all_code = 0;
-}
-
-void Measured::visit(sva::StateVisitor& visitor) {
-  visitor.field("algorithm", algorithm);
-  visitor.field("knows all code", knows_all_code);
-  code.visit(visitor);
-  cache.visit(visitor);
-  readings.visit(visitor);
-}
-
 Measurer::Measurer(Hardware& hardware, const GuestOs& os, const Structures& structures,
-                   Measured& state, const sva::Measuring& measuring)
+                   Measured& measured, Readings& readings, Protections& protections)
     : os_(os),
       structures_(structures),
-      state_(state),
-      measuring_(measuring),
+      measured_(measured),
+      readings_(readings),
+      protections_(protections),
       memory_size_(hardware.frame_count() * sva::kPageSize),
       reading_module_(enumerator(os.kernel(), "kernel_read_file_id", "READING_MODULE")),
       loading_module_(enumerator(os.kernel(), "kernel_load_data_id", "LOADING_MODULE")),
-      reader_(hardware, os, structures, state.readings),
+      reader_(hardware, os, structures, readings),
       hooks_(hardware) {
   for (const auto& [function, handler] : std::to_array<std::pair<const char*, Handler>>(
            {{"security_bprm_check", &Measurer::on_exec},
@@ -75,6 +65,22 @@ Measurer::Measurer(Hardware& hardware, const GuestOs& os, const Structures& stru
             {"notify_change", &Measurer::on_attribute_change},
             {"__destroy_inode", &Measurer::on_destruction}})) {
     hook(os.kernel().symbol(function), handler);
+  }
+  follow_mprotect();
+}
+
+void Measurer::follow_mprotect() {
+  for (const char* caller : {"__x64_sys_mprotect", "__x64_sys_pkey_mprotect", "__ia32_sys_mprotect",
+                             "__ia32_sys_pkey_mprotect"}) {
+    if (!os_.symbol(caller)) {
+      continue;
+    }
+    for (const auto [call, next] : calls_of(os_, "do_mprotect_pkey", caller)) {
+      hook(call, &Measurer::before_mprotect);
+      // Even with no judge, for a snapshot may hold a call that was made to fail.
+      hooks_.observe({.address = next, .privilege = sva::Privilege::kKernel},
+                     [this](const Instruction& after) { after_mprotect(after); });
+    }
   }
 }
 
@@ -96,10 +102,10 @@ void Measurer::follow_opens() {
 void Measurer::hook(Virtual address, Handler handler) {
   hooks_.observe({.address = address, .privilege = sva::Privilege::kKernel},
                  [this, handler](const Instruction& instruction) {
-                   if (measuring_.judge) {
+                   if (measured_.is_on()) {
                      (this->*handler)(instruction);
                    } else {
-                     reader_.take_done(instruction);
+                     readings_.take_done(instruction);
                    }
                  });
 }
@@ -127,9 +133,47 @@ void Measurer::on_mmap(const Instruction& entry) {
   }
 }
 
+void Measurer::before_mprotect(const Instruction& call) {
+  protections_.begin(Detour::from(call));
+}
+
 void Measurer::on_mprotect(const Instruction& entry) {
-  if ((entry.argument(2) & PROT_EXEC) != 0) {
-    guard(entry, structures_.file_of_mapping(pointer(entry, 0)), FileUse::kMapping);
+  if ((entry.argument(2) & PROT_EXEC) == 0) {
+    return;
+  }
+  const Virtual area = pointer(entry, 0);
+  const Virtual file = structures_.file_of_mapping(area);
+  Protection* const protection = protections_.around(Detour::from(entry).stack());
+  if (protection == nullptr) {  // it began before the policy did
+    return guard(entry, file, FileUse::kMapping);
+  }
+  if (structures_.file(file).value_or(File()).inode == protection->allowed_inode) {
+    return;
+  }
+  if (const auto error = check_unread(file, FileUse::kMapping); !error) {
+    protection->postpone(file, structures_.start_of_mapping(area));
+    reader_.hold_and_fail(entry, area);
+  } else if (*error != 0) {
+    reader_.injector().skip_function(Detour::from(entry), *error);
+  }
+}
+
+void Measurer::after_mprotect(const Instruction& after) {
+  const Detour here = Detour::from(after);
+  Protection* const protection = protections_.around(here.stack());
+  if (protection == nullptr || protection->held_file == Virtual()) {
+    return protections_.end(here.stack());
+  }
+  std::int64_t error = 0;
+  if (measured_.is_on()) {
+    error = check(after, protection->held_file, FileUse::kMapping);
+  } else {
+    readings_.take_done(after);
+  }
+  if (!readings_.contains(here.stack())) {
+    const Virtual file = std::exchange(protection->held_file, Virtual());
+    protection->allowed_inode = structures_.file(file).value_or(File()).inode;
+    reader_.close(file, error == 0 ? protection->call : here.with_result(error));
   }
 }
 
@@ -151,7 +195,7 @@ void Measurer::on_open(const Instruction& after) {
     return;
   }
   if (const std::int64_t error = check(after, Virtual(result), FileUse::kOpen); error != 0) {
-    reader_.discard_result(after, error);
+    reader_.close(Virtual(result), Detour::from(after).with_result(error));
   }
 }
 
@@ -168,12 +212,12 @@ void Measurer::on_attribute_change(const Instruction& entry) {
 }
 
 void Measurer::on_destruction(const Instruction& entry) {
-  state_.cache.on_destruction(pointer(entry, 0));
+  measured_.cache().on_destruction(pointer(entry, 0));
 }
 
 void Measurer::note_change(Virtual inode) {
-  state_.cache.on_change(inode);
-  reader_.on_change(inode);
+  measured_.cache().on_change(inode);
+  readings_.on_change(inode);
 }
 
 void Measurer::guard(const Instruction& entry, Virtual file, FileUse use) {
@@ -184,7 +228,7 @@ void Measurer::guard(const Instruction& entry, Virtual file, FileUse use) {
 
 // The kernel's own copy is what it will load, so nothing can change it after this.
 void Measurer::guard_module(const Instruction& entry, Virtual file, sva::VirtualRange contents) {
-  RunningHash hash(state_.algorithm);
+  RunningHash hash(measured_.algorithm());
   bool is_whole = contents.size <= memory_size_;
   std::array<std::byte, sva::kPageSize> room{};
   for (std::uint64_t done = 0; is_whole && done < contents.size; done += room.size()) {
@@ -193,82 +237,62 @@ void Measurer::guard_module(const Instruction& entry, Virtual file, sva::Virtual
     hash.add(piece);
   }
   const Virtual inode = structures_.file(file).value_or(File()).inode;
-  if (const std::int64_t error =
-          judge(FileUse::kModule, file, inode, is_whole ? hash.finish() : Digest());
-      error != 0) {
-    reader_.injector().skip_function(Detour::from(entry), error);
+  const Digest digest = is_whole ? hash.finish() : Digest();
+  if (!measured_.judge(use_of(file, FileUse::kModule), inode, digest).allows()) {
+    reader_.injector().skip_function(Detour::from(entry), -EACCES);
   }
 }
 
 std::int64_t Measurer::check(const Instruction& at, Virtual file, FileUse use) {
   // A snapshot may hold a reading that was begun with other settings.
-  const auto reading = reader_.take_done(at);
-  return reading && reading->hash.algorithm() == state_.algorithm ? conclude(*reading, file, use)
-                                                                  : check_afresh(at, file, use);
+  if (const auto reading = readings_.take_done(at);
+      reading && reading->hash.algorithm() == measured_.algorithm()) {
+    return conclude(*reading, file, use);
+  }
+  if (const auto error = check_unread(file, use)) {
+    return *error;
+  }
+  const File opened = structures_.file(file).value_or(File());
+  const Inode inode = structures_.inode(opened.inode).value_or(Inode());
+  return reader_.start(at, opened, inode, measured_.new_hash(use)) ? 0 : -ENOMEM;
 }
 
-std::int64_t Measurer::check_afresh(const Instruction& at, Virtual address, FileUse use) {
+std::optional<std::int64_t> Measurer::check_unread(Virtual address, FileUse use) {
   const auto file = structures_.file(address);
   const auto inode = file && file->can_read ? structures_.inode(file->inode) : std::nullopt;
   if (!inode || !inode->is_regular || (use == FileUse::kOpen && !is_selected(*file, *inode))) {
     return 0;
   }
-  DigestCache::Entry* known = inode->has_writers ? nullptr : state_.cache.find(inode->stamp);
-  if (known != nullptr && (!wants_pages(use) || known->pages != Pages::kNotTaken)) {
-    const std::int64_t error = judge(use, address, file->inode, known->digest);
-    // A file that was refused before a snapshot may be allowed after it.
-    if (error != 0 || !wants_pages(use) || known->pages == Pages::kApproved) {
-      return error;
-    }
+  if (const auto verdict = inode->has_writers
+                               ? std::nullopt
+                               : measured_.recall(use_of(address, use), inode->stamp)) {
+    return error_for(*verdict);
   }
-  if (structures_.is_made_up(*inode)) {
-    return 0;
-  }
-  return reader_.start(at, *file, *inode, FileHash(state_.algorithm, wants_pages(use))) ? 0
-                                                                                        : -ENOMEM;
+  return structures_.is_made_up(*inode) ? std::optional<std::int64_t>(0) : std::nullopt;
 }
 
 std::int64_t Measurer::conclude(const Reading& reading, Virtual file, FileUse use) {
   const Reading::Progress& progress = reading.progress;
-  if (progress.error != 0) {
-    return is_interruption(progress.error) || progress.error == -ENOMEM
-               ? progress.error
-               : judge(use, file, progress.stamp.node, Digest());
+  if (is_interruption(progress.error) || progress.error == -ENOMEM) {
+    return progress.error;
   }
-  DigestCache::Entry entry = {.stamp = progress.stamp, .digest = reading.hash.digest()};
-  const std::int64_t error = judge(use, file, progress.stamp.node, entry.digest);
-  if (reading.hash.has_pages()) {
-    entry.pages = error == 0 ? Pages::kApproved : Pages::kRefused;
-  }
-  if (entry.pages == Pages::kApproved) {
-    state_.code.approve(reading.hash.pages());
-  }
-  if (progress.may_change == 0) {
-    state_.cache.add(entry);
-  }
-  return error;
+  return error_for(progress.error != 0
+                       ? measured_.judge(use_of(file, use), progress.stamp.node, Digest())
+                       : measured_.conclude(use_of(file, use), progress.stamp, reading.hash,
+                                            progress.may_change != 0));
 }
 
-std::int64_t Measurer::judge(FileUse use, Virtual file, Virtual inode, const Digest& digest) {
-  const sva::Verdict verdict = measuring_.judge(
-      {.use = use,
-       .algorithm = name_of(state_.algorithm),
-       .digest = digest.bytes(),
-       .path = [this, file] { return file == Virtual() ? "" : structures_.path_of(file); },
-       .is_new = state_.cache.is_news(inode, digest)});
-  return verdict.allows() ? 0 : -EACCES;
+Measured::Use Measurer::use_of(Virtual file, FileUse use) const {
+  return {use, [this, file] { return file == Virtual() ? "" : structures_.path_of(file); }};
 }
 
 // A file that is being created has no contents to judge yet.
 bool Measurer::is_selected(const File& file, const Inode& inode) const {
-  return measuring_.selects && !file.is_for_exec && !(file.can_write && inode.stamp.size == 0) &&
-         measuring_.selects({.path = structures_.path_of(file.address),
-                             .asked_for = structures_.name_being_opened(),
-                             .owner = inode.owner});
-}
-
-bool Measurer::wants_pages(FileUse use) const {
-  return state_.knows_all_code != 0 && use != FileUse::kOpen;
+  return measured_.wants_opens() && !file.is_for_exec &&
+         !(file.can_write && inode.stamp.size == 0) &&
+         measured_.selects({.path = structures_.path_of(file.address),
+                            .asked_for = structures_.name_being_opened(),
+                            .owner = inode.owner});
 }
 
 }  // namespace monitors::linux_files

@@ -12,34 +12,12 @@ namespace {
 
 using enum Reading::Step;
 
-// A hostile kernel could begin readings without end.
-constexpr std::size_t kMostReadings = 1U << 15;
 constexpr std::uint64_t kLargestBuffer = 128 << 10;
 // The buffer begins with the position in the file, which the kernel zeroes and moves itself.
 constexpr std::uint64_t kDataOffset = 64;
 constexpr std::uint64_t kReadOnlyAndLarge = 0x8000;  // O_RDONLY | O_LARGEFILE
 
 }  // namespace
-
-void Readings::visit(sva::StateVisitor& visitor) {
-  const auto list = [&visitor](Reading& reading) {
-    visitor.field("reading", reading.progress);
-    reading.hash.visit(visitor);
-  };
-  std::uint64_t count = size();
-  visitor.field("readings", count);
-  if (!visitor.loading()) {
-    for (auto& [stack, reading] : *this) {
-      list(reading);
-    }
-    return;
-  }
-  for (clear(); count > 0; --count) {
-    Reading reading;
-    list(reading);
-    insert({reading.progress.detour.stack(), reading});
-  }
-}
 
 Reader::Reader(Hardware& hardware, const GuestOs& os, const Structures& structures,
                Readings& readings)
@@ -50,6 +28,7 @@ Reader::Reader(Hardware& hardware, const GuestOs& os, const Structures& structur
       read_(os.kernel().symbol("__kernel_read")),
       free_(os.kernel().symbol("vfree")),
       close_(os.kernel().symbol("fput")),
+      hold_(os.kernel().symbol("get_mm_exe_file")),
       injector_(hardware, os, kInjectionHost,
                 [this](sva::Virtual stack, std::uint64_t result) { on_return(stack, result); }) {}
 
@@ -65,8 +44,6 @@ bool Reader::start(const sva::Instruction& from, const File& file, const Inode& 
       .progress = {.detour = detour,
                    .stamp = inode.stamp,
                    .file = file.address,
-                   .own_file = {},
-                   .buffer = {},
                    .capacity = emulator::round_up(wanted, sva::kPageSize) - kDataOffset,
                    .may_change = inode.has_writers || !inode.has_name ? 1U : 0U},
       .hash = std::move(hash)};
@@ -75,28 +52,18 @@ bool Reader::start(const sva::Instruction& from, const File& file, const Inode& 
   return true;
 }
 
-std::optional<Reading> Reader::take_done(const sva::Instruction& at) {
-  const auto found = readings_.find(sva::Virtual(at.registers[sva::kRsp]));
-  if (found == readings_.end() || found->second.progress.step != kDone ||
-      found->second.progress.detour.address != at.address) {
-    return std::nullopt;
-  }
-  return std::move(readings_.extract(found).mapped());
+void Reader::hold_and_fail(const sva::Instruction& entry, sva::Virtual area) {
+  send_on_errand(
+      {.detour = Detour::from(entry), .step = kHold, .file = structures_.as_programs_owner(area)});
 }
 
-void Reader::on_change(sva::Virtual inode) {
-  for (auto& [stack, reading] : readings_) {
-    if (reading.progress.stamp.node == inode) {
-      reading.progress.may_change = 1;
-    }
-  }
+void Reader::close(sva::Virtual file, const Detour& next) {
+  send_on_errand({.detour = next, .step = kDiscard, .own_file = file});
 }
 
-void Reader::discard_result(const sva::Instruction& at, std::int64_t error) {
-  Reading::Progress progress;
-  progress.detour = Detour::from(at);
-  progress.own_file = sva::Virtual(std::exchange(progress.detour.registers[sva::kRax], error));
-  enter(progress, kDiscard);
+// One call, of which no probe waits to hear.
+void Reader::send_on_errand(Reading::Progress progress) {
+  enter(progress, progress.step);
   if (readings_.size() < 2 * kMostReadings) {
     readings_[progress.detour.stack()] = {.progress = progress, .hash = {}};
   }
@@ -131,6 +98,10 @@ void Reader::on_return(sva::Virtual stack, std::uint64_t result) {
       return enter(progress, kDone);
     case kDiscard:
       injector_.resume(progress.detour);
+      readings_.erase(found);
+      return;
+    case kHold:
+      injector_.skip_function(progress.detour, -EAGAIN);
       readings_.erase(found);
       return;
     case kDone:
@@ -172,6 +143,8 @@ void Reader::enter(Reading::Progress& progress, Reading::Step step) {
     case kClose:
     case kDiscard:
       return injector_.call(stack, close_, {progress.own_file.value()});
+    case kHold:
+      return injector_.call(stack, hold_, {progress.file.value()});
     case kDone:
       return injector_.resume(progress.detour);
   }

@@ -3,11 +3,10 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <optional>
 
 #include "monitors/files/call_injector.h"
 #include "monitors/files/linux/structures.h"
+#include "monitors/files/readings.h"
 #include "monitors/files/running_hash.h"
 
 namespace monitors::linux_files {
@@ -17,15 +16,24 @@ inline constexpr std::string_view kInjectionHost = "execute_in_process_context";
 
 struct Reading {
   // The call that the thread is in.
-  enum class Step : std::uint64_t { kOpen, kAllocate, kRead, kFree, kClose, kDone, kDiscard };
+  enum class Step : std::uint64_t {
+    kOpen,
+    kAllocate,
+    kRead,
+    kFree,
+    kClose,
+    kDone,
+    kDiscard,
+    kHold
+  };
 
   struct Progress {
     Detour detour;
     Step step = Step::kOpen;
-    FileStamp stamp;
-    sva::Virtual file;
-    sva::Virtual own_file;  // if it had to be opened again
-    sva::Virtual buffer;
+    FileStamp stamp = {};
+    sva::Virtual file = {};
+    sva::Virtual own_file = {};  // if it had to be opened again
+    sva::Virtual buffer = {};
     std::uint64_t capacity = 0;
     std::int64_t error = 0;
     std::uint64_t may_change = 0;  // then the digest serves this one use
@@ -35,10 +43,7 @@ struct Reading {
   FileHash hash;
 };
 
-// By the stack pointer of the thread.
-struct Readings : std::map<sva::Virtual, Reading> {
-  void visit(sva::StateVisitor& visitor);
-};
+using Readings = monitors::Readings<Reading>;
 
 class Reader {
  public:
@@ -47,21 +52,23 @@ class Reader {
 
   // From a probe, which runs again when the reading is done. False if too many are under way.
   bool start(const sva::Instruction& from, const File& file, const Inode& inode, FileHash hash);
-  std::optional<Reading> take_done(const sva::Instruction& at);
-  void on_change(sva::Virtual inode);
 
-  // Just after a call that gave a file: closes it, and makes the error the result.
-  void discard_result(const sva::Instruction& at, std::int64_t error);
+  // From a function's first instruction: takes a reference to the file of a mapping, and makes the
+  // function fail.
+  void hold_and_fail(const sva::Instruction& entry, sva::Virtual area);
+  // Drops a reference, and goes on at `next`.
+  void close(sva::Virtual file, const Detour& next);
   CallInjector& injector() { return injector_; }
 
  private:
+  void send_on_errand(Reading::Progress progress);
   void on_return(sva::Virtual stack, std::uint64_t result);
   void take_piece(Reading& reading, std::uint64_t size);
   void enter(Reading::Progress& progress, Reading::Step step);
 
   const Structures& structures_;
   Readings& readings_;
-  sva::Virtual open_, allocate_, read_, free_, close_;
+  sva::Virtual open_, allocate_, read_, free_, close_, hold_;
   CallInjector injector_;
 };
 

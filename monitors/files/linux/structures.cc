@@ -55,12 +55,15 @@ class Copy {
 Structures::Structures(const Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks)
     : hardware_(hardware),
       os_(os),
+      memory_(hardware, os),
       tasks_(tasks),
       paths_(os.kernel()),
       entrys_inode_(os.kernel().offset("dentry", "d_inode")),
       magic_(os.kernel().offset("super_block", "s_magic")),
       exec_file_(os.kernel().offset("linux_binprm", "file")),
       mapped_file_(os.kernel().offset("vm_area_struct", "vm_file")),
+      mapped_from_(os.kernel().offset("vm_area_struct", "vm_start")),
+      program_(os.kernel().offset("mm_struct", "exe_file")),
       lookup_name_(os.kernel().offset("nameidata", "name")),
       name_text_(os.kernel().offset("filename", "name")),
       page_size_(os.kernel().types()->size_of("page").value_or(0)),
@@ -144,6 +147,10 @@ sva::Virtual Structures::file_of_mapping(sva::Virtual area) const {
   return at(area + mapped_file_);
 }
 
+sva::Virtual Structures::start_of_mapping(sva::Virtual area) const {
+  return at(area + mapped_from_);
+}
+
 sva::Virtual Structures::credentials_of(sva::Virtual file) const {
   return at(file + file_.credentials);
 }
@@ -172,10 +179,6 @@ bool Structures::is_anonymous(sva::Physical frame) const {
   }
   const auto mapping = word_at(page + page_.mapping);
   return mapping == 0 || mapping % 2 == 1;
-}
-
-bool Structures::read(sva::Physical address, std::span<std::byte> data) const {
-  return os_.frame_type(address) != sva::FrameType::kGhost && hardware_.read(address, data);
 }
 
 sva::Virtual Structures::task() const {

@@ -6,17 +6,15 @@
 #include <string>
 
 #include "monitors/files/digest_cache.h"
+#include "monitors/files/kernels_view.h"
 #include "monitors/guest_os.h"
+#include "monitors/linux-guest/errors.h"
 #include "monitors/linux-guest/file_paths.h"
 #include "monitors/linux-guest/tasks.h"
 
 namespace monitors::linux_files {
 
-// A function's result that stands for an error.
-constexpr bool is_error(std::uint64_t result) {
-  constexpr std::uint64_t kMostErrors = 4095;
-  return result >= -kMostErrors;
-}
+using linux_guest::is_error;
 
 struct File {
   sva::Virtual address;
@@ -37,14 +35,12 @@ struct Inode {
   bool has_name = false;
 };
 
-class Structures final : private PhysicalMemory {
+class Structures {
  public:
   // Throws sva::CannotArm if the kernel does not describe them.
   Structures(const Hardware& hardware, const GuestOs& os, const linux_guest::Tasks& tasks);
 
-  // For every address that the kernel chooses. Ghost memory cannot be read through it, or the
-  // kernel could have a secret copied or hashed for it.
-  AddressSpace space() const { return {*this, hardware_.registers(hardware_.running())}; }
+  AddressSpace space() const { return memory_.space(); }
 
   std::optional<File> file(sva::Virtual address) const;
   std::optional<Inode> inode(sva::Virtual address) const;
@@ -56,6 +52,10 @@ class Structures final : private PhysicalMemory {
   sva::Virtual inode_of_dentry(sva::Virtual dentry) const;
   sva::Virtual file_of_exec(sva::Virtual binprm) const;
   sva::Virtual file_of_mapping(sva::Virtual area) const;
+  sva::Virtual start_of_mapping(sva::Virtual area) const;
+  // Where an mm_struct would be that had the mapping's file as its program. Of such a structure,
+  // get_mm_exe_file reads nothing else.
+  sva::Virtual as_programs_owner(sva::Virtual area) const { return area + mapped_file_ - program_; }
   // What dentry_open needs to open the file again.
   sva::Virtual location_of(sva::Virtual file) const { return file + file_.path; }
   sva::Virtual credentials_of(sva::Virtual file) const;
@@ -70,13 +70,13 @@ class Structures final : private PhysicalMemory {
  private:
   template <typename T = sva::Virtual>
   T at(sva::Virtual address) const {
-    return space().read<T>(address).value_or(T());
+    return memory_.at<T>(address);
   }
   sva::Virtual task() const;
-  bool read(sva::Physical address, std::span<std::byte> data) const override;
 
   const Hardware& hardware_;
   const GuestOs& os_;
+  KernelsView memory_;
   const linux_guest::Tasks& tasks_;
   linux_guest::FilePaths paths_;
   // Offsets.
@@ -93,7 +93,7 @@ class Structures final : private PhysicalMemory {
   struct {
     std::uint64_t head, mapping;
   } page_ = {};
-  std::uint64_t magic_, exec_file_, mapped_file_, lookup_name_, name_text_;
+  std::uint64_t magic_, exec_file_, mapped_file_, mapped_from_, program_, lookup_name_, name_text_;
   std::uint64_t page_size_;
   sva::Virtual pages_;
 };

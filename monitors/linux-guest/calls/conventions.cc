@@ -7,6 +7,7 @@
 
 #include "monitors/linux-guest/calls/signal_frame.h"
 #include "monitors/linux-guest/calls/table.h"
+#include "monitors/linux-guest/errors.h"
 
 namespace monitors::linux_guest::calls {
 namespace {
@@ -82,8 +83,7 @@ std::uint64_t Conventions::continuation() const {
 }
 
 bool Conventions::is_error(std::uint64_t result) const {
-  constexpr std::int64_t kLastError = 4095;
-  return result >= static_cast<std::uint64_t>(-kLastError);
+  return linux_guest::is_error(result);
 }
 
 std::uint64_t Conventions::result_for(Error error) const {

@@ -43,9 +43,11 @@ TEST_F(Appraisal, OnlySignaturesByTheHostsKeysAreAccepted) {
       od -An -v -tx1 share/$1.sig | tr -d ' \n' >share/$1.label
     }
     sign good ours sha256; sign good1 ours sha1; sign stranger theirs sha256
+    cp theirs.der share/
     sign changed ours sha256; echo >>share/changed
     echo 0404$(sha256sum <share/plain | cut -c -64) >share/plain.label)");
   const std::string run = appraising(
+      "use-file trust /share/theirs.der\n"
       "for s in good good1 stranger changed plain bare; do ./$s; done 2>/dev/null\n"
       "start-stop-daemon -S -p none -c user -x /bin/sh -- -c 'exec 3>new; echo echo new ran >&3; "
       "sh new'");
@@ -57,8 +59,8 @@ TEST_F(Appraisal, OnlySignaturesByTheHostsKeysAreAccepted) {
   EXPECT_EQ(verdicts(1),
             "bare|denied\nchanged|denied\ngood|allowed\ngood1|allowed\nnew|denied\nplain|"
             "denied\nstranger|denied");
-  // The guest has neither key, and believes any digest.
-  EXPECT_EQ(ran(0, run + "--no-record"), "plain ran new ran\n");
+  // The guest has only the stranger's key, and believes any digest.
+  EXPECT_EQ(ran(0, run + "--no-record"), "stranger ran plain ran new ran\n");
 }
 
 TEST_F(Appraisal, OnlyThisMachineCanLabelAFileAndItDoesSoAfterEachChange) {

@@ -129,6 +129,21 @@ TEST_F(Measuring, MprotectAndTheLoaderAreRefusedWithAnError) {
   EXPECT_EQ(sql("SELECT rule FROM violations"), "unlisted-library\nunlisted-program");
 }
 
+// A file that has a writer is read at each use, so one call must get past two such.
+TEST_F(Measuring, MprotectReadsWithTheMemoryMapUnlocked) {
+  const std::string script = R"(
+    echo a >a; echo b >b; exec 3>>a 4>>b; use-file protect a b a /bin/bzip2 && echo all four
+    exec 3>&- 4>&-; mkdir own; mount -t tmpfs none own; echo c >own/c; use-file protect own/c
+    umount own && echo no reference is left
+    truncate -s 1000G huge; timeout -s KILL 0.1 use-file protect-aside huge)";
+  const Result result = expect_status(0, guest_running(script) + "--policy cfi,integrity");
+  for (const char* text : {"all four", "no reference is left", "mmap came first"}) {
+    EXPECT_CONTAINS(result.out, text);
+  }
+  EXPECT_EQ(sql("SELECT path FROM measurements WHERE path LIKE '/tmp/%' OR path LIKE '%bzip2'"),
+            "/tmp/a\n/tmp/b\n/bin/bzip2\n/tmp/own/c");
+}
+
 TEST_F(Measuring, AnAuditDeniesNothingAndItsLogMakesAnAllowlist) {
   const std::string run = guest_running("printf '#!/bin/sh\\necho $((6*7))th' >s; chmod +x s; ./s");
   EXPECT_CONTAINS(expect_status(1, run + "--allowlist allowlist --audit").out, "42th");
@@ -147,7 +162,7 @@ TEST_F(Measuring, ASnapshotInTheMiddleOfAReadingGoesOnUnderAnyPolicy) {
   replays_at_end_ = false;
   expect_status(0, "seq 1000000 >share/large");
   expect_status(
-      0, guest_running("use-file map /share/large && echo mapped") + "--policy cfi,integrity");
+      0, guest_running("use-file protect /share/large && echo mapped") + "--policy cfi,integrity");
   expect_status(
       0, "sva-emu replay sva-emu.db --save middle.snap --to-instruction " +
              sql("SELECT instruction - 3000000 FROM measurements WHERE path = '/share/large'"));

@@ -1,0 +1,33 @@
+// Memory, for every address that the kernel chooses. Ghost memory cannot be read through it, or the
+// kernel could have a secret copied or hashed for it.
+#pragma once
+
+#include <span>
+
+#include "monitors/guest_os.h"
+
+namespace monitors {
+
+class KernelsView final : private PhysicalMemory {
+ public:
+  KernelsView(const Hardware& hardware, const GuestOs& os) : hardware_(hardware), os_(os) {}
+
+  // That of the running CPU.
+  AddressSpace space() const { return {*this, hardware_.registers(hardware_.running())}; }
+
+  // Zero for what is not there.
+  template <typename T = sva::Virtual>
+  T at(sva::Virtual address) const {
+    return space().read<T>(address).value_or(T());
+  }
+
+ private:
+  bool read(sva::Physical address, std::span<std::byte> data) const override {
+    return os_.frame_type(address) != sva::FrameType::kGhost && hardware_.read(address, data);
+  }
+
+  const Hardware& hardware_;
+  const GuestOs& os_;
+};
+
+}  // namespace monitors

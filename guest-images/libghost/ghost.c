@@ -67,6 +67,17 @@ int ghost_available(void) {
   return ask(SVA_GHOST_PROBE, 0, 0).status == SVA_GHOST_OK;
 }
 
+// FreeBSD takes a mere hint lightly.
+static void* map_pages(void* address, size_t size) {
+  int flags = MAP_PRIVATE | MAP_ANON;
+#ifdef MAP_EXCL
+  if (address != NULL) flags |= MAP_FIXED | MAP_EXCL;
+#endif
+  void* memory = mmap(address, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (memory == MAP_FAILED && (flags & MAP_FIXED) != 0 && errno == ENOMEM) errno = EEXIST;
+  return memory;
+}
+
 void* allocgm(void* address, size_t pages) {
   if (!is_range(address, pages)) {
     errno = EINVAL;
@@ -75,7 +86,7 @@ void* allocgm(void* address, size_t pages) {
   // The process must be a protected one before it believes mmap, even in an earlier constructor.
   ask(SVA_GHOST_RANDOM, 0, 0);
   const size_t size = pages * GHOST_PAGE_SIZE;
-  void* memory = mmap(address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  void* memory = map_pages(address, size);
   if (memory == MAP_FAILED) return NULL;
   if (address != NULL && memory != address) {
     errno = EEXIST;

@@ -21,7 +21,21 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
+
+#ifdef __FreeBSD__
+// There it keeps the bytes, and only brings the page nearer to swap.
+#define MADV_PAGEOUT MADV_DONTNEED
+#define SAVED(context, name, NAME) ((ucontext_t*)(context))->uc_mcontext.mc_##name
+#define WIPE_ON_FORK(first, size) minherit(first, size, INHERIT_ZERO)
+#define SHOW_PARENT "ps -eww -o args -p $PPID"
+extern char** environ;
+#else
+#define SAVED(context, name, NAME) ((ucontext_t*)(context))->uc_mcontext.gregs[REG_##NAME]
+#define WIPE_ON_FORK(first, size) madvise(first, size, MADV_WIPEONFORK)
+#define SHOW_PARENT "cat /proc/$PPID/cmdline"
+#endif
 
 enum { kPage = 4096, kHugePage = 2 << 20, kCollapse = 25 };
 
@@ -134,9 +148,8 @@ static void faults_on_a_signal_stack(void) {
 
 static void skip_and_add(int number, siginfo_t* information, void* context) {
   (void)information;
-  greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
-  registers[REG_RIP] += 2;
-  registers[REG_RBX] += number;
+  SAVED(context, rip, RIP) += 2;
+  SAVED(context, rbx, RBX) += number;
 }
 
 static void a_handler_that_changes_registers(void) {
@@ -152,7 +165,7 @@ static void forks(void) {
   char* wiped = memset(map(kPage, MAP_PRIVATE), 1, kPage);
   char* shared = memset(map(kPage, MAP_SHARED), 1, kPage);
   int ends[2];
-  REQUIRE(madvise(wiped, kPage, MADV_WIPEONFORK) == 0 && pipe(ends) == 0);
+  REQUIRE(WIPE_ON_FORK(wiped, kPage) == 0 && pipe(ends) == 0);
   const pid_t child = fork();
   if (child == 0) {
     // The kernel's own write makes the first copy.
@@ -170,7 +183,7 @@ static void forks(void) {
 }
 
 static void spawned_and_killed_children(void) {
-  char* arguments[] = {"sh", "-c", "grep -q ghost-honest /proc/$PPID/cmdline", NULL};
+  char* arguments[] = {"sh", "-c", SHOW_PARENT " | grep -q ghost-honest", NULL};
   pid_t child = 0;
   REQUIRE(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ) == 0);
   await_child(child);
@@ -229,6 +242,67 @@ static void robust_locks(void) {
   REQUIRE(pthread_mutex_consistent(&lock) == 0 && pthread_mutex_unlock(&lock) == 0);
 }
 
+#ifdef __FreeBSD__
+static ucontext_t caller, callee;
+
+static void count_up(void) {
+  for (long sum = 0;; swapcontext(&callee, &caller)) signals = sum += 2;
+}
+
+static void resume_by_context(int number, siginfo_t* information, void* context) {
+  (void)information;
+  signals = number;
+  setcontext(context);
+}
+
+static void switched_contexts(void) {
+  REQUIRE(getcontext(&callee) == 0);
+  callee.uc_stack = (stack_t){.ss_sp = map(32 * kPage, MAP_PRIVATE), .ss_size = 32 * kPage};
+  makecontext(&callee, count_up, 0);
+  for (int round = 1; round < 5; ++round) {
+    REQUIRE(swapcontext(&caller, &callee) == 0 && signals == 2 * round);
+  }
+  const struct sigaction action = {.sa_sigaction = resume_by_context, .sa_flags = SA_SIGINFO};
+  REQUIRE(sigaction(SIGUSR2, &action, NULL) == 0 && raise(SIGUSR2) == 0 && signals == SIGUSR2);
+}
+
+// The kernel holds these pages, and uses them by their frames.
+static void held_pages(void) {
+  enum { kSize = 8 * kPage };
+  char* sent = memset(map(kSize, MAP_PRIVATE), 6, kSize);
+  char* got = map(kSize, MAP_PRIVATE);
+  char path[] = "/tmp/held.XXXXXX";
+  const int file = mkstemp(path);
+  REQUIRE(unlink(path) == 0 && write(file, sent, kSize) == kSize);
+  REQUIRE(pread(file, got + 1, kSize - 1, 0) == kSize - 1 && is_all(got + 1, kSize - 1, 6));
+  int ends[2];
+  REQUIRE(pipe(ends) == 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    // By then the parent waits in its write, and this has the pages copied.
+    usleep(20000);
+    memset(sent, 7, kSize);
+    for (ssize_t left = kSize, part = 0; left > 0; left -= part) {
+      REQUIRE((part = read(ends[0], got, kSize)) > 0 && is_all(got, part, 6));
+    }
+    _exit(0);
+  }
+  REQUIRE(write(ends[1], sent, kSize) == kSize);
+  await_child(child);
+}
+
+static void locked_and_freed_memory(void) {
+  char* pages = memset(map(2 * kPage, MAP_PRIVATE), 1, 2 * kPage);
+  REQUIRE(mlock(pages, kPage) == 0);
+  const pid_t child = fork();
+  if (child == 0) _exit(!is_all(pages, 2 * kPage, 1));
+  await_child(child);
+  REQUIRE(madvise(pages + kPage, kPage, MADV_FREE) == 0 && is_all(pages, kPage, 1));
+  char* heap = sbrk(0);
+  REQUIRE(brk(heap + 4 * kPage) == 0 && memset(heap, 9, 4 * kPage) && brk(heap) == 0);
+  REQUIRE(brk(heap + 4 * kPage) == 0 && is_all(heap + kPage, 3 * kPage, 0) && brk(heap) == 0);
+}
+#else
 static void moved_and_discarded_memory(void) {
   char* first = memset(map(5 * kPage, MAP_PRIVATE), 7, 5 * kPage);
   char* moved = mremap(first, 4 * kPage, 64 * kPage, MREMAP_MAYMOVE);
@@ -276,6 +350,8 @@ static void huge_pages_and_compaction(void) {
   if (child == 0) _exit(!is_all(huge + 1, kHugePage / 8 - 1, 5));
   await_child(child);
 }
+
+#endif
 
 static void messages(void) {
   int ends[2];
@@ -344,9 +420,15 @@ int main(int argument_count, char** arguments) {
   RUN(spawned_and_killed_children());
   RUN(forks_beside_a_thread());
   RUN(robust_locks());
+#ifdef __FreeBSD__
+  RUN(switched_contexts());
+  RUN(held_pages());
+  RUN(locked_and_freed_memory());
+#else
   RUN(moved_and_discarded_memory());
   RUN(failed_and_locking_calls());
   RUN(huge_pages_and_compaction());
+#endif
   RUN(messages());
   RUN(random_bytes());
   RUN(swapped_arguments());

@@ -8,6 +8,7 @@
 #include "monitors/frames/frame_watch.h"
 #include "monitors/freebsd-guest/control_flow.h"
 #include "monitors/freebsd-guest/entry_points.h"
+#include "monitors/freebsd-guest/programs.h"
 #include "monitors/freebsd-guest/roads.h"
 #include "monitors/freebsd-guest/structures.h"
 #include "monitors/milestone.h"
@@ -80,6 +81,10 @@ class Adapter final : public GuestOs {
   const sva::ControlFlow& control_flow() const override {
     require(sva::Knowledge::kAllCode);
     return control_flow_;
+  }
+
+  std::unique_ptr<ProgramOs> program_os() const override {
+    return make_program_os(hardware(), *this);
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {

@@ -174,11 +174,10 @@ class Adapter final : public GuestOs {
     learn(kPageTables, [this] { learn_roots(); });
   }
 
-  // With page-table isolation, the root for user mode is the next page.
   void learn_roots() {
     const sva::Virtual root = kernel().symbol("init_top_pgt");
     page_tables().add_kernel_root(kernel().physical(root));
-    if (kernel().symbols().around(root + sva::kPageSize)->address == root) {
+    if (has_paired_roots(kernel())) {
       page_tables().add_kernel_root(kernel().physical(root + sva::kPageSize));
     }
   }

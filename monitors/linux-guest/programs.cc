@@ -9,12 +9,6 @@
 namespace monitors::linux_guest {
 namespace {
 
-// With page-table isolation built in, each root takes two pages, and user mode has the second.
-bool has_paired_roots(const Kernel& kernel) {
-  const sva::Virtual root = kernel.symbol("init_top_pgt");
-  return kernel.symbols().around(root + sva::kPageSize)->address == root;
-}
-
 class LinuxPrograms final : public ProgramOs {
  public:
   LinuxPrograms(Hardware& hardware, const GuestOs& os, const Tasks& tasks)
@@ -40,7 +34,7 @@ class LinuxPrograms final : public ProgramOs {
     at("start_thread", [&listener](Entry) { listener.on_exec(); });
     // Fork's last act while it keeps the parent's faults waiting is to flush all of its TLB.
     at("flush_tlb_mm_range", [&listener](Entry entry) {
-      if (entry.argument(2) == ~std::uint64_t{0}) listener.on_tables_copied();
+      if (entry.argument(2) == ~std::uint64_t{0}) listener.on_tables_copied(sva::kUserHalf);
     });
     at("wake_up_new_task", [this, &listener](Entry entry) {
       const sva::Virtual child(entry.argument(0));
@@ -140,6 +134,11 @@ class LinuxPrograms final : public ProgramOs {
 };
 
 }  // namespace
+
+bool has_paired_roots(const Kernel& kernel) {
+  const sva::Virtual root = kernel.symbol("init_top_pgt");
+  return kernel.symbols().around(root + sva::kPageSize)->address == root;
+}
 
 std::unique_ptr<ProgramOs> make_program_os(Hardware& hardware, const GuestOs& os,
                                            const Tasks& tasks) {

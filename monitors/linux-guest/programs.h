@@ -9,6 +9,9 @@
 
 namespace monitors::linux_guest {
 
+// With page-table isolation built in, each root takes two pages, and user mode has the second.
+bool has_paired_roots(const Kernel& kernel);
+
 // Throws sva::CannotArm if the kernel lacks its types. All three must outlive the result.
 std::unique_ptr<ProgramOs> make_program_os(Hardware& hardware, const GuestOs& os,
                                            const Tasks& tasks);

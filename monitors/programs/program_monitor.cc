@@ -62,6 +62,7 @@ class ProgramMonitor final : public sva::Programs {
   void follow_pages() override {
     if (std::exchange(follows_pages_, true)) return;
     hooks_.vet([this](cpu::MappingUse& use) { return on_use(use); }, cpu::VmxContext::kAny);
+    if (habits().has_copy_routine) return;
     hooks_.probe_interrupts([this](const sva::InterruptTransfer& transfer) {
       if (transfer.vector == kPageFault) listener_->on_page_fault(sva::Virtual(running().cr2));
       return sva::Verdict::allow();
@@ -69,6 +70,7 @@ class ProgramMonitor final : public sva::Programs {
   }
 
   const sva::CallConventions& conventions() const override { return os_->conventions(); }
+  sva::PagingHabits habits() const override { return os_->habits(); }
   const std::vector<std::string>& chosen_paths() const override {
     return protection_.options().paths;
   }
@@ -84,10 +86,11 @@ class ProgramMonitor final : public sva::Programs {
   std::vector<std::byte> lent_code() const override { return os_->lent_code(); }
   void note_protected(std::string_view cause, const std::vector<std::string>& paths) override {
     const std::optional<sva::Process> process = guest_.current_process();
+    const std::string path = program_path();
     protection_.note({.instruction = hardware_.position(),
                       .pid = process ? std::optional(process->pid) : std::nullopt,
                       .process = process ? process->name : "",
-                      .path = program_path(),
+                      .path = path.empty() && !paths.empty() ? paths.front() : path,
                       .cause = std::string(cause)},
                      paths);
   }
@@ -97,6 +100,7 @@ class ProgramMonitor final : public sva::Programs {
   sva::Physical root() const override { return os_->space_of(root_of(running().cr3)); }
   sva::ThreadName thread() const override { return os_->thread(); }
   bool runs_64_bit_code() const override { return running().in_64_bit_code; }
+  bool runs_copy_routine() const override { return os_->runs_copy_routine(); }
   std::string program_path() const override { return os_->program_path(); }
   sva::VirtualRange argument_bytes() const override { return os_->argument_bytes(); }
 

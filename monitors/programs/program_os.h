@@ -19,10 +19,12 @@ class ProgramOs {
   virtual sva::Physical space_of(sva::Physical root) const = 0;
 
   // As on sva::Programs.
+  virtual sva::PagingHabits habits() const { return {}; }
+  virtual bool runs_copy_routine() const { return false; }
   virtual std::vector<std::byte> lent_code() const { return {}; }
   virtual sva::ThreadName thread() const = 0;
-  virtual std::string program_path() const = 0;
-  virtual sva::VirtualRange argument_bytes() const = 0;
+  virtual std::string program_path() const { return {}; }
+  virtual sva::VirtualRange argument_bytes() const { return {}; }
 };
 
 }  // namespace monitors

@@ -70,6 +70,11 @@ struct UserMapping {
   bool is_dirty = false;
 };
 
+struct PagingHabits {
+  bool has_copy_routine = false;    // which makes every copy of a page that is still mapped
+  bool swaps_mapped_pages = false;  // once they are write-protected
+};
+
 // All that these say of the kernel's doings comes from the kernel. Use it to take rights away, or
 // to learn when to look.
 class ProgramListener {
@@ -82,6 +87,7 @@ class ProgramListener {
 
   // After Programs::follow_pages. Verdicts are those of Context::vet_mappings.
   virtual Verdict on_page_use(PageUse& use) = 0;
+  // Not under a kernel that has a routine for copying pages.
   virtual void on_page_fault(Virtual address) = 0;
 
   // For frames given to Programs::guard. `redact` may change what the read just allowed gives.
@@ -96,8 +102,9 @@ class ProgramListener {
 
   // The running thread has left its program for a new one.
   virtual void on_exec() = 0;
-  // The running thread's fork has just copied the page tables, and nothing has faulted since.
-  virtual void on_tables_copied() = 0;
+  // The running thread's fork has just copied the tables of these pages, and nothing has faulted
+  // since.
+  virtual void on_tables_copied(VirtualRange pages) = 0;
   // The running thread has made another, which has not run yet.
   virtual void on_spawn(ThreadName child, Physical root) = 0;
   virtual void on_thread_end(ThreadName thread) = 0;
@@ -118,6 +125,7 @@ class Programs {
   // Costs time from then on, so call it when there is a program to protect.
   virtual void follow_pages() = 0;
   virtual const CallConventions& conventions() const = 0;
+  virtual PagingHabits habits() const = 0;
 
   // The paths that the user has asked to have protected.
   virtual const std::vector<std::string>& chosen_paths() const = 0;
@@ -136,8 +144,9 @@ class Programs {
   virtual Physical root() const = 0;
   virtual ThreadName thread() const = 0;
   virtual bool runs_64_bit_code() const = 0;
+  virtual bool runs_copy_routine() const = 0;
   // The file that the thread was started from, without links, and the bytes of its arguments and
-  // environment.
+  // environment. Each is empty if the adapter cannot tell.
   virtual std::string program_path() const = 0;
   virtual VirtualRange argument_bytes() const = 0;
   // If an instruction's probe moves RIP, the instruction does not run.

@@ -1,6 +1,7 @@
 #include "policies/ghost/calls.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -13,7 +14,14 @@ using enum Effect::Kind;
 using Error = sva::CallConventions::Error;
 
 // The effects that are described in memory, and may be noted any number of times.
-void note_signal_handling(Process& process, Thread& thread, const Effect& effect) {
+void note_settings(Process& process, Thread& thread, Waiting& waiting, const Effect& effect) {
+  if ((effect.kind == kFsBase || effect.kind == kGsBase) && kUserHalf.contains(effect.address)) {
+    (effect.kind == kFsBase ? waiting.registers.fs_base : waiting.registers.gs_base) =
+        effect.address;
+  }
+  if (effect.kind == kRobustLists) {
+    thread.robust_lists = {effect.address, effect.range.first, sva::Virtual(effect.value)};
+  }
   if (effect.kind == kSignalStack) thread.signal_stack = effect.range;
   const Handler handler = {.function = effect.address,
                            .signal = effect.value,
@@ -85,7 +93,7 @@ void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
 // one is back.
 void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call) {
   const Effect& effect = call.effect;
-  note_signal_handling(process, thread, effect);
+  note_settings(process, thread, waiting, effect);
   mappings_.begin(process, call);
   switch (effect.kind) {
     case kOutlives:
@@ -102,18 +110,13 @@ void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call
         memory_.copy_for_fork(process.space, child.space);
       }
       break;
-    case kFsBase:
-    case kGsBase:
-      if (kUserHalf.contains(effect.address)) {
-        (effect.kind == kFsBase ? waiting.registers.fs_base : waiting.registers.gs_base) =
-            effect.address;
-      }
-      break;
     case kExitWord:
       thread.exit_word = effect.range;
+      thread.exit_value = effect.value;
       break;
-    case kRobustList:
-      thread.robust_list = effect.address;
+    case kLend:
+      // The call that ends a loan may still use it.
+      if (effect.range.size != 0) thread.loans.at(effect.value) = effect.range;
       break;
     case kClose:
       std::erase_if(process.random_descriptors, [&](std::uint64_t descriptor) {
@@ -157,18 +160,27 @@ void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
   }
   static_cast<sva::SystemCall&>(call) = std::move(again);
   waiting.buffers = OpenBuffers(call.buffers);
-  note_signal_handling(process, thread, call.effect);
+  note_settings(process, thread, waiting, call.effect);
 }
 
-std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waiting& waiting,
-                                        std::uint64_t result) {
+std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Waiting& waiting,
+                                          sva::CallResult result) {
   complete(process, thread, waiting);
   if (!waiting.call) return result;
   Call& call = *waiting.call;
   const Effect effect = call.effect;
-  if (effect.kind == kOutlives) return effect.value;
-  if (effect.kind == kUnmap) return 0;  // whatever the kernel says, the program has lost the pages
-  if (conventions_.is_error(result) && effect.kind != kBreak) {
+  if (effect.kind == kOutlives) return sva::CallResult{.value = effect.value, .is_error = true};
+  // Whatever the kernel says, the program has lost the pages.
+  if (effect.kind == kUnmap) return sva::CallResult();
+  // On a failure, programs would make do with a constant.
+  if (effect.kind == kRandomValue) {
+    unpin(process.space, call);
+    const std::array<sva::Buffer, 1> room = {
+        {{.bytes = effect.range, .direction = sva::Buffer::Direction::kFromKernel}}};
+    if (answer_with_random(process, room, effect.range.size)) return sva::CallResult();
+    if (!result.is_error || Memory::has_pages(process.space, effect.range)) return std::nullopt;
+  }
+  if (result.is_error && !effect.has(Effect::kNeverFails)) {
     abandon(process, call);
     return result;
   }
@@ -176,32 +188,50 @@ std::optional<std::uint64_t> Calls::end(Process& process, Thread& thread, Waitin
   if (!call.is_complete && refuses(waiting, "succeeded without reading its arguments")) {
     return conventions_.result_for(Error::kInputOutput);
   }
-  if (call.is_complete && result > call.largest_result &&
-      refuses(waiting, "returned " + std::to_string(result) + ", with room for only " +
+  if (call.is_complete && result.value > call.largest_result &&
+      refuses(waiting, "returned " + std::to_string(result.value) + ", with room for only " +
                            std::to_string(call.largest_result))) {
     return conventions_.result_for(Error::kInputOutput);
   }
+  return end_success(process, thread, waiting, result.value);
+}
+
+std::optional<sva::CallResult> Calls::end_success(Process& process, Thread& thread,
+                                                  Waiting& waiting, std::uint64_t value) {
+  Call& call = waiting.call.value();
+  const Effect effect = call.effect;
+  sva::CallResult result = {.value = value};
   switch (effect.kind) {
     case kMap:
     case kRemap:
     case kDiscard:
-    case kBreak:
-      return mappings_.end(process, call, result, conventions_.name_of(waiting.registers.general));
+    case kBreak: {
+      const auto given =
+          mappings_.end(process, call, value, conventions_.name_of(waiting.registers.general));
+      return given ? sva::CallResult{.value = *given} : conventions_.result_for(Error::kNoMemory);
+    }
     case kSpawn:
       abandon(process, call);
-      return result == 0 && refuses(waiting, "told the parent that it is the child")
+      if (effect.has(Effect::kCallsFunction)) return result;
+      result.is_child = false;
+      // A process's number is an int.
+      return static_cast<std::uint32_t>(value) == 0 &&
+                     refuses(waiting, "told the parent that it is the child")
                  ? conventions_.result_for(Error::kNoMemory)
                  : result;
+    case kLend:
+      thread.loans.at(effect.value) = effect.range;
+      return result;
     case kOpenRandom:
     case kDuplicate:
-      if (thread.shares_files) note_descriptor(process, effect, result);
+      if (thread.shares_files) note_descriptor(process, effect, value);
       return result;
     case kRead:
-      verify_read(process, waiting, result);
+      verify_read(process, waiting, value);
       if (!thread.shares_files || !is_random(process, effect.value)) return result;
       [[fallthrough]];
     case kRandom:
-      return answer_with_random(process, call, result);
+      return answer_with_random(process, call.buffers, value);
     default:
       return result;
   }
@@ -233,27 +263,28 @@ void Calls::abandon(Process& process, Call& call) {
 }
 
 // The kernel has made the call too, so an honest one has brought the pages in.
-std::optional<std::uint64_t> Calls::answer_with_random(Process& process, const Call& call,
-                                                       std::uint64_t size) {
+std::optional<sva::CallResult> Calls::answer_with_random(Process& process,
+                                                         std::span<const sva::Buffer> buffers,
+                                                         std::uint64_t size) {
   // Up to here, programs count on getting all that they ask for.
   constexpr std::uint64_t kNeverShort = 256;
   size = std::max(size, kNeverShort);
   PageBytes bytes = {};
   std::uint64_t done = 0;
-  for (const sva::Buffer& buffer : call.buffers) {
+  for (const sva::Buffer& buffer : buffers) {
     for (sva::Virtual next = buffer.bytes.first;
          buffer.opens(sva::Access::kWrite) && done < size && next < end_of(buffer.bytes);) {
       const auto piece = std::span(bytes).first(std::min(
           {size - done, end_of(buffer.bytes) - next, sva::kPageSize - next.page_offset()}));
       sealer_.fill_with_random(piece);
       if (!memory_.write(process.space, next, piece)) {
-        return done >= kNeverShort ? std::optional(done) : std::nullopt;
+        return done >= kNeverShort ? std::optional(sva::CallResult{.value = done}) : std::nullopt;
       }
       done += piece.size();
       next = next + piece.size();
     }
   }
-  return done;
+  return sva::CallResult{.value = done};
 }
 
 bool Calls::refuses(const Waiting& waiting, const std::string& why) {
@@ -266,8 +297,10 @@ bool Calls::refuses(const Waiting& waiting, const std::string& why) {
 
 void Calls::note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages) {
   // To pin a page for writing, the kernel may copy it without a fault.
-  for (auto& [address, page] : entries_in(process.space.pages, pages))
-    page.flags |= Page::kMayBeCopied;
+  if (!context_.programs().habits().has_copy_routine) {
+    for (auto& [address, page] : entries_in(process.space.pages, pages))
+      page.flags |= Page::kMayBeCopied;
+  }
   constexpr std::size_t kMostPins = 1 << 16;
   if (waiting.call && waiting.call->pinned.size() < kMostPins)
     waiting.call->pinned.push_back(pages);

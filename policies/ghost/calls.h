@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "policies/ghost/mappings.h"
@@ -27,12 +28,12 @@ class Calls {
   // The kernel has brought this page in. Decodes again the calls whose descriptions lie there.
   void complete(Process& process, sva::Virtual page);
   // What the program is to get, or nothing if it has to make the call again.
-  std::optional<std::uint64_t> end(Process& process, Thread& thread, Waiting& waiting,
-                                   std::uint64_t result);
+  std::optional<sva::CallResult> end(Process& process, Thread& thread, Waiting& waiting,
+                                     sva::CallResult result);
   // The call has no result.
   void abandon(Process& process, Call& call);
 
-  static void note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages);
+  void note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages);
   void unseal_pinned(Process& process, Waiting& waiting);
 
   void visit(sva::StateVisitor& visitor) { mappings_.visit(visitor); }
@@ -41,8 +42,11 @@ class Calls {
   sva::SystemCall decode(Process& process, const Waiting& waiting, Call& call);
   void complete(Process& process, Thread& thread, Waiting& waiting);
   void take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call);
-  std::optional<std::uint64_t> answer_with_random(Process& process, const Call& call,
-                                                  std::uint64_t size);
+  std::optional<sva::CallResult> end_success(Process& process, Thread& thread, Waiting& waiting,
+                                             std::uint64_t value);
+  std::optional<sva::CallResult> answer_with_random(Process& process,
+                                                    std::span<const sva::Buffer> buffers,
+                                                    std::uint64_t size);
   void verify_read(Process& process, const Waiting& waiting, std::uint64_t size);
   bool refuses(const Waiting& waiting, const std::string& why);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <utility>
+#include <vector>
 
 #include "policies/ghost/grants.h"
 #include "policies/ghost/handler_frames.h"
@@ -85,6 +86,7 @@ void Contexts::wait(Process& process, Thread& thread, Waiting waiting, bool is_c
   if (is_call && !process.space.is_stopped) calls_.begin(process, thread, waiting);
   if (waiting.call) {
     waiting.shown = waiting.call->shown;
+    waiting.scratch = conventions_.scratch_registers();
     waiting.shown[sva::kRcx] = waiting.registers.rip.value();
     waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
   }
@@ -169,7 +171,7 @@ void Contexts::on_user_return(Process& process) {
 void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
   const sva::ThreadRegisters now = programs_.registers();
   const auto signal = now.general[sva::kRsp] != waiting.shown[sva::kRsp]
-                          ? programs_.conventions().signal_entry(now.general)
+                          ? conventions_.signal_entry(now.general)
                           : std::nullopt;
   if (!signal) return go_on(process, thread, waiting, checked_outcome(waiting));
   if (!enter_handler(process, thread, waiting, *signal)) {
@@ -180,9 +182,13 @@ void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
 Contexts::Outcome Contexts::checked_outcome(Waiting& waiting) {
   const sva::ThreadRegisters now = programs_.registers();
   sva::ThreadRegisters& own = waiting.registers;
-  if (waiting.call) waiting.shown[sva::kRax] = now.general[sva::kRax];
+  for (std::size_t index = 0; waiting.scratch >> index != 0 && index < now.general.size();
+       ++index) {
+    if ((waiting.scratch >> index) % 2 != 0) waiting.shown.at(index) = now.general.at(index);
+  }
   const bool is_in_place = may_go_on_at(waiting, now.rip);
-  Outcome outcome = {.place = is_in_place ? now.rip : own.rip, .result = now.general[sva::kRax]};
+  Outcome outcome = {.place = is_in_place ? now.rip : own.rip,
+                     .result = conventions_.result_in(now.general, now.flags)};
   if ((is_in_place && now.general == waiting.shown && now.fs_base == own.fs_base &&
        now.gs_base == own.gs_base) ||
       !context_
@@ -209,25 +215,50 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome
   if (waiting.call && is_restart(waiting, outcome.place) &&
       waiting.call->effect.kind != sva::CallEffect::Kind::kUnmap) {
     calls_.abandon(process, *waiting.call);
-    if (outcome.result == programs_.conventions().continuation()) {
-      registers.general[sva::kRax] = outcome.result;
+    if (outcome.result.value == conventions_.continuation()) {
+      registers.general[sva::kRax] = outcome.result.value;
       thread.broken_off = waiting.call;
     }
     registers.rip = outcome.place;
   } else if (waiting.call) {
-    if (const auto result = calls_.end(process, thread, waiting, outcome.result)) {
-      registers.general[sva::kRax] = *result;
-    } else {
+    const auto result = calls_.end(process, thread, waiting, outcome.result);
+    registers = waiting.registers;  // with a base that the call has only now been seen to set
+    if (!result || !finish(process.space, waiting.call->effect, *result, registers)) {
+      registers = waiting.registers;
       registers.rip = registers.rip - kSystemCallSize;
     }
   }
   load(with_handlers_changes(registers, waiting), waiting.vectors);
 }
 
+// The kernel's word that a context could not be saved is not taken, as it could leave one of its
+// own there for a program that does not look.
+bool Contexts::finish(Space& space, const sva::CallEffect& effect, const sva::CallResult& result,
+                      sva::ThreadRegisters& registers) {
+  using Kind = sva::CallEffect::Kind;
+  if (effect.kind == Kind::kSaveContext || effect.kind == Kind::kLoadContext) {
+    const sva::ContextPlaces places = conventions_.places_in(effect.range.first);
+    conventions_.give({}, registers.general, registers.flags);
+    if (effect.kind == Kind::kLoadContext && load_context(memory_, space, places, registers)) {
+      return true;
+    }
+    if (effect.kind == Kind::kSaveContext && save_context(memory_, space, places, registers)) {
+      if (effect.value == 0) return true;
+      registers.general[sva::kRax] = effect.value;
+      registers.general[sva::kRdi] = effect.argument;
+      registers.rip = registers.rip - kSystemCallSize;
+      return true;
+    }
+    if (!result.is_error || Memory::has_pages(space, effect.range)) return false;
+  }
+  conventions_.give(result, registers.general, registers.flags);
+  return true;
+}
+
 bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
                              const sva::SignalEntry& signal) {
-  const sva::Virtual function = programs_.registers().rip;
-
+  const sva::Virtual function = handler_of(process, waiting, signal);
+  const sva::Virtual entry = programs_.registers().rip;
   if (auto objection = objection_to(process, thread, waiting, signal);
       objection &&
       !context_.report({.rule = "signal", .address = function, .detail = std::move(*objection)})
@@ -237,10 +268,14 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
   const Outcome outcome = outcome_in_frame(process, waiting, signal);
   sva::ThreadRegisters interrupted = waiting.registers;
   interrupted.rip = outcome.place;
-  if (waiting.call) interrupted.general[sva::kRax] = outcome.result;
-  show_to_handler(memory_, process.space, signal.saved, interrupted, waiting);
+  if (waiting.call) conventions_.give(outcome.result, interrupted.general, interrupted.flags);
+  show_to_handler(memory_, process.space, signal.saved.registers, interrupted, waiting);
+  if (!conventions_.trampoline().empty() && process.space.trampoline == sva::Virtual()) {
+    process.space.trampoline = entry;
+    programs_.recheck_all(sva::Privilege::kUser);
+  }
   load({.general = signal.arguments,
-        .rip = function,
+        .rip = entry,
         .fs_base = waiting.registers.fs_base,
         .gs_base = waiting.registers.gs_base},
        {});
@@ -276,10 +311,24 @@ std::optional<std::uint64_t> Contexts::frame_word(const Process& process, const 
   return std::bit_cast<std::uint64_t>(bytes);
 }
 
+sva::Virtual Contexts::handler_of(const Process& process, const Waiting& waiting,
+                                  const sva::SignalEntry& signal) const {
+  if (conventions_.trampoline().empty()) return programs_.registers().rip;
+  return sva::Virtual(frame_word(process, waiting, signal.frame).value_or(0));
+}
+
+// Its bytes are checked when they run, so all handlers must return to the same ones.
+bool Contexts::is_trampoline(const Space& space, sva::Virtual place) const {
+  if (space.trampoline != sva::Virtual()) return place == space.trampoline;
+  return place.page() != sva::Virtual() && kUserHalf.contains(place) && !space.regions.at(place) &&
+         place.page_offset() + conventions_.trampoline().size() <= sva::kPageSize;
+}
+
 std::optional<std::string> Contexts::objection_to(Process& process, const Thread& thread,
                                                   const Waiting& waiting,
                                                   const sva::SignalEntry& signal) {
-  const sva::Virtual function = programs_.registers().rip;
+  const sva::Virtual function = handler_of(process, waiting, signal);
+  const bool has_trampoline = !conventions_.trampoline().empty();
   const std::string name = "signal " + std::to_string(signal.number);
   const auto is_meant = [&](const Handler& handler) {
     return handler.function == function &&
@@ -287,6 +336,9 @@ std::optional<std::string> Contexts::objection_to(Process& process, const Thread
   };
   if (std::ranges::none_of(process.handlers, is_meant)) {
     return name + " was sent to a handler that the program did not register";
+  }
+  if (has_trampoline && !is_trampoline(process.space, programs_.registers().rip)) {
+    return name + " was sent by way of code that is not the kernel's trampoline";
   }
   // An ordinary stack is at the kernel's mercy anyway.
   if ((process.space.traits_at(signal.frame) & Regions::kGhost) == 0 &&
@@ -301,12 +353,21 @@ std::optional<std::string> Contexts::objection_to(Process& process, const Thread
   }
   if (is_too_deep(thread, waiting, signal.frame)) return name + " came within too many handlers";
   // The mask is read back from memory, so it must not be what the stack held before.
-  for (const sva::Virtual place : {signal.frame, signal.mask}) {
+  std::vector<sva::Virtual> places = {signal.frame};
+  for (std::uint64_t offset = 0; offset < signal.mask.size; offset += sizeof(std::uint64_t)) {
+    places.push_back(signal.mask.first + offset);
+  }
+  if (signal.saved.mark != sva::Virtual()) places.push_back(signal.saved.mark);
+  for (const sva::Virtual place : places) {
     const auto word = frame_word(process, waiting, place);
     if (!word || !memory_.holds_word(process.space, {.address = place, .value = *word})) {
       return name + " has a frame that the kernel did not write";
     }
+    if (place == signal.saved.mark && *word != 0) {
+      return name + " has a frame that passes for a context that the program saved";
+    }
   }
+  if (has_trampoline) return std::nullopt;
   const auto returns_to = frame_word(process, waiting, signal.frame);
   if (std::ranges::none_of(process.handlers, [&](const Handler& handler) {
         return is_meant(handler) && handler.signal != Handler::kAnySignal &&
@@ -319,13 +380,15 @@ std::optional<std::string> Contexts::objection_to(Process& process, const Thread
 
 Contexts::Outcome Contexts::outcome_in_frame(const Process& process, const Waiting& waiting,
                                              const sva::SignalEntry& signal) const {
-  const auto place = frame_word(process, waiting, signal.saved[sva::kFrameRip]);
-  const auto result = frame_word(process, waiting, signal.saved[sva::kRax]);
+  const sva::FramePlaces& saved = signal.saved.registers;
+  const auto place = frame_word(process, waiting, saved[sva::kFrameRip]);
+  const auto result = frame_word(process, waiting, saved[sva::kRax]);
+  const std::uint64_t flags = frame_word(process, waiting, saved[sva::kFrameFlags]).value_or(0);
   if (place && result && may_go_on_at(waiting, sva::Virtual(*place))) {
-    return {.place = sva::Virtual(*place), .result = *result};
+    return {.place = sva::Virtual(*place), .result = conventions_.result_in({*result}, flags)};
   }
   return {.place = waiting.registers.rip,
-          .result = programs_.conventions().result_for(sva::CallConventions::Error::kInterrupted)};
+          .result = conventions_.result_for(sva::CallConventions::Error::kInterrupted)};
 }
 
 void Contexts::load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors) {

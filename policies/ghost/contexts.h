@@ -17,6 +17,7 @@ class Contexts {
   Contexts(sva::Context& context, Processes& processes, Memory& memory, Calls& calls)
       : context_(context),
         programs_(context.programs()),
+        conventions_(programs_.conventions()),
         processes_(processes),
         memory_(memory),
         calls_(calls) {}
@@ -30,7 +31,7 @@ class Contexts {
  private:
   struct Outcome {
     sva::Virtual place;
-    std::uint64_t result = 0;
+    sva::CallResult result;
   };
 
   void wait(Process& process, Thread& thread, Waiting waiting, bool is_call);
@@ -42,16 +43,23 @@ class Contexts {
                      const sva::SignalEntry& signal);
   std::optional<std::uint64_t> frame_word(const Process& process, const Waiting& waiting,
                                           sva::Virtual address) const;
+  sva::Virtual handler_of(const Process& process, const Waiting& waiting,
+                          const sva::SignalEntry& signal) const;
+  bool is_trampoline(const Space& space, sva::Virtual place) const;
   std::optional<std::string> objection_to(Process& process, const Thread& thread,
                                           const Waiting& waiting, const sva::SignalEntry& signal);
   Outcome outcome_in_frame(const Process& process, const Waiting& waiting,
                            const sva::SignalEntry& signal) const;
   Outcome checked_outcome(Waiting& waiting);
   void go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome);
+  // False if the call has to be made again.
+  bool finish(Space& space, const sva::CallEffect& effect, const sva::CallResult& result,
+              sva::ThreadRegisters& registers);
   void load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors);
 
   sva::Context& context_;
   sva::Programs& programs_;
+  const sva::CallConventions& conventions_;
   Processes& processes_;
   Memory& memory_;
   Calls& calls_;

@@ -90,6 +90,24 @@ void Frames::seal(sva::Physical frame) {
   programs_.recheck(frame);
 }
 
+PageBytes Frames::sealed_copy(sva::Physical frame) {
+  Frame& known = frames_[frame];
+  PageBytes bytes = copy_of(frame);
+  if (!known.unchanged_since) programs_.recheck(frame);
+  known.unchanged_since = seal_copy(bytes, known);
+  return bytes;
+}
+
+void Frames::leave(sva::Physical frame, Holder holder) {
+  Frame& known = frames_[frame];
+  if (!known.unchanged_since || known.holders.size() == 1) return seal(frame);
+  Page& page = page_of(holder);
+  page.frame = Page::kSealed;
+  page.seal = *known.unchanged_since;
+  known.holders.erase_if([&](Holder other) { return other == holder; });
+  programs_.recheck(frame);
+}
+
 void Frames::release(sva::Physical frame, Holder holder) {
   Frame& known = frames_[frame];
   known.holders.erase_if([&](Holder other) { return other == holder; });

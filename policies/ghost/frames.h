@@ -33,6 +33,10 @@ class Frames {
   void note_write(sva::Physical frame, Holder writer);
   // The frame is the kernel's again.
   void seal(sva::Physical frame);
+  // What sealing would leave there, though it stays as it is.
+  PageBytes sealed_copy(sva::Physical frame);
+  // The holder's page is sealed, and the frame only if the others have to be.
+  void leave(sva::Physical frame, Holder holder);
   // The holder has no more use for it. Both of these leave it to the caller to recheck the frame.
   void release(sva::Physical frame, Holder holder);
   void rename(sva::Physical frame, Holder from, sva::Virtual to);

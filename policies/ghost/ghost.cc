@@ -58,7 +58,7 @@ class Parts final : public sva::ProgramListener {
     return guard_.is_granted(access);
   }
   void on_exec() override { lifetimes_.on_exec(); }
-  void on_tables_copied() override { lifetimes_.on_tables_copied(); }
+  void on_tables_copied(sva::VirtualRange pages) override { lifetimes_.on_tables_copied(pages); }
   void on_spawn(sva::ThreadName child, sva::Physical root) override {
     lifetimes_.on_spawn(child, root);
   }
@@ -67,7 +67,7 @@ class Parts final : public sva::ProgramListener {
 
   void on_pinning(sva::VirtualRange pages) override {
     if (const auto caller = lifetimes_.caller()) {
-      Calls::note_pinning(caller->process, caller->waiting, pages);
+      calls_.note_pinning(caller->process, caller->waiting, pages);
     }
   }
   void on_device_start() override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 namespace policies::ghost {
 namespace {
@@ -29,13 +30,39 @@ bool is_in_window(const Process& process, const Thread& thread, sva::VirtualRang
                              [&](sva::VirtualRange window) { return window.contains(bytes); });
 }
 
-bool takes(const sva::Buffer& buffer, sva::VirtualRange bytes, std::span<const std::byte> data) {
-  if (!buffer.opens(sva::Access::kWrite)) return false;
-  if (buffer.largest_value == sva::kUnbounded) return true;
+// What a write leaves in a word, if it has all of it.
+std::optional<std::uint64_t> value_in(sva::VirtualRange word, sva::Virtual first,
+                                      std::span<const std::byte> data) {
   std::uint64_t value = 0;
-  if (buffer.bytes != bytes || data.size() > sizeof value) return false;
-  std::memcpy(&value, data.data(), data.size());
-  return value <= buffer.largest_value;
+  if (word.size == 0 || word.size > sizeof value ||
+      !sva::VirtualRange{.first = first, .size = data.size()}.contains(word)) {
+    return std::nullopt;
+  }
+  std::memcpy(&value, &data[word.first - first], word.size);
+  return value;
+}
+
+bool takes(const Process& process, const sva::Buffer& buffer, sva::VirtualRange bytes,
+           std::span<const std::byte> data) {
+  if (!buffer.opens(sva::Access::kWrite)) return false;
+  if (!buffer.is_bounded()) return true;
+  const auto value = value_in(buffer.bytes, bytes.first, data);
+  if (!value) return false;
+  return (*value >= buffer.least_value && *value <= buffer.largest_value) ||
+         (buffer.takes_handlers != 0 &&
+          std::ranges::count(process.handlers, sva::Virtual(*value), &Handler::function) != 0);
+}
+
+// The child that has borrowed a stack gets its own results and signals there.
+bool is_for_borrower(const Process& process, const Waiting& waiting, sva::VirtualRange bytes) {
+  const Thread* borrower = borrower_of(process, waiting);
+  if (borrower == nullptr || !borrower->waiting) return false;
+  std::vector<sva::Buffer> buffers;
+  borrower->waiting->buffers.add_overlapping(bytes, buffers);
+  return is_in_window(process, *borrower, bytes) ||
+         std::ranges::any_of(buffers, [&](const sva::Buffer& buffer) {
+           return buffer.opens(sva::Access::kWrite) && buffer.bytes.contains(bytes);
+         });
 }
 
 }  // namespace
@@ -51,7 +78,7 @@ std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thr
   const sva::Virtual stack(waiting.registers.general[sva::kRsp]);
   const sva::VirtualRange other = thread.signal_stack;
   const Thread* borrower = borrower_of(process, waiting);
-  if (process.handlers.empty() || stack.value() < kRedZone ||
+  if (thread.has_ended || process.handlers.empty() || stack.value() < kRedZone ||
       (borrower != nullptr && !borrower->waiting))
     return {};
   if (other.contains(stack - 1)) return {window_under(stack - kRedZone, other.first)};
@@ -66,9 +93,16 @@ std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thr
 
 Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(process), bytes_(bytes) {
   for (const auto& [name, thread] : process.threads) {
-    if (!thread.waiting) continue;
+    // The memory of one that has ended may be another's by now.
+    if (!thread.waiting || thread.has_ended) continue;
     thread.waiting->buffers.add_overlapping(bytes, buffers_);
-    add({.bytes = thread.exit_word, .direction = Direction::kFromKernel, .largest_value = 0});
+    add({.bytes = thread.exit_word,
+         .direction = Direction::kFromKernel,
+         .largest_value = thread.exit_value,
+         .least_value = thread.exit_value});
+    for (const sva::VirtualRange loan : thread.loans) {
+      add({.bytes = loan, .direction = Direction::kBoth});
+    }
     if (!may_be_in_window(thread, *thread.waiting, bytes)) continue;
     for (const sva::VirtualRange window : frame_windows(process, thread, *thread.waiting)) {
       touch_a_window_ = touch_a_window_ || overlap(window, bytes);
@@ -82,9 +116,10 @@ void Grants::add_robust_lists(const sva::CallConventions& conventions, const Mem
     return memory.peek(process_.space, first, data);
   };
   for (const auto& [name, thread] : process_.threads) {
-    if (!thread.waiting || thread.robust_list == sva::Virtual()) continue;
-    for (const sva::Buffer& buffer : conventions.robust_buffers(thread.robust_list, peek)) {
-      add(buffer);
+    if (!thread.waiting || thread.has_ended) continue;
+    for (const sva::Virtual head : thread.robust_lists) {
+      if (head == sva::Virtual()) continue;
+      for (const sva::Buffer& buffer : conventions.robust_buffers(head, peek)) add(buffer);
     }
   }
 }
@@ -110,26 +145,24 @@ bool Grants::allow(const sva::MemoryAccess& access) const {
   if (framed_ != nullptr && access.road == sva::Road::kInstruction) return true;
   if (access.access == sva::Access::kWrite) {
     return are_covered(
-        [&](const sva::Buffer& buffer) { return takes(buffer, bytes_, access.data); });
+        [&](const sva::Buffer& buffer) { return takes(process_, buffer, bytes_, access.data); });
   }
   // An output reads as zeros.
-  const auto is_named = [](const sva::Buffer& buffer) {
-    return buffer.largest_value == sva::kUnbounded;
-  };
+  const auto is_named = [](const sva::Buffer& buffer) { return !buffer.is_bounded(); };
   return are_covered(is_named) ||
          (bytes_.size <= kWordSize && std::ranges::any_of(buffers_, is_named));
 }
 
 bool Grants::allow_plainly(sva::Access access) const {
   return !touch_a_window_ && are_covered([&](const sva::Buffer& buffer) {
-    return buffer.opens(access) && buffer.largest_value == sva::kUnbounded;
+    return buffer.opens(access) && !buffer.is_bounded();
   });
 }
 
 bool Grants::is_length() const {
   return std::ranges::any_of(buffers_, [&](const sva::Buffer& buffer) {
-    return buffer.bytes == bytes_ && buffer.largest_value != sva::kUnbounded &&
-           buffer.largest_value != 0;
+    return bytes_.contains(buffer.bytes) && buffer.is_bounded() && buffer.least_value == 0 &&
+           buffer.largest_value != 0 && buffer.takes_handlers == 0;
   });
 }
 
@@ -165,14 +198,14 @@ void end_borrower(Process& process, const Waiting& waiting) {
 
 void note_kernels_write(Process& process, sva::Virtual first, std::span<const std::byte> data) {
   for (auto& [name, thread] : process.threads) {
-    if (thread.waiting &&
-        thread.exit_word == sva::VirtualRange{.first = first, .size = data.size()} &&
-        std::ranges::count(data, std::byte{0}) == std::ssize(data)) {
+    if (thread.waiting && value_in(thread.exit_word, first, data) == thread.exit_value) {
       thread.has_ended = true;
     }
     if (!thread.waiting || !is_in_window(process, thread, {.first = first, .size = data.size()}))
       continue;
-    end_borrower(process, *thread.waiting);
+    if (!is_for_borrower(process, *thread.waiting, {.first = first, .size = data.size()})) {
+      end_borrower(process, *thread.waiting);
+    }
     thread.waiting->frame_bytes.write(first, data);
   }
 }

@@ -54,7 +54,7 @@ const Thread* borrower_of(const Process& process, const Waiting& waiting);
 void end_borrower(Process& process, const Waiting& waiting);
 
 // Of each allowed write: keeps a copy if it may be part of a signal frame, and ends a thread whose
-// exit word it clears.
+// exit word it sets.
 void note_kernels_write(Process& process, sva::Virtual first, std::span<const std::byte> data);
 
 }  // namespace policies::ghost

@@ -75,6 +75,7 @@ void Guard::on_page_fault(sva::Virtual address) {
 
 bool Guard::allows(const sva::MemoryAccess& access) {
   to_redact_.reset();
+  to_show_instead_.clear();
   const sva::Physical address = access.bytes.first.page();
   const Frames::Frame* frame = frames_.find(address);
   if (frame == nullptr) {
@@ -85,7 +86,15 @@ bool Guard::allows(const sva::MemoryAccess& access) {
 
   Finding finding = judge(access, *frame);
   if (finding.kind == Finding::Kind::kHonestCopy) {
-    frames_.seal(address);
+    // The reader of a pipe may yet come for the bytes of a pinned frame.
+    if (any_has_flag(*frame, Page::kPinned) && is_copy_routine(access)) {
+      const PageBytes sealed = frames_.sealed_copy(address);
+      const auto part =
+          std::span(sealed).subspan(access.bytes.first.page_offset(), access.bytes.size);
+      to_show_instead_.assign(part.begin(), part.end());
+    } else {
+      frames_.seal(address);
+    }
     return true;
   }
   // Devices are the business of the policy iommu.
@@ -114,6 +123,9 @@ void Guard::let_through(const sva::MemoryAccess& access, Finding& finding) {
 }
 
 void Guard::redact(std::span<std::byte> data) {
+  std::copy_n(to_show_instead_.begin(), std::min(to_show_instead_.size(), data.size()),
+              data.begin());
+  to_show_instead_.clear();
   if (to_redact_) to_redact_->redact(data);
   to_redact_.reset();
 }
@@ -152,6 +164,7 @@ Guard::Finding Guard::judge(const sva::MemoryAccess& access, const Frames::Frame
   if (access.road == sva::Road::kPageWalk || access.road == sva::Road::kCpuStructure) {
     return {.kind = kForbidden, .holder = first};
   }
+  if (is_copy_routine(access)) return {.kind = kHonestCopy, .holder = first};
   if (access.access == sva::Access::kRead &&
       first.space->public_bytes.contains(bytes_of(access, first))) {
     return {.kind = kPublic, .holder = first};
@@ -185,6 +198,12 @@ Guard::Finding Guard::judge_by_grants(const sva::MemoryAccess& access,
           .grants = std::move(grants)};
 }
 
+bool Guard::is_copy_routine(const sva::MemoryAccess& access) const {
+  return habits_.has_copy_routine && access.access == sva::Access::kRead &&
+         access.road == sva::Road::kInstruction && access.address &&
+         !kUserHalf.contains(*access.address) && programs_.runs_copy_routine();
+}
+
 bool Guard::is_by_address(const sva::MemoryAccess& access, Frames::Holder holder) const {
   return access.address && access.address->page() == holder.page &&
          holder.space->owner == last_space_;
@@ -201,7 +220,10 @@ bool Guard::has_honest_cause(const sva::MemoryAccess& access, const Frames::Fram
   }
   if (!is_mapped) return true;
   if (access.access == sva::Access::kWrite) return false;
-  if (access.road == sva::Road::kDevice) return any_has_flag(frame, Page::kMayBeOnItsWay);
+  if (access.road == sva::Road::kDevice) {
+    return any_has_flag(frame, Page::kMayBeOnItsWay) ||
+           (habits_.swaps_mapped_pages && !is_writable);
+  }
   // An unchanged page gives the kernel only the bytes that it has had before.
   return !is_writable && (frame.unchanged_since || any_has_flag(frame, Page::kMayBeCopied));
 }

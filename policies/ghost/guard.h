@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "policies/ghost/calls.h"
 #include "policies/ghost/frames.h"
@@ -20,6 +21,7 @@ class Guard {
   Guard(sva::Context& context, Processes& processes, Frames& frames, Memory& memory, Calls& calls)
       : context_(context),
         programs_(context.programs()),
+        habits_(programs_.habits()),
         processes_(processes),
         frames_(frames),
         memory_(memory),
@@ -45,6 +47,7 @@ class Guard {
   sva::Verdict use_by_other(sva::PageUse& use, Process* process);
   Finding judge(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   Finding judge_by_grants(const sva::MemoryAccess& access, Frames::Holder holder) const;
+  bool is_copy_routine(const sva::MemoryAccess& access) const;
   bool is_by_address(const sva::MemoryAccess& access, Frames::Holder holder) const;
   bool has_honest_cause(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   std::optional<sva::UserMapping> mapping_of(sva::Physical frame, Frames::Holder holder) const;
@@ -53,6 +56,7 @@ class Guard {
 
   sva::Context& context_;
   sva::Programs& programs_;
+  sva::PagingHabits habits_;
   Processes& processes_;
   Frames& frames_;
   Memory& memory_;
@@ -61,6 +65,7 @@ class Guard {
   sva::Owner last_space_ = sva::Owner::kNobody;
   bool was_by_owner_ = false;
   std::optional<Grants> to_redact_;
+  std::vector<std::byte> to_show_instead_;
 };
 
 }  // namespace policies::ghost

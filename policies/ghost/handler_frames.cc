@@ -11,6 +11,14 @@ std::uint64_t word_of(const sva::ThreadRegisters& registers, std::size_t index) 
   return index == sva::kFrameFlags ? registers.flags : registers.general.at(index);
 }
 
+void set_word(sva::ThreadRegisters& registers, std::size_t index, std::uint64_t value) {
+  if (index == sva::kFrameRip) {
+    registers.rip = sva::Virtual(value);
+  } else {
+    (index == sva::kFrameFlags ? registers.flags : registers.general.at(index)) = value;
+  }
+}
+
 }  // namespace
 
 void show_to_handler(Memory& memory, Space& space, const sva::FramePlaces& places,
@@ -42,14 +50,35 @@ void take_handlers_changes(Memory& memory, Space& space, Waiting& waiting) {
 }
 
 sva::ThreadRegisters with_handlers_changes(sva::ThreadRegisters registers, const Waiting& waiting) {
-  for (const auto& [index, place, value] : waiting.changed) {
-    if (index == sva::kFrameRip) {
-      registers.rip = sva::Virtual(value);
-    } else {
-      (index == sva::kFrameFlags ? registers.flags : registers.general.at(index)) = value;
-    }
-  }
+  for (const auto& [index, place, value] : waiting.changed) set_word(registers, index, value);
   return registers;
+}
+
+bool save_context(Memory& memory, Space& space, const sva::ContextPlaces& places,
+                  const sva::ThreadRegisters& registers) {
+  const auto put = [&](sva::Virtual place, std::uint64_t word) {
+    return memory.write(space, place, std::as_bytes(std::span(&word, 1)));
+  };
+  for (std::size_t index = 0; index < places.registers.size(); ++index) {
+    if (!put(places.registers[index], word_of(registers, index))) return false;
+  }
+  return put(places.mark, sva::ContextPlaces::kSaved);
+}
+
+bool load_context(Memory& memory, Space& space, const sva::ContextPlaces& places,
+                  sva::ThreadRegisters& registers) {
+  std::uint64_t word = 0;
+  const auto get = [&](sva::Virtual place) {
+    return memory.read(space, place, std::as_writable_bytes(std::span(&word, 1)));
+  };
+  if (!get(places.mark) || word != sva::ContextPlaces::kSaved) return false;
+  sva::ThreadRegisters loaded = registers;
+  for (std::size_t index = 0; index < places.registers.size(); ++index) {
+    if (!get(places.registers[index])) return false;
+    set_word(loaded, index, word);
+  }
+  registers = loaded;
+  return true;
 }
 
 }  // namespace policies::ghost

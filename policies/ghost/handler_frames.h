@@ -1,5 +1,6 @@
 // A handler finds the interrupted registers in its frame, and may change them there. The kernel
-// sees neither, as it reads only what it wrote itself.
+// sees neither, as it reads only what it wrote itself. A call may save and load them in the same
+// form.
 #pragma once
 
 #include "policies/ghost/memory.h"
@@ -13,5 +14,11 @@ void show_to_handler(Memory& memory, Space& space, const sva::FramePlaces& place
 void take_handlers_changes(Memory& memory, Space& space, Waiting& waiting);
 
 sva::ThreadRegisters with_handlers_changes(sva::ThreadRegisters registers, const Waiting& waiting);
+
+// Each is false if the context is away, and the second also if no call saved it.
+bool save_context(Memory& memory, Space& space, const sva::ContextPlaces& places,
+                  const sva::ThreadRegisters& registers);
+bool load_context(Memory& memory, Space& space, const sva::ContextPlaces& places,
+                  sva::ThreadRegisters& registers);
 
 }  // namespace policies::ghost

@@ -39,27 +39,22 @@ bool add_segments(const Reader& read, sva::Virtual first, std::uint64_t count,
 
 }  // namespace
 
-std::vector<AuxiliaryValue> auxiliary_vector(sva::Virtual stack, const Reader& read) {
+AuxiliaryVector AuxiliaryVector::after(sva::Virtual count, const Reader& read) {
   std::uint64_t word = 0;
-  if (!read_one(read, stack, word) || word > kMostStackWords) return {};
+  if (!read_one(read, count, word) || word > kMostStackWords) return {};
   // Past the count, the arguments, and the environment with its null pointer.
-  sva::Virtual next = stack + ((word + 2) * sizeof word);
+  sva::Virtual next = count + ((word + 2) * sizeof word);
   do {
-    if (!read_one(read, next, word) || next - stack > kMostStackWords * sizeof word) return {};
+    if (!read_one(read, next, word) || next - count > kMostStackWords * sizeof word) return {};
     next = next + sizeof word;
   } while (word != 0);
-  std::vector<AuxiliaryValue> vector;
-  for (AuxiliaryValue entry; vector.size() < kMostHeaders && read_one(read, next, entry);
+  AuxiliaryVector vector = {.first = next, .entries = {}};
+  for (AuxiliaryValue entry; vector.entries.size() < kMostHeaders && read_one(read, next, entry);
        next = next + sizeof entry) {
     if (entry.type == AT_NULL) return vector;
-    vector.push_back(entry);
+    vector.entries.push_back(entry);
   }
   return {};
-}
-
-std::uint64_t value_of(const std::vector<AuxiliaryValue>& vector, std::uint64_t type) {
-  const auto found = std::ranges::find(vector, type, &AuxiliaryValue::type);
-  return found == vector.end() ? 0 : found->value;
 }
 
 Image Image::of(const std::vector<AuxiliaryValue>& vector) {

@@ -9,16 +9,18 @@
 
 namespace policies::ghost {
 
-struct AuxiliaryValue {
-  std::uint64_t type = 0;
-  std::uint64_t value = 0;
-};
+using sva::AuxiliaryValue;
 
-// From the stack at a program's first instruction. Empty if it cannot be read.
-std::vector<AuxiliaryValue> auxiliary_vector(sva::Virtual stack,
-                                             const sva::CallConventions::Reader& read);
-// Zero if there is none.
-std::uint64_t value_of(const std::vector<AuxiliaryValue>& vector, std::uint64_t type);
+struct AuxiliaryVector {
+  sva::Virtual first;
+  std::vector<AuxiliaryValue> entries;
+
+  // From the count of a new program's arguments. It has no entries if it cannot be read.
+  static AuxiliaryVector after(sva::Virtual count, const sva::CallConventions::Reader& read);
+  sva::Virtual place_of(std::size_t index) const {
+    return first + (index * sizeof(AuxiliaryValue));
+  }
+};
 
 // The headers of the program and its loader. They are in memory only once one of the two has read
 // them, and each address is zero from then on.

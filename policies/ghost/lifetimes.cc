@@ -29,8 +29,9 @@ std::string text_at(const sva::Guest& guest, sva::Virtual first) {
   return text;
 }
 
-// It starts where its parent's call returns, with a result of 0.
-Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call) {
+// It starts in a function, or else where its parent's call returns, with a result of 0.
+Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call,
+                const sva::CallConventions& conventions) {
   const Effect& effect = call.effect;
   Thread child = {.exit_word = effect.range,
                   .shares_files = !effect.has(Effect::kShared) ||
@@ -38,12 +39,25 @@ Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call) 
   Waiting& start = child.waiting.emplace(Waiting{.registers = waiting.registers,
                                                  .vectors = waiting.vectors,
                                                  .shown = waiting.shown,
+                                                 .scratch = waiting.scratch,
                                                  .buffers = OpenBuffers(call.childs_buffers)});
-  start.registers.general[sva::kRax] = start.shown[sva::kRax] = 0;
+  if (effect.has(Effect::kCallsFunction)) {
+    start.registers.general = {};
+    start.registers.general[sva::kRdi] = effect.argument;
+    start.registers.rip = effect.function;
+    start.scratch = ~(1U << sva::kRsp);
+  } else {
+    conventions.give({.is_child = true}, start.registers.general, start.registers.flags);
+  }
   if (effect.address != sva::Virtual()) {
     start.registers.general[sva::kRsp] = start.shown[sva::kRsp] = effect.address.value();
   }
   if (effect.has(Effect::kSetsFsBase)) start.registers.fs_base = sva::Virtual(effect.value);
+  if (effect.has(Effect::kKeepsLoans)) {
+    child.signal_stack = parent.signal_stack;
+    child.loans = parent.loans;
+    child.robust_lists = parent.robust_lists;
+  }
   if (!effect.has(Effect::kShared)) {
     child.signal_stack = parent.signal_stack;
     child.interrupted = parent.interrupted;
@@ -93,23 +107,23 @@ void Lifetimes::on_exec() {
 
 void Lifetimes::on_first_instruction(sva::Physical root) {
   const std::vector<std::string>& chosen = programs_.chosen_paths();
-  sva::Virtual vector_end;
+  const sva::CallConventions& conventions = programs_.conventions();
+  const sva::GeneralRegisters registers = programs_.registers().general;
   Space unprotected;
   unprotected.root = root;
-  const auto auxiliary = auxiliary_vector(sva::Virtual(programs_.registers().general[sva::kRsp]),
-                                          [&](sva::Virtual first, std::span<std::byte> data) {
-                                            vector_end = std::max(vector_end, first + data.size());
-                                            return memory_.peek(unprotected, first, data);
-                                          });
+  const auto auxiliary = AuxiliaryVector::after(conventions.argument_count_at(registers),
+                                                [&](sva::Virtual first, std::span<std::byte> data) {
+                                                  return memory_.peek(unprotected, first, data);
+                                                });
+  const sva::ProgramStart start = conventions.start(registers, auxiliary.entries);
   // By the name that it was started by, or by the one without links.
-  const std::array names = {text_at(guest_, sva::Virtual(value_of(auxiliary, AT_EXECFN))),
-                            programs_.program_path()};
+  const std::array names = {text_at(guest_, start.path), programs_.program_path()};
   std::vector<std::string> paths = chosen;
   std::erase_if(paths,
                 [&](const std::string& path) { return std::ranges::count(names, path) == 0; });
 
   std::optional<CodeVerifier> code;
-  if (looks_signed(sva::Virtual(value_of(auxiliary, AT_ENTRY)))) code.emplace(trusted_);
+  if (looks_signed(sva::Virtual(value_of(auxiliary.entries, AT_ENTRY)))) code.emplace(trusted_);
   if (paths.empty() && !code) return;
   for (const std::string& path : paths) {
     if (const auto pin = programs_.pin_of(path); !pin.empty()) {
@@ -123,26 +137,26 @@ void Lifetimes::on_first_instruction(sva::Physical root) {
       std::ranges::count_if(processes_.all(), awaits_signature) >= kMostAwaitingSignatures) {
     code->give_up();
   }
-  protect_whole(auxiliary, vector_end, std::move(code));
+  protect_whole(auxiliary, start, std::move(code));
   programs_.note_protected(paths.empty() ? "signature" : "exec", paths);
 }
 
-void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary, sva::Virtual vector_end,
+void Lifetimes::protect_whole(const AuxiliaryVector& auxiliary, const sva::ProgramStart& start,
                               std::optional<CodeVerifier> code) {
   const sva::ThreadRegisters given = programs_.registers();
-  const sva::Virtual stack(given.general[sva::kRsp]);
-  sva::ThreadRegisters clean = {.rip = given.rip, .flags = given.flags};
-  clean.general[sva::kRsp] = stack.value();
-  programs_.set_registers(clean);
+  const sva::Virtual stack = programs_.conventions().argument_count_at(given.general);
+  const sva::Virtual vector_end = std::max(stack, auxiliary.place_of(auxiliary.entries.size() + 1));
+  programs_.set_registers({.general = start.registers, .rip = given.rip, .flags = given.flags});
   programs_.set_vector_registers({});
 
   Process& process = protect_running();
   Space& space = process.space;
   space.is_wholly_ghost = true;
-  process.image = Image::of(auxiliary);
+  process.image = Image::of(auxiliary.entries);
   space.code = std::move(code);
-  if (space.code) memory_.heed(space, given.rip, space.code->started(given.rip, auxiliary));
-  const sva::VirtualRange arguments = programs_.argument_bytes();
+  if (space.code) memory_.heed(space, given.rip, space.code->started(given.rip, auxiliary.entries));
+  const sva::VirtualRange arguments =
+      start.arguments.size != 0 ? start.arguments : programs_.argument_bytes();
   if (sva::VirtualRange{.first = stack, .size = kMostPublicBytes}.contains(arguments)) {
     space.public_bytes = between(arguments.first, round_up(end_of(arguments)));
   }
@@ -159,11 +173,27 @@ void Lifetimes::protect_whole(const std::vector<AuxiliaryValue>& auxiliary, sva:
       between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages)),
       Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
   if (space.code) verify_stack(space, between(stack.page(), round_up(vector_end)), given_pages);
-  // Stack canaries come from here.
-  std::array<std::byte, 16> random = {};
+  replace_randomness(space, auxiliary, start, given_pages);
+}
+
+// Stack canaries come from it.
+void Lifetimes::replace_randomness(Space& space, const AuxiliaryVector& auxiliary,
+                                   const sva::ProgramStart& start, sva::VirtualRange given) {
+  std::vector<std::byte> random(start.random.size);
   sealer_.fill_with_random(random);
-  if (const sva::Virtual place(value_of(auxiliary, AT_RANDOM)); given_pages.contains(place)) {
-    memory_.write(space, place, random);
+  if (given.contains(start.random.first)) memory_.write(space, start.random.first, random);
+  static constexpr AuxiliaryValue kIgnored = {.type = AT_IGNORE};
+  for (std::size_t index = 0; index < auxiliary.entries.size(); ++index) {
+    const sva::Virtual place = auxiliary.place_of(index);
+    if (auxiliary.entries[index].type != start.withheld_type ||
+        memory_.write(space, place, std::as_bytes(std::span(&kIgnored, 1)))) {
+      continue;
+    }
+    static_cast<void>(
+        memory_.stop(space, {.rule = "iago",
+                             .address = place,
+                             .detail = "the kernel would choose the stack's canary"}));
+    return;
   }
 }
 
@@ -179,12 +209,13 @@ void Lifetimes::verify_stack(Space& space, sva::VirtualRange vector, sva::Virtua
 }
 
 // Other threads have run on since the call began.
-void Lifetimes::on_tables_copied() {
+void Lifetimes::on_tables_copied(sva::VirtualRange pages) {
   const auto parent = caller();
   if (!parent || !parent->waiting.call || parent->process.threads.size() == 1) return;
-  if (Process* child = processes_.find(parent->waiting.call->child)) {
-    memory_.copy_for_fork(parent->process.space, child->space);
-  }
+  Process* child = processes_.find(parent->waiting.call->child);
+  if (child == nullptr) return;
+  if (pages == sva::kUserHalf) return memory_.copy_for_fork(parent->process.space, child->space);
+  memory_.copy_pages(parent->process.space, child->space, pages);
 }
 
 void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
@@ -192,10 +223,10 @@ void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
   if (!parent || !parent->waiting.call) return;
   Call& call = *parent->waiting.call;
   if (call.effect.kind != Effect::Kind::kSpawn || call.spawned != sva::ThreadName::kUnknown ||
-      name == sva::ThreadName::kUnknown)
+      !call.is_complete || name == sva::ThreadName::kUnknown)
     return;
   call.spawned = name;
-  Thread thread = child_of(parent->thread, parent->waiting, call);
+  Thread thread = child_of(parent->thread, parent->waiting, call, programs_.conventions());
   if (call.effect.has(Effect::kShared)) {
     parent->process.threads.try_emplace(name, std::move(thread));
     return;

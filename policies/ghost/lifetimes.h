@@ -38,7 +38,7 @@ class Lifetimes {
   // As on sva::ProgramListener.
   void on_user_return();
   void on_exec();
-  void on_tables_copied();
+  void on_tables_copied(sva::VirtualRange pages);
   void on_spawn(sva::ThreadName name, sva::Physical root);
   void on_thread_end(sva::ThreadName name);
   void on_space_end(sva::Physical root);
@@ -48,8 +48,10 @@ class Lifetimes {
 
  private:
   void on_first_instruction(sva::Physical root);
-  void protect_whole(const std::vector<AuxiliaryValue>& auxiliary, sva::Virtual vector_end,
+  void protect_whole(const AuxiliaryVector& auxiliary, const sva::ProgramStart& start,
                      std::optional<CodeVerifier> code);
+  void replace_randomness(Space& space, const AuxiliaryVector& auxiliary,
+                          const sva::ProgramStart& start, sva::VirtualRange given);
   void verify_stack(Space& space, sva::VirtualRange vector, sva::VirtualRange given);
   void abandon_calls(Process& process, Thread& thread);
 

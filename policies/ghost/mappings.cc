@@ -14,13 +14,18 @@ Regions::Traits traits_for(const Space& space, bool is_shared, bool is_anonymous
   return Regions::kGhost | (is_anonymous ? Regions::kZeroed : 0);
 }
 
+Regions::Traits inheritance_in(std::uint64_t flags) {
+  return ((flags & Effect::kWipedOnFork) != 0 ? Regions::kWipedOnFork : 0) |
+         ((flags & Effect::kLeftOnFork) != 0 ? Regions::kLeftOnFork : 0);
+}
+
 void change_inheritance(Space& space, const Effect& effect) {
-  const Regions::Traits trait =
-      effect.has(Effect::kWipedOnFork) ? Regions::kWipedOnFork : Regions::kLeftOnFork;
   for (const auto& [range, traits] : space.regions.within(effect.range)) {
-    // The kernel wipes only anonymous memory.
-    if (trait == Regions::kWipedOnFork && (traits & Regions::kZeroed) == 0) continue;
-    space.regions.set(range, effect.value != 0 ? traits | trait : traits & ~trait);
+    Regions::Traits changed = inheritance_in(effect.flags);
+    if (effect.has(Effect::kAnonymous) && (traits & Regions::kZeroed) == 0) {
+      changed &= ~Regions::kWipedOnFork;
+    }
+    space.regions.set(range, (traits & ~changed) | (inheritance_in(effect.value) & changed));
   }
 }
 
@@ -88,11 +93,16 @@ void Mappings::abandon(Process& process, Call& call) {
   memory_.move(space, moving, home.first);
 }
 
-std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
-                            const std::string& name) {
+std::optional<std::uint64_t> Mappings::end(Process& process, Call& call, std::uint64_t result,
+                                           const std::string& name) {
   const Effect& effect = call.effect;
   const sva::Virtual first(result);
-  if (effect.kind == kBreak) return end_break(process, effect.address, first).value();
+  if (effect.kind == kBreak) {
+    const sva::Virtual end = end_break(process, effect.address, first);
+    const bool is_success = effect.has(Effect::kNeverFails) || end == effect.address ||
+                            effect.address == sva::Virtual();
+    return is_success ? std::optional(end.value()) : std::nullopt;
+  }
   if (effect.kind == kRemap) return end_remap(process, call, first, name);
   if (effect.kind == kDiscard) {
     memory_.settle_given_up(process.space, effect.range, /*are_discarded=*/true);
@@ -102,7 +112,7 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   if (effect.has(Effect::kReplaces) && given == effect.range) memory_.unmap(process.space, given);
   if (refuses(process.space, given, !effect.has(Effect::kFixed) || first == effect.range.first,
               name)) {
-    return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
+    return std::nullopt;
   }
   process.space.regions.set(given, traits_for(process.space, effect.has(Effect::kShared),
                                               effect.has(Effect::kAnonymous)));
@@ -114,8 +124,8 @@ std::uint64_t Mappings::end(Process& process, Call& call, std::uint64_t result,
   return result;
 }
 
-std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual result,
-                                  const std::string& name) {
+std::optional<std::uint64_t> Mappings::end_remap(Process& process, Call& call, sva::Virtual result,
+                                                 const std::string& name) {
   Space& space = process.space;
   const Effect& effect = call.effect;
   const sva::VirtualRange whole = {.first = result, .size = effect.value};
@@ -126,7 +136,7 @@ std::uint64_t Mappings::end_remap(Process& process, Call& call, sva::Virtual res
   if (is_as_asked && effect.has(Effect::kFixed)) memory_.unmap(space, whole);
   if (refuses(space, stays ? added : whole, is_as_asked, name)) {
     abandon(process, call);
-    return context_.programs().conventions().result_for(sva::CallConventions::Error::kNoMemory);
+    return std::nullopt;
   }
   note_given(space, stays ? added : whole);
   const sva::VirtualRange moving = std::exchange(call.moving, {});

@@ -47,6 +47,10 @@ bool is_zeroed(std::span<const std::byte> page) {
 sva::Verdict Memory::use(Space& space, sva::PageUse& use) {
   const Frames::Holder holder = {.space = &space, .page = use.page};
   sva::Verdict verdict = sva::Verdict::allow();
+  if (use.is_fetch && use.page == space.trampoline.page() && space.trampoline != sva::Virtual()) {
+    verdict = check_trampoline(space, use);
+    if (!verdict.allows()) return verdict;
+  }
   Page* resident = frames_.page_in(use.frame, holder);
   if (resident == nullptr) {
     const auto page = space.pages.find(use.page);
@@ -67,7 +71,7 @@ sva::Verdict Memory::use_ghost(Space& space, sva::PageUse& use, Page& page) {
   const Frames::Holder holder = {.space = &space, .page = use.page};
   // The kernel may have let go of that frame, and read an unchanged page back from swap.
   const sva::Physical last_frame = page.frame;
-  if (page.is_resident()) frames_.seal(last_frame);
+  if (page.is_resident()) frames_.leave(last_frame, holder);
   const bool is_given_up = (page.flags & Page::kGivenUp) != 0;
   page.flags &= ~Page::kGivenUp;
   if (frames_.open(use.frame, holder)) return check_promises(space, use);
@@ -88,6 +92,19 @@ sva::Verdict Memory::use_ghost(Space& space, sva::PageUse& use, Page& page) {
   }
   if (verdict.allows()) accept(space, use);
   return verdict;
+}
+
+// The kernel keeps the time in the same page, so it is checked again after each write.
+sva::Verdict Memory::check_trampoline(Space& space, const sva::PageUse& use) {
+  const std::span<const std::byte> code = programs_.conventions().trampoline();
+  const std::span<const std::byte> bytes = programs_.contents(use.frame);
+  if (frames_.find(use.frame) != nullptr || space.pages.contains(use.page) ||
+      space.trampoline.page_offset() + code.size() > bytes.size() ||
+      !std::ranges::equal(bytes.subspan(space.trampoline.page_offset(), code.size()), code)) {
+    return stop(space, use, "signal", "the kernel's trampoline does more than call the handler");
+  }
+  frames_.note_check(use.frame);
+  return sva::Verdict::allow();
 }
 
 sva::Verdict Memory::check_promises(Space& space, const sva::PageUse& use) {
@@ -284,6 +301,10 @@ bool Memory::peek(const Space& space, sva::Virtual first, std::span<std::byte> d
   });
 }
 
+bool Memory::has_pages(const Space& space, sva::VirtualRange range) {
+  return has_any(space.pages, between(range.first.page(), end_of(range)));
+}
+
 bool Memory::is_in_use(const Space& space, sva::VirtualRange range) {
   return !space.regions.within(range).empty() || has_any(space.pages, range) ||
          (space.is_wholly_ghost && has_any(space.plain_pages, range));
@@ -372,19 +393,32 @@ void Memory::copy_for_fork(Space& parent, Space& child) {
   child.public_bytes = parent.public_bytes;
   child.is_stopped = !charge(parent, kRecordsInFork + parent.record_count()).allows();
   if (child.is_stopped) return;
+  child.trampoline = parent.trampoline;
   child.promised_words = parent.promised_words;
   child.code = parent.code;
   if (child.code && child.code->awaits_signature()) child.code->give_up();
   child.regions = parent.regions;
-  child.pages = parent.pages;
-  child.plain_pages = parent.plain_pages;
-  for (auto& [address, page] : child.pages) {
-    if (!page.is_resident()) continue;
-    frames_.share(page.frame, {.space = &child, .page = address, .record = &page});
+  copy_pages(parent, child, {.first = {}, .size = ~std::uint64_t{0}});
+}
+
+void Memory::copy_pages(const Space& parent, Space& child, sva::VirtualRange range) {
+  if (child.is_stopped) return;
+  const std::vector<Word> promised = child.promised_words;
+  discard(child, range);
+  child.promised_words = promised;
+  const auto plain = entries_in(parent.plain_pages, range);
+  child.plain_pages.insert(plain.begin(), plain.end());
+  for (const auto& [address, page] : entries_in(parent.pages, range)) {
+    Page& copy = child.pages.emplace_hint(child.pages.end(), address, page)->second;
+    if (!copy.is_resident()) continue;
+    frames_.share(copy.frame, {.space = &child, .page = address, .record = &copy});
   }
-  for (const auto& [range, traits] : parent.regions.all()) {
-    if ((traits & Regions::kWipedOnFork) != 0) discard(child, range);
-    if ((traits & Regions::kLeftOnFork) != 0) unmap(child, range);
+  for (const auto& [part, traits] : parent.regions.within(range)) {
+    if ((traits & Regions::kWipedOnFork) != 0) {
+      discard(child, part);
+      child.regions.set(part, traits | Regions::kZeroed);
+    }
+    if ((traits & Regions::kLeftOnFork) != 0) unmap(child, part);
   }
 }
 

@@ -13,7 +13,7 @@
 
 namespace policies::ghost {
 
-inline constexpr sva::VirtualRange kUserHalf = {.first = {}, .size = std::uint64_t{1} << 47};
+using sva::kUserHalf;
 
 class Memory {
  public:
@@ -40,6 +40,7 @@ class Memory {
   // Changes nothing, so it cannot read a sealed page.
   bool peek(const Space& space, sva::Virtual first, std::span<std::byte> data) const;
 
+  static bool has_pages(const Space& space, sva::VirtualRange range);
   static bool is_in_use(const Space& space, sva::VirtualRange range);
   // The pages are lost, and the second also forgets what was mapped there.
   void discard(Space& space, sva::VirtualRange range);
@@ -50,6 +51,8 @@ class Memory {
   void move(Space& space, sva::VirtualRange range, sva::Virtual to);
   // Replaces all that the child has.
   void copy_for_fork(Space& parent, Space& child);
+  // After that, replaces only these pages.
+  void copy_pages(const Space& parent, Space& child, sva::VirtualRange range);
   void release_all(Space& space);
 
   // Before so many records are added. A guest must not fill the host's memory.
@@ -67,6 +70,7 @@ class Memory {
   sva::Verdict check_plain(Space& space, const sva::PageUse& use, PlainPage& page);
   sva::Verdict stop(Space& space, const sva::PageUse& use, std::string_view rule,
                     std::string detail);
+  sva::Verdict check_trampoline(Space& space, const sva::PageUse& use);
   sva::Verdict check_promises(Space& space, const sva::PageUse& use);
   void recheck(const std::vector<sva::Physical>& frames);
   void accept(Space& space, sva::PageUse& use);

@@ -11,8 +11,7 @@ namespace {
 constexpr std::uint64_t kLengths = 0;
 
 std::uint64_t kind_of(const sva::Buffer& buffer) {
-  return buffer.largest_value == sva::kUnbounded ? static_cast<std::uint64_t>(buffer.direction)
-                                                 : kLengths;
+  return buffer.is_bounded() ? kLengths : static_cast<std::uint64_t>(buffer.direction);
 }
 
 }  // namespace

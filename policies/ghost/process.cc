@@ -25,6 +25,7 @@ void Waiting::visit(sva::StateVisitor& visitor) {
   visitor.field("registers", registers);
   visitor.field("vectors", vectors);
   visitor.field("shown", shown);
+  visitor.field("scratch", scratch);
   visit_optional(visitor, "call", call);
   buffers.visit(visitor);
   frame_bytes.visit(visitor);
@@ -39,7 +40,9 @@ void Thread::visit(sva::StateVisitor& visitor) {
   visit_optional(visitor, "broken off", broken_off);
   visitor.field("signal stack", signal_stack);
   visitor.field("exit word", exit_word);
-  visitor.field("robust list", robust_list);
+  visitor.field("exit value", exit_value);
+  visitor.field("robust lists", robust_lists);
+  visitor.field("loans", loans);
   visit_flag(visitor, "shares files", shares_files);
   visit_flag(visitor, "ended", has_ended);
 }

@@ -41,6 +41,7 @@ struct Waiting {
   sva::ThreadRegisters registers = {};
   sva::VectorRegisters vectors = {};
   sva::GeneralRegisters shown = {};  // what the kernel has in their place
+  std::uint64_t scratch = 0;         // a bit for each of those that it may change
   std::optional<Call> call = {};
   OpenBuffers buffers = {};
   // All that the kernel has written where a signal frame may go, and so all that it can read there.
@@ -58,7 +59,9 @@ struct Thread {
   std::optional<Call> broken_off = {};
   sva::VirtualRange signal_stack = {};
   sva::VirtualRange exit_word = {};
-  sva::Virtual robust_list = {};
+  std::uint64_t exit_value = 0;
+  std::array<sva::Virtual, 3> robust_lists = {};
+  std::array<sva::VirtualRange, sva::CallEffect::kMostLoans> loans = {};
   bool shares_files = true;
   // Others have been told that it is done with its stack, so it may never run again.
   bool has_ended = false;

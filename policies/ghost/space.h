@@ -60,6 +60,7 @@ struct Space {
   std::vector<Word> promised_words;
   // The arguments and the environment came from the kernel, and `ps` reads them.
   sva::VirtualRange public_bytes;
+  sva::Virtual trampoline;           // by which signals come, once one has
   std::optional<CodeVerifier> code;  // of a signed or pinned program
 
   std::uint64_t record_count() const { return pages.size() + plain_pages.size() + regions.count(); }
@@ -76,6 +77,7 @@ struct Space {
     visit_map(visitor, "pages", pages);
     visit_map(visitor, "plain pages", plain_pages);
     visitor.field("public bytes", public_bytes);
+    visitor.field("trampoline", trampoline);
     visitor.field("promised words", promised_words);
     visit_optional(visitor, "code", code);
   }

@@ -1,6 +1,7 @@
 #include "monitors/linux-guest/calls/conventions.h"
 
 #include <asm/unistd_64.h>
+#include <elf.h>
 #include <fmt/core.h>
 
 #include <cerrno>
@@ -12,31 +13,7 @@
 namespace monitors::linux_guest::calls {
 namespace {
 
-void open(Call& call, const Pointer& pointer) {
-  using enum Pointer::Shape;
-  const sva::Virtual first = call.address(pointer.index);
-  // Linux moves less than 2 GiB at once, and takes most counts as int.
-  const std::uint64_t count = call.word(pointer.other);
-  switch (pointer.shape) {
-    case kNone:
-      return;
-    case kFixed:
-      return call.bytes(first, pointer.size, pointer.direction);
-    case kBounded:
-      call.result.largest_result = call[pointer.other];
-      return call.bytes(first, pointer.size == 1 ? call[pointer.other] : count * pointer.size,
-                        pointer.direction);
-    case kCounted:
-      return call.bytes(first, count * pointer.size, pointer.direction);
-    case kText:
-      return call.text(first);
-    case kVector:
-      call.result.largest_result = call.vector(first, count, pointer.direction);
-      return;
-    case kSized:
-      return call.sized_output(first, call.address(pointer.other));
-  }
-}
+using namespace monitors::calls;  // NOLINT(google-build-using-namespace)
 
 // With no room at all, these say how much they need.
 bool tells_size(std::uint32_t number) {
@@ -45,28 +22,34 @@ bool tells_size(std::uint32_t number) {
 
 }  // namespace
 
+sva::Virtual Conventions::argument_count_at(const sva::GeneralRegisters& registers) const {
+  return sva::Virtual(registers[sva::kRsp]);
+}
+
+sva::ProgramStart Conventions::start(const sva::GeneralRegisters& registers,
+                                     std::span<const sva::AuxiliaryValue> auxiliary) const {
+  constexpr std::uint64_t kRandomSize = 16;
+  sva::ProgramStart start = {
+      .path = sva::Virtual(value_of(auxiliary, AT_EXECFN)),
+      .random = {.first = sva::Virtual(value_of(auxiliary, AT_RANDOM)), .size = kRandomSize}};
+  start.registers[sva::kRsp] = registers[sva::kRsp];
+  return start;
+}
+
 sva::SystemCall Conventions::decode(const sva::GeneralRegisters& registers,
                                     const Reader& read) const {
   Call call(registers, read);
   const Row* row = row_for(registers[sva::kRax]);
-  call.result.is_known = row != nullptr;
-  call.show_arguments(row != nullptr ? row->argument_count : kArgumentRegisters.size());
-  if (row != nullptr) {
-    for (const Pointer& pointer : row->pointers) open(call, pointer);
-    if (tells_size(row->number) && call.result.largest_result == 0)
-      call.result.largest_result = sva::kUnbounded;
-    if (row->rest != nullptr) row->rest(call);
-  }
+  decode_by(row, call);
+  if (row != nullptr && tells_size(row->number) && call.result.largest_result == 0)
+    call.result.largest_result = sva::kUnbounded;
   return std::move(call.result);
 }
 
 std::string Conventions::name_of(const sva::GeneralRegisters& registers) const {
   const std::uint32_t number = registers[sva::kRax];
   const Row* row = row_for(number);
-  if (row == nullptr) {
-    const std::string name = kernels_name_(number);
-    return name.empty() ? fmt::format("number {}", number) : name;
-  }
+  if (row == nullptr) return name_of_unknown(number, kernels_name_);
   if (number == __NR_ioctl || number == __NR_fcntl || number == __NR_prctl) {
     const std::uint32_t request = registers[number == __NR_prctl ? sva::kRdi : sva::kRsi];
     return fmt::format("{} {:#x}", row->name, request);
@@ -78,17 +61,24 @@ sva::GeneralRegisters Conventions::idle_call() const {
   return {__NR_getpid};
 }
 
-std::uint64_t Conventions::continuation() const {
+std::optional<std::uint64_t> Conventions::continuation() const {
   return __NR_restart_syscall;
 }
 
-bool Conventions::is_error(std::uint64_t result) const {
-  return linux_guest::is_error(result);
+sva::CallResult Conventions::result_in(const sva::GeneralRegisters& registers,
+                                       std::uint64_t /*flags*/) const {
+  return {.value = registers[sva::kRax], .is_error = is_error(registers[sva::kRax])};
 }
 
-std::uint64_t Conventions::result_for(Error error) const {
+sva::CallResult Conventions::result_for(Error error) const {
   constexpr std::array<std::int64_t, 3> kNumbers = {EINTR, EIO, ENOMEM};
-  return -kNumbers.at(static_cast<std::size_t>(error));
+  return {.value = static_cast<std::uint64_t>(-kNumbers.at(static_cast<std::size_t>(error))),
+          .is_error = true};
+}
+
+void Conventions::give(const sva::CallResult& result, sva::GeneralRegisters& registers,
+                       std::uint64_t& /*flags*/) const {
+  registers[sva::kRax] = result.value;
 }
 
 std::optional<sva::SignalEntry> Conventions::signal_entry(
@@ -98,22 +88,29 @@ std::optional<sva::SignalEntry> Conventions::signal_entry(
       registers[sva::kRsi] != frame + signal_frame::kInformation) {
     return std::nullopt;
   }
-  sva::SignalEntry entry = {.number = registers[sva::kRdi],
-                            .frame = sva::Virtual(frame),
-                            .frame_size = signal_frame::kSize,
-                            .mask = sva::Virtual(frame + signal_frame::kMask)};
-  using enum sva::Register;
-  constexpr auto kOrder =
-      std::to_array<std::size_t>({kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15, kRdi, kRsi, kRbp,
-                                  kRbx, kRdx, kRax, kRcx, kRsp, sva::kFrameRip, sva::kFrameFlags});
-  for (std::size_t index = 0; index < kOrder.size(); ++index) {
-    entry.saved.at(kOrder.at(index)) =
-        entry.frame + (signal_frame::kRegisters + (index * sizeof frame));
-  }
+  sva::SignalEntry entry = {
+      .number = registers[sva::kRdi],
+      .frame = sva::Virtual(frame),
+      .frame_size = signal_frame::kSize,
+      .mask = {.first = sva::Virtual(frame + signal_frame::kMask), .size = sizeof frame},
+      .saved = places_in(sva::Virtual(frame + signal_frame::kContext))};
   for (const sva::Register kept : {sva::kRdi, sva::kRsi, sva::kRdx, sva::kRsp}) {
     entry.arguments.at(kept) = registers.at(kept);
   }
   return entry;
+}
+
+sva::ContextPlaces Conventions::places_in(sva::Virtual context) const {
+  using enum sva::Register;
+  constexpr auto kOrder =
+      std::to_array<std::size_t>({kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15, kRdi, kRsi, kRbp,
+                                  kRbx, kRdx, kRax, kRcx, kRsp, sva::kFrameRip, sva::kFrameFlags});
+  const sva::Virtual first = context + (signal_frame::kRegisters - signal_frame::kContext);
+  sva::ContextPlaces places;
+  for (std::size_t index = 0; index < kOrder.size(); ++index) {
+    places.registers.at(kOrder.at(index)) = first + (index * sizeof(std::uint64_t));
+  }
+  return places;
 }
 
 std::vector<sva::Buffer> Conventions::robust_buffers(sva::Virtual head, const Reader& read) const {

@@ -1,9 +1,11 @@
 // The calls that a row of the table cannot describe alone.
 #pragma once
 
-#include "monitors/linux-guest/calls/call.h"
+#include "monitors/programs/common_calls.h"
 
 namespace monitors::linux_guest::calls {
+
+using namespace monitors::calls;  // NOLINT(google-build-using-namespace)
 
 // memory.cc
 void map(Call& call);
@@ -17,7 +19,6 @@ void residency(Call& call);
 void clone(Call& call);
 void fork(Call& call);
 void vfork(Call& call);
-void execute(Call& call);
 void execute_at(Call& call);
 void signal_action(Call& call);
 void signal_stack(Call& call);
@@ -34,17 +35,8 @@ void restartable_sequence(Call& call);
 void unsupported(Call& call);
 
 // descriptors.cc
-void open(Call& call);
-void open_at(Call& call);
-void read(Call& call);
-void read_at(Call& call);
-void random(Call& call);
-void duplicate(Call& call);
-void close(Call& call);
-void close_range(Call& call);
 void file_control(Call& call);
 void device_control(Call& call);
-void select(Call& call);
 void select_with_mask(Call& call);
 void receive_from(Call& call);
 void send_message(Call& call);
@@ -52,8 +44,6 @@ void receive_message(Call& call);
 void send_messages(Call& call);
 void receive_messages(Call& call);
 void set_socket_option(Call& call);
-void send_queued(Call& call);
-void receive_queued(Call& call);
 // A sock_fprog, with its instructions.
 void filter_program(Call& call, sva::Virtual program);
 

@@ -4,16 +4,11 @@
 #include <linux/sockios.h>
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 
 #include "monitors/linux-guest/calls/decoders.h"
 
 namespace monitors::linux_guest::calls {
 namespace {
-
-using Effect = sva::CallEffect;
-using enum Effect::Kind;
 
 constexpr std::uint64_t kInt = 4;
 constexpr std::uint64_t kLong = 8;
@@ -29,15 +24,6 @@ struct Message {
   std::uint64_t flags;
 };
 
-void note_random_device(Call& call, sva::Virtual path) {
-  const std::size_t opened = call.result.buffers.size();
-  const std::uint64_t size = opened > 0 ? call.result.buffers.front().bytes.size : 0;
-  const auto is = [&]<std::size_t kSize>(const char(&name)[kSize]) {  // NOLINT(*-c-arrays)
-    return size == kSize && call.structure<std::array<char, kSize>>(path) == std::to_array(name);
-  };
-  if (is("/dev/random") || is("/dev/urandom")) call.result.effect = {.kind = kOpenRandom};
-}
-
 // Gives how much data it has room for.
 std::uint64_t message(Call& call, sva::Virtual first, Direction direction) {
   const auto header = call.structure<Message>(first);
@@ -47,10 +33,7 @@ std::uint64_t message(Call& call, sva::Virtual first, Direction direction) {
   if (direction == kOut) {
     call.bytes(first + offsetof(Message, name_size), kInt, kOut);
     call.bytes(first + offsetof(Message, flags), kInt, kOut);
-    call.result.buffers.push_back(
-        {.bytes = {.first = first + offsetof(Message, control_size), .size = kLong},
-         .direction = kOut,
-         .largest_value = header->control_size});
+    call.bounded_word(first + offsetof(Message, control_size), kLong, header->control_size);
   }
   return call.vector(header->pieces, header->piece_count, direction);
 }
@@ -63,66 +46,14 @@ void messages(Call& call, Direction direction) {
        ++index) {
     const sva::Virtual first = call.address(1) + (index * (sizeof(Message) + kLong));
     const std::uint64_t room = message(call, first, direction);
-    call.result.buffers.push_back(
-        {.bytes = {.first = first + sizeof(Message), .size = kInt},
-         .direction = kOut,
-         .largest_value = (call.word(3) & kTruncated) != 0 ? sva::kUnbounded : room});
+    call.bounded_word(first + sizeof(Message), kInt,
+                      (call.word(3) & kTruncated) != 0 ? sva::kUnbounded : room);
   }
   call.show(2, index);
   call.result.largest_result = index;
 }
 
-void interfaces(Call& call) {
-  struct List {
-    std::uint32_t size, unused;
-    sva::Virtual first;
-  };
-  const auto list = call.structure<List>(call.address(2));
-  if (!list) return;
-  call.bytes(list->first, list->size, kOut);
-  call.result.buffers.push_back(
-      {.bytes = {.first = call.address(2), .size = kInt},
-       .direction = kOut,
-       .largest_value = list->first == sva::Virtual() ? sva::kUnbounded : list->size});
-}
-
 }  // namespace
-
-void open(Call& call) {
-  note_random_device(call, call.address(0));
-}
-
-void open_at(Call& call) {
-  note_random_device(call, call.address(1));
-}
-
-void read(Call& call) {
-  call.result.effect = {.kind = kRead, .address = Effect::kNoOffset, .value = call.word(0)};
-}
-
-void read_at(Call& call) {
-  call.result.effect = {.kind = kRead, .address = call.address(3), .value = call.word(0)};
-}
-
-void random(Call& call) {
-  call.result.effect = {.kind = kRandom};
-}
-
-void duplicate(Call& call) {
-  call.result.effect = {.kind = kDuplicate, .value = call.word(0)};
-}
-
-void close(Call& call) {
-  call.result.effect = {
-      .kind = kClose, .address = sva::Virtual(call.word(0)), .value = call.word(0)};
-}
-
-void close_range(Call& call) {
-  constexpr std::uint32_t kOnlyOnExec = 4;
-  if ((call.word(2) & kOnlyOnExec) != 0) return;
-  call.result.effect = {
-      .kind = kClose, .address = sva::Virtual(call.word(1)), .value = call.word(0)};
-}
 
 void file_control(Call& call) {
   switch (call.word(1)) {
@@ -182,7 +113,7 @@ void device_control(Call& call) {
     case FIOASYNC:
       return open(kInt, kIn);
     case SIOCGIFCONF:
-      return interfaces(call);
+      return list_of_interfaces(call);
     case SIOCGIFNAME:
     case SIOCGIFFLAGS ... SIOCSIFMTU:
     case SIOCGIFHWADDR:
@@ -193,13 +124,6 @@ void device_control(Call& call) {
       if (_IOC_DIR(request) != _IOC_NONE) {
         open(_IOC_SIZE(request), static_cast<Direction>(_IOC_DIR(request)));
       }
-  }
-}
-
-void select(Call& call) {
-  constexpr std::uint64_t kBits = 64;
-  for (const unsigned set : {1, 2, 3}) {
-    call.bytes(call.address(set), (call.word(0) + kBits - 1) / kBits * kLong, kBoth);
   }
 }
 
@@ -237,16 +161,6 @@ void set_socket_option(Call& call) {
   if (call.word(1) == kSocketLevel && call.word(2) == kAttachFilter) {
     filter_program(call, call.address(3));
   }
-}
-
-// A message's text follows its type.
-void send_queued(Call& call) {
-  call.bytes(call.address(1), kLong + call.word(2), kIn);
-}
-
-void receive_queued(Call& call) {
-  call.bytes(call.address(1), kLong + call.word(2), kOut);
-  call.result.largest_result = call[2];
 }
 
 void filter_program(Call& call, sva::Virtual program) {

@@ -10,24 +10,7 @@ namespace {
 using Effect = sva::CallEffect;
 using enum Effect::Kind;
 
-constexpr std::uint64_t kUserEnd = std::uint64_t{1} << 47;
 constexpr std::uint32_t kMapDroppable = 8;
-
-std::uint64_t whole_pages(std::uint64_t size) {
-  return (size + sva::kPageSize - 1) / sva::kPageSize * sva::kPageSize;
-}
-
-// Nothing where the kernel would refuse them, so that the program loses nothing to a failed call.
-std::optional<sva::VirtualRange> pages_of(sva::Virtual first, std::uint64_t size) {
-  if (first.page_offset() != 0 || first.value() >= kUserEnd || size > kUserEnd - first.value()) {
-    return std::nullopt;
-  }
-  return sva::VirtualRange{.first = first, .size = whole_pages(size)};
-}
-
-std::uint32_t flag_if(bool condition, Effect::Flag flag) {
-  return condition ? flag : 0U;
-}
 
 Effect refusal(int error) {
   return {.kind = kOutlives, .value = static_cast<std::uint64_t>(-error)};
@@ -81,7 +64,7 @@ void remap(Call& call) {
 }
 
 void set_break(Call& call) {
-  call.result.effect = {.kind = kBreak, .address = call.address(0)};
+  call.result.effect = {.kind = kBreak, .flags = Effect::kNeverFails, .address = call.address(0)};
 }
 
 void advise(Call& call) {
@@ -100,13 +83,15 @@ void advise(Call& call) {
     case MADV_WIPEONFORK:
     case MADV_KEEPONFORK:
     case MADV_DONTFORK:
-    case MADV_DOFORK:
+    case MADV_DOFORK: {
+      const auto flag = advice >= MADV_WIPEONFORK ? Effect::kWipedOnFork : Effect::kLeftOnFork;
       call.result.effect = {
           .kind = kInherit,
-          .flags = advice >= MADV_WIPEONFORK ? Effect::kWipedOnFork : Effect::kLeftOnFork,
+          .flags = flag | Effect::kAnonymous,
           .range = *pages,
-          .value = advice == MADV_WIPEONFORK || advice == MADV_DONTFORK ? 1U : 0U};
+          .value = flag_if(advice == MADV_WIPEONFORK || advice == MADV_DONTFORK, flag)};
       break;
+    }
     case MADV_MERGEABLE:  // asks the kernel to compare the pages with others
       call.result.effect = refusal(EINVAL);
       break;

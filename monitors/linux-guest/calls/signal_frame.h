@@ -7,8 +7,6 @@ namespace monitors::linux_guest::calls::signal_frame {
 
 inline constexpr std::uint64_t kContext = 8;
 inline constexpr std::uint64_t kRegisters = 48;
-inline constexpr std::uint64_t kRax = 152;
-inline constexpr std::uint64_t kRip = 176;
 inline constexpr std::uint64_t kMask = 304;
 inline constexpr std::uint64_t kInformation = 312;
 inline constexpr std::uint64_t kSize = 440;

@@ -7,9 +7,7 @@
 namespace monitors::linux_guest::calls {
 namespace {
 
-using enum Pointer::Shape;
-using Index = std::uint8_t;
-using Size = std::uint16_t;
+using namespace monitors::calls::notation;  // NOLINT(google-build-using-namespace)
 
 constexpr Size kInt = 4;
 constexpr Size kLong = 8;
@@ -22,37 +20,6 @@ constexpr Size kFileSystem = 120;
 constexpr Size kSignal = 128;
 constexpr Size kStat = 144;
 constexpr Size kUsage = 144;
-
-constexpr Pointer in(Index index, Size size) {
-  return {kFixed, index, 0, size, kIn};
-}
-constexpr Pointer out(Index index, Size size) {
-  return {kFixed, index, 0, size, kOut};
-}
-constexpr Pointer both(Index index, Size size) {
-  return {kFixed, index, 0, size, kBoth};
-}
-constexpr Pointer text(Index index) {
-  return {kText, index};
-}
-constexpr Pointer array(Index index, Index count, Size size, Direction direction) {
-  return {kCounted, index, count, size, direction};
-}
-constexpr Pointer bounded(Index index, Index count, Size size, Direction direction) {
-  return {kBounded, index, count, size, direction};
-}
-constexpr Pointer sent(Index index, Index count) {
-  return bounded(index, count, 1, kIn);
-}
-constexpr Pointer filled(Index index, Index count) {
-  return bounded(index, count, 1, kOut);
-}
-constexpr Pointer pieces(Index index, Index count, Direction direction) {
-  return {kVector, index, count, 0, direction};
-}
-constexpr Pointer sized(Index index, Index size) {
-  return {kSized, index, size, 0, kOut};
-}
 
 #define SVA_CALL(name) __NR_##name, #name
 
@@ -353,16 +320,10 @@ constexpr auto kRows = std::to_array<Row>({
 
 #undef SVA_CALL
 
-constexpr auto kRowsByNumber = [] {
-  std::array<const Row*, kRows.back().number + 1> rows = {};
-  for (const Row& row : kRows) rows.at(row.number) = &row;
-  return rows;
-}();
-
 }  // namespace
 
 const Row* row_for(std::uint32_t number) {
-  return number < kRowsByNumber.size() ? kRowsByNumber.at(number) : nullptr;
+  return row_in<kRows>(number);
 }
 
 }  // namespace monitors::linux_guest::calls

@@ -47,11 +47,6 @@ void vfork(Call& call) {
   call.result.effect = {.kind = kSpawn, .flags = Effect::kShared | Effect::kLendsStack};
 }
 
-void execute(Call& call) {
-  call.texts(call.address(1));
-  call.texts(call.address(2));
-}
-
 void execute_at(Call& call) {
   call.texts(call.address(2));
   call.texts(call.address(3));
@@ -140,7 +135,7 @@ void set_exit_word(Call& call) {
 }
 
 void set_robust_list(Call& call) {
-  call.result.effect = {.kind = kRobustList, .address = call.address(0)};
+  call.result.effect = {.kind = kRobustLists, .address = call.address(0)};
 }
 
 void futex(Call& call) {

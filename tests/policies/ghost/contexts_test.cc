@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include "monitors/linux-guest/calls/signal_frame.h"
 #include "tests/policies/ghost/machine.h"
 
 namespace policies::ghost::test {
@@ -138,8 +137,9 @@ TEST_F(GhostContexts, AHandlerSeesAndChangesRegistersThatTheKernelDoesNot) {
   const sva::ThreadRegisters shown = machine.now;
   machine.send_signal(SIGUSR1, kHandler, kRestorer);
   machine.resume();
-  const sva::Virtual rax(machine.now.general[sva::kRsp] +
-                         monitors::linux_guest::calls::signal_frame::kRax);
+  const sva::Virtual context(machine.now.general[sva::kRdx]);
+  const sva::Virtual rax = machine.conventions().places_in(context).registers[sva::kRax];
+  EXPECT_EQ(rax, context + offsetof(ucontext_t, uc_mcontext.gregs[REG_RAX]));
   EXPECT_EQ(machine.load(rax), kSecret);
   machine.store(rax, before.general[sva::kRax] = 5);
   machine.now.general[sva::kRsp] += 8;

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "monitors/linux-guest/calls/call.h"
+#include "monitors/freebsd-guest/calls/conventions.h"
+#include "monitors/linux-guest/calls/conventions.h"
 #include "monitors/linux-guest/calls/signal_frame.h"
 #include "policies/ghost/ghost.h"
 
@@ -47,12 +48,21 @@ struct Tape final : sva::StateVisitor {
   std::size_t position = 0;
 };
 
+std::unique_ptr<sva::CallConventions> conventions_of(monitors::Os os) {
+  const auto name = [](std::uint32_t number) { return number == __NR_bpf ? "bpf" : ""; };
+  if (os == monitors::Os::kFreeBsd) {
+    return std::make_unique<monitors::freebsd_guest::calls::Conventions>(name);
+  }
+  return std::make_unique<monitors::linux_guest::calls::Conventions>(name);
+}
+
 }  // namespace
 
-Machine::Machine(bool denies)
+Machine::Machine(bool denies, monitors::Os os)
     : denies_(denies),
+      is_freebsd_(os == monitors::Os::kFreeBsd),
       linux_({.policies = {guest_catcher(guest_)}}),
-      conventions_([](std::uint32_t number) { return number == __NR_bpf ? "bpf" : ""; }),
+      conventions_(conventions_of(os)),
       policy_(ghost_memory().make()) {
   linux_.boot();
   policy_->arm(*this);
@@ -64,9 +74,15 @@ void Machine::start() {
   map(kStack.page());
   now.rip = kCode;
   now.general[sva::kRsp] = kStack.value();
+  if (is_freebsd_) {
+    now.general[sva::kRdi] = kStack.value();
+    const std::array<Word, 4> auxiliary = {16, kStrings.value() - 64, 32, kStrings.value()};
+    write(frame_of(kCanaryEntry), std::as_bytes(std::span(auxiliary)));
+  }
   listener->on_exec();
   resume();
-  call(__NR_mmap, {0, 16 * kPageSize, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS});
+  call(is_freebsd_ ? 477 : __NR_mmap,
+       {0, 16 * kPageSize, PROT_WRITE, is_freebsd_ ? Word{0x1002} : MAP_PRIVATE | MAP_ANONYMOUS});
   finish_call(kHeap.value());
 }
 
@@ -80,13 +96,15 @@ void Machine::save_and_restore() {
   policy_->visit(tape);
 }
 
-std::optional<sva::Physical> Machine::translate(sva::Virtual address, Access access) {
+std::optional<sva::Physical> Machine::translate(sva::Virtual address, Access access,
+                                                bool is_fetch) {
   const auto found = mapping(space, address);
   if (!found || (access == Access::kWrite && !found->is_writable)) return std::nullopt;
   sva::PageUse use = {.page = address.page(),
                       .frame = found->frame,
                       .root = space,
                       .access = access,
+                      .is_fetch = is_fetch,
                       .is_user_page = true,
                       .by_owner = owner_ != sva::Owner::kNobody,
                       .is_fresh = true};
@@ -131,6 +149,10 @@ std::optional<Word> Machine::load(sva::Virtual address) {
   return value;
 }
 
+bool Machine::fetch() {
+  return translate(now.rip, Access::kRead, /*is_fetch=*/true).has_value();
+}
+
 bool Machine::store(sva::Virtual address, Word value) {
   const auto physical = translate(address, Access::kWrite);
   if (physical) access(*physical, bytes_of(value), Access::kWrite, address);
@@ -141,7 +163,7 @@ void Machine::call(Word number, std::initializer_list<Word> arguments) {
   now.general[sva::kRax] = number;
   std::size_t index = 0;
   for (const Word argument : arguments) {
-    now.general.at(monitors::linux_guest::calls::kArgumentRegisters.at(index++)) = argument;
+    now.general.at(monitors::calls::kArgumentRegisters.at(index++)) = argument;
   }
   now.general[sva::kRcx] = now.rip.value();
   now.general[sva::kR11] = now.flags;
@@ -230,8 +252,9 @@ void Machine::send_signal(Word number, sva::Virtual handler, sva::Virtual return
   const sva::Virtual frame(now.general[sva::kRsp] - depth);
   put_user(frame, returns_to.value());
   put_user(frame + signal_frame::kMask, 0);
-  put_user(frame + signal_frame::kRip, now.rip.value());
-  put_user(frame + signal_frame::kRax, now.general[sva::kRax]);
+  const sva::FramePlaces saved = conventions_->places_in(frame + signal_frame::kContext).registers;
+  put_user(saved[sva::kFrameRip], now.rip.value());
+  put_user(saved[sva::kRax], now.general[sva::kRax]);
   now.rip = handler;
   now.general[sva::kRsp] = frame.value();
   now.general[sva::kRdi] = number;

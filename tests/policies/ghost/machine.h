@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "monitors/linux-guest/calls/conventions.h"
+#include "monitors/kernel.h"
 #include "sva/programs.h"
 #include "tests/monitors/fake_linux.h"
 
@@ -25,15 +25,20 @@ inline constexpr sva::Virtual kHeap{0x1000'0000};  // 16 pages, mapped by `start
 inline constexpr sva::Virtual kStack{0x7ffe'0000'0800};
 inline constexpr sva::Physical kRoot{0x10'0000};
 
+// Where the kernel puts a new program's arguments, on FreeBSD.
+inline constexpr sva::Virtual kCanaryEntry = kStack + 0x18;
+inline constexpr sva::Virtual kStrings = kStack + 0x400;
+
 class Machine final : private sva::Context, private sva::Programs, private sva::Keys {
  public:
-  explicit Machine(bool denies = true);
+  explicit Machine(bool denies = true, monitors::Os os = monitors::Os::kLinux);
   // Snapshots the policy, and carries on with a new one.
   void save_and_restore();
 
   // The program. A use gives nothing, or false, if it faults.
   std::optional<Word> load(sva::Virtual address);
   bool store(sva::Virtual address, Word value);
+  bool fetch();
   void call(Word number, std::initializer_list<Word> arguments = {});
   void interrupt();
 
@@ -56,6 +61,7 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   // Sets the registers for a handler, as Linux does, and writes its frame.
   void send_signal(Word number, sva::Virtual handler, sva::Virtual returns_to, Word depth = 0x608);
 
+  const sva::CallConventions& conventions() const override { return *conventions_; }
   // Unseen by the policy.
   void write(sva::Physical address, std::span<const std::byte> data) override;
 
@@ -70,10 +76,12 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   sva::ThreadName running{1};
   std::map<sva::Physical, std::map<sva::Virtual, sva::UserMapping>> tables;
   std::string last_detail;
+  bool is_in_copy_routine = false;
 
  private:
   void start();
-  std::optional<sva::Physical> translate(sva::Virtual address, sva::Access access);
+  std::optional<sva::Physical> translate(sva::Virtual address, sva::Access access,
+                                         bool is_fetch = false);
   void access(sva::Physical address, std::span<std::byte> data, sva::Access access,
               std::optional<sva::Virtual> through = std::nullopt);
 
@@ -94,7 +102,8 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
 
   void listen(sva::ProgramListener& given) override { listener = &given; }
   void follow_pages() override {}
-  const sva::CallConventions& conventions() const override { return conventions_; }
+  sva::PagingHabits habits() const override { return {is_freebsd_, is_freebsd_}; }
+  bool runs_copy_routine() const override { return is_in_copy_routine; }
   const Names& chosen_paths() const override { return paths_; }
   void note_protected(std::string_view /*cause*/, const Names& /*paths*/) override {}
   std::array<std::byte, 32> secret() const override { return {std::byte{1}}; }
@@ -129,9 +138,10 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   void recheck_all(sva::Privilege /*privilege*/) override {}
 
   bool denies_;
+  bool is_freebsd_;
   const sva::Guest* guest_ = nullptr;
   monitors::FakeLinux linux_;
-  monitors::linux_guest::calls::Conventions conventions_;
+  std::unique_ptr<sva::CallConventions> conventions_;
   Names paths_ = {"/bin/program"};
   Names violations_;
   std::map<sva::Physical, PageCopy> memory_;

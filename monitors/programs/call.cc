@@ -1,26 +1,58 @@
-#include "monitors/linux-guest/calls/call.h"
+#include "monitors/programs/call.h"
 
 #include <algorithm>
 #include <array>
 
-namespace monitors::linux_guest::calls {
+namespace monitors::calls {
 namespace {
 
 // Beyond these the kernel refuses the call.
 constexpr std::uint64_t kLongestText = 128 << 10;
 constexpr std::uint64_t kMostPieces = 1024;
 constexpr std::uint64_t kMostTextBytes = 6 << 20;
-constexpr std::uint64_t kUserEnd = std::uint64_t{1} << 47;
 
 }  // namespace
 
+std::optional<sva::VirtualRange> pages_of(sva::Virtual first, std::uint64_t size) {
+  if (first.page_offset() != 0 || first.value() >= kUserEnd || size > kUserEnd - first.value()) {
+    return std::nullopt;
+  }
+  return sva::VirtualRange{.first = first, .size = whole_pages(size)};
+}
+
 void Call::show_arguments(unsigned count) {
   result.shown[sva::kRax] = registers_[sva::kRax];
-  for (unsigned index = 0; index < count; ++index) show(index, (*this)[index]);
+  for (unsigned index = 0; index < count + skipped_; ++index) {
+    if (index < kArgumentRegisters.size()) {
+      result.shown[kArgumentRegisters[index]] = registers_[kArgumentRegisters[index]];
+      continue;
+    }
+    // They follow a return address.
+    const std::size_t slot = index - kArgumentRegisters.size();
+    on_stack_.at(slot) =
+        structure<std::uint64_t>(stack() + ((slot + 1) * sizeof(std::uint64_t))).value_or(0);
+  }
 }
 
 void Call::show(unsigned index, std::uint64_t value) {
-  result.shown[kArgumentRegisters.at(index)] = value;
+  result.shown[kArgumentRegisters.at(index + skipped_)] = value;
+}
+
+void Call::show_instead(std::uint64_t number, std::initializer_list<std::uint64_t> arguments) {
+  result.shown = {number};
+  std::size_t index = 0;
+  for (const std::uint64_t argument : arguments) {
+    result.shown[kArgumentRegisters.at(index++)] = argument;
+  }
+}
+
+void Call::bounded_word(sva::Virtual place, std::uint64_t size, std::uint64_t largest,
+                        std::uint64_t least) {
+  const std::size_t count = result.buffers.size();
+  bytes(place, size, kOut);
+  if (result.buffers.size() == count) return;
+  result.buffers.back().largest_value = largest;
+  result.buffers.back().least_value = least;
 }
 
 void Call::bytes(sva::Virtual first, std::uint64_t size, Direction direction) {
@@ -86,4 +118,4 @@ bool Call::read(sva::Virtual first, std::span<std::byte> data) {
   return is_read;
 }
 
-}  // namespace monitors::linux_guest::calls
+}  // namespace monitors::calls

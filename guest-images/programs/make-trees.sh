@@ -1,8 +1,8 @@
 #!/bin/bash
 # Usage: make-trees.sh FOLDER PACKAGE_ROOT BUILT
-# Makes FOLDER/ssh, FOLDER/gpg and FOLDER/ghost: programs that are too large for the demo guest's
-# initrd, each with every library that it needs. A test case adds a tree with its [files]. BUILT
-# holds libghost and our own programs.
+# Makes FOLDER/ssh, FOLDER/gpg, FOLDER/sort and FOLDER/ghost: programs that are too large for the
+# demo guest's initrd, each with every library that it needs. A test case adds a tree with its
+# [files]. BUILT holds libghost and our own programs.
 set -euo pipefail
 umask 022
 
@@ -38,6 +38,9 @@ install "$here/start-ssh-server" "$tree/bin/"
 
 begin gpg
 add "$packages/usr/bin/gpg" bin/gpg
+
+begin sort
+add "$packages/usr/bin/sort" bin/gnu-sort
 
 begin ghost
 for program in ghost-{honest,services,threads}; do add "$built/$program" "bin/$program"; done

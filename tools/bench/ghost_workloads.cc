@@ -52,7 +52,14 @@ Commands ssh(std::uint64_t bytes) {
       "ssh -n -i key localhost cat /tmp/input >output", "cmp input output"};
 }
 
-// The program checks its own blocks.
+// BusyBox checks the order.
+Commands sort(std::uint64_t bytes) {
+  return {make_input(bytes) + " && fold -w 24 input >lines",
+          "gnu-sort --parallel=4 -S 256M -o output lines",
+          "sort -c output && test $(wc -w <lines) = $(wc -w <output)"};
+}
+
+// Our own program, which does little but fork, signal and remap. It checks its own blocks.
 Commands threads(std::uint64_t rounds) {
   return {"cd /tmp", fmt::format("ghost-threads 4 16 {} >output", rounds), "grep -q sum output"};
 }
@@ -63,6 +70,7 @@ std::vector<Workload> ghost_workloads() {
   return {ghosted("ghost-bzip2", "/bin/bzip2", "", 16e6, bzip2),
           ghosted("ghost-gpg", "/bin/gpg", "gpg", 24e6, gpg),
           ghosted("ghost-ssh", "/bin/ssh", "ssh", 32e6, ssh),
+          ghosted("ghost-sort", "/bin/gnu-sort", "sort", 12e6, sort),
           ghosted("ghost-threads", "/bin/ghost-threads", "ghost", 100, threads)};
 }
 

@@ -18,6 +18,8 @@ constexpr std::size_t kMostInstructions = 500'000;  // roughly 100 MB of code an
 constexpr std::uint64_t kRunsBetweenAsking = 200;
 // Once it is free, the first hot block to run this many more times is compiled next.
 constexpr std::uint64_t kRunsToWin = 2000;
+// By then, interpreting a block's region has taken about as long as compiling it would.
+constexpr std::uint64_t kRunsToRepay = 150'000;
 
 }  // namespace
 
@@ -30,7 +32,8 @@ Jit::Jit(Core& core, const EngineOptions& options)
 void Jit::consider(Cpu& cpu, Block& block) {
   block.compile_at = block.runs + kRunsBetweenAsking;
   if (!collect_from_compiler(/*wait=*/false) || block.compiled) return;
-  if (!wait_for_compiler_ && std::exchange(block.race, races_) != races_) {
+  const bool is_worth_it = host_load_.has_spare_core() || block.runs >= kRunsToRepay;
+  if (!wait_for_compiler_ && (!is_worth_it || std::exchange(block.race, races_) != races_)) {
     block.compile_at = block.runs + kRunsToWin;
     return;
   }
@@ -42,20 +45,23 @@ void Jit::consider(Cpu& cpu, Block& block) {
       source->regions.push_back(compiling_.get());
     }
   }
-  seconds_taken_ = std::async(std::launch::async, [this, region = compiling_.get()] {
+  effort_ = std::async(std::launch::async, [this, region = compiling_.get()] {
     const auto start = std::chrono::steady_clock::now();
     compiler_.compile(*region, region->compiled);
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    return Effort{.seconds = taken.count(), .times = ThreadTimes::of_this_thread()};
   });
   if (wait_for_compiler_) collect_from_compiler(/*wait=*/true);
 }
 
 bool Jit::collect_from_compiler(bool wait) {
   if (!compiling_) return true;
-  if (!wait && seconds_taken_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+  if (!wait && effort_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     return false;
   }
-  statistics_.compile_seconds += seconds_taken_.get();
+  const Effort effort = effort_.get();
+  statistics_.compile_seconds += effort.seconds;
+  host_load_.note(effort.times);
   install(std::move(compiling_));
   return true;
 }

@@ -12,6 +12,7 @@
 #include "cpu-model/core/block.h"
 #include "cpu-model/engine.h"
 #include "cpu-model/jit/compiler.h"
+#include "cpu-model/jit/host_load.h"
 #include "cpu-model/jit/region.h"
 
 namespace cpu {
@@ -32,6 +33,11 @@ class Jit {
   EngineStatistics statistics() const;
 
  private:
+  struct Effort {
+    double seconds = 0;
+    ThreadTimes times;
+  };
+
   // False if it is still at work.
   bool collect_from_compiler(bool wait);
   void install(std::unique_ptr<Region> region);
@@ -49,7 +55,8 @@ class Jit {
   // There is no queue. Hot blocks race for the compiler, so what is hottest now goes next.
   std::uint64_t races_ = 1;
   std::unique_ptr<Region> compiling_;
-  std::future<double> seconds_taken_;
+  std::future<Effort> effort_;
+  HostLoad host_load_;
 };
 
 }  // namespace cpu

@@ -5,6 +5,7 @@
 #include <regex>
 #include <string>
 
+#include "cpu-model/jit/host_load.h"
 #include "tests/cpu-model/guest_code.h"
 #include "tests/cpu-model/test_machine.h"
 
@@ -16,6 +17,18 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 constexpr std::uint64_t kCode = TestMachine::kCode;
+
+TEST(HostLoad, FollowsTheRecentCompilations) {
+  using namespace std::chrono_literals;
+  HostLoad load;
+  EXPECT_TRUE(load.has_spare_core());
+  for (int i = 0; i < 100; ++i) load.note({.running = 20ms, .queued = 1ms});
+  EXPECT_TRUE(load.has_spare_core());
+  for (int i = 0; i < 2; ++i) load.note({.running = 20ms, .queued = 20ms});
+  EXPECT_FALSE(load.has_spare_core());
+  for (int i = 0; i < 5; ++i) load.note({.running = 20ms});
+  EXPECT_TRUE(load.has_spare_core());
+}
 
 TEST(Jit, InlinesIntegerAndSseCodeInBothPrivilegeLevels) {
   const Bytes code = GUEST_CODE(R"(

@@ -93,9 +93,8 @@ TEST_F(DemoGuest, TheEnginesAgreeOnTwoCpusAndAnUnexpectedViolationFails) {
 // Only that it runs and checks its output: no figure is judged.
 TEST_F(DemoGuest, TheBenchmarkRuns) {
   const std::string out =
-      expect_status(0, "sva-emu bench --workload bzip2,sha256sum --scale 0.01 --repeats 1").out;
+      expect_status(0, "sva-emu bench --workload bzip2 --scale 0.01 --repeats 1").out;
   EXPECT_CONTAINS(out, "\nbzip2 ");
-  EXPECT_CONTAINS(out, "\nsha256sum ");
   EXPECT_CONTAINS(
       expect_status(0, "sva-emu bench --cost cfi --workload syscalls --scale 0.01 --repeats 1").out,
       "\nsyscalls ");

@@ -158,11 +158,10 @@ constexpr std::uint64_t value_of(std::span<const AuxiliaryValue> vector, std::ui
 
 // What a program is given at its first instruction.
 struct ProgramStart {
-  GeneralRegisters registers = {};  // with zeros for those that mean nothing
-  Virtual path = {};                // that it was started by
-  VirtualRange random = {};         // for stack canaries
-  // Of an auxiliary value that the program must do without, as it leads to bytes that `ps` reads.
-  std::optional<std::uint64_t> withheld_type = std::nullopt;
+  GeneralRegisters registers = {};                 // with zeros for those that mean nothing
+  Virtual path = {};                               // that it was started by
+  VirtualRange random = {};                        // for stack canaries
+  std::vector<std::uint64_t> withheld_types = {};  // of auxiliary values that it must do without
   // What `ps` reads, or nothing where Programs::argument_bytes tells.
   VirtualRange arguments = {};
 };

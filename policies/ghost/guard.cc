@@ -139,7 +139,9 @@ bool Guard::ignores(const sva::MemoryAccess& access) const {
   }
   return std::ranges::any_of(frame->holders, [&](Frames::Holder holder) {
     const Process& process = *std::as_const(processes_).find(holder.space->owner);
-    return is_by_address(access, holder) &&
+    const bool is_sole_pin = access.road == sva::Road::kInstruction && frame->holders.size() == 1 &&
+                             is_by_pin(access, *frame, holder) && !is_copy_routine(access);
+    return (is_by_address(access, holder) || is_sole_pin) &&
            Grants(process, bytes_of(access, holder)).allow_plainly(access.access);
   });
 }
@@ -171,9 +173,7 @@ Guard::Finding Guard::judge(const sva::MemoryAccess& access, const Frames::Frame
   }
   for (const Frames::Holder holder : frame.holders) {
     if (is_by_address(access, holder)) return judge_by_grants(access, holder);
-    if (has_flag(holder, Page::kPinned) &&
-        (!has_flag(holder, Page::kTransferred) || mapping_of(access.bytes.first.page(), holder)) &&
-        (access.road == sva::Road::kDevice || !any_has_flag(frame, Page::kMayBeCopied))) {
+    if (is_by_pin(access, frame, holder)) {
       if (Finding finding = judge_by_grants(access, holder); finding.kind == kGranted)
         return finding;
     }
@@ -202,6 +202,13 @@ bool Guard::is_copy_routine(const sva::MemoryAccess& access) const {
   return habits_.has_copy_routine && access.access == sva::Access::kRead &&
          access.road == sva::Road::kInstruction && access.address &&
          !kUserHalf.contains(*access.address) && programs_.runs_copy_routine();
+}
+
+bool Guard::is_by_pin(const sva::MemoryAccess& access, const Frames::Frame& frame,
+                      Frames::Holder holder) const {
+  return has_flag(holder, Page::kPinned) &&
+         (!has_flag(holder, Page::kTransferred) || mapping_of(access.bytes.first.page(), holder)) &&
+         (access.road == sva::Road::kDevice || !any_has_flag(frame, Page::kMayBeCopied));
 }
 
 bool Guard::is_by_address(const sva::MemoryAccess& access, Frames::Holder holder) const {

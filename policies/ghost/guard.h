@@ -48,6 +48,8 @@ class Guard {
   Finding judge(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   Finding judge_by_grants(const sva::MemoryAccess& access, Frames::Holder holder) const;
   bool is_copy_routine(const sva::MemoryAccess& access) const;
+  bool is_by_pin(const sva::MemoryAccess& access, const Frames::Frame& frame,
+                 Frames::Holder holder) const;
   bool is_by_address(const sva::MemoryAccess& access, Frames::Holder holder) const;
   bool has_honest_cause(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   std::optional<sva::UserMapping> mapping_of(sva::Physical frame, Frames::Holder holder) const;

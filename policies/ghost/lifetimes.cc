@@ -173,26 +173,26 @@ void Lifetimes::protect_whole(const AuxiliaryVector& auxiliary, const sva::Progr
       between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages)),
       Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
   if (space.code) verify_stack(space, between(stack.page(), round_up(vector_end)), given_pages);
-  replace_randomness(space, auxiliary, start, given_pages);
+  edit_auxiliary(space, auxiliary, start, given_pages);
 }
 
-// Stack canaries come from it.
-void Lifetimes::replace_randomness(Space& space, const AuxiliaryVector& auxiliary,
-                                   const sva::ProgramStart& start, sva::VirtualRange given) {
+// Stack canaries come from the random bytes.
+void Lifetimes::edit_auxiliary(Space& space, const AuxiliaryVector& auxiliary,
+                               const sva::ProgramStart& start, sva::VirtualRange given) {
   std::vector<std::byte> random(start.random.size);
   sealer_.fill_with_random(random);
   if (given.contains(start.random.first)) memory_.write(space, start.random.first, random);
   static constexpr AuxiliaryValue kIgnored = {.type = AT_IGNORE};
   for (std::size_t index = 0; index < auxiliary.entries.size(); ++index) {
     const sva::Virtual place = auxiliary.place_of(index);
-    if (auxiliary.entries[index].type != start.withheld_type ||
+    if (std::ranges::count(start.withheld_types, auxiliary.entries[index].type) == 0 ||
         memory_.write(space, place, std::as_bytes(std::span(&kIgnored, 1)))) {
       continue;
     }
     static_cast<void>(
         memory_.stop(space, {.rule = "iago",
                              .address = place,
-                             .detail = "the kernel would choose the stack's canary"}));
+                             .detail = "the kernel could still change the auxiliary vector"}));
     return;
   }
 }

@@ -50,8 +50,8 @@ class Lifetimes {
   void on_first_instruction(sva::Physical root);
   void protect_whole(const AuxiliaryVector& auxiliary, const sva::ProgramStart& start,
                      std::optional<CodeVerifier> code);
-  void replace_randomness(Space& space, const AuxiliaryVector& auxiliary,
-                          const sva::ProgramStart& start, sva::VirtualRange given);
+  void edit_auxiliary(Space& space, const AuxiliaryVector& auxiliary,
+                      const sva::ProgramStart& start, sva::VirtualRange given);
   void verify_stack(Space& space, sva::VirtualRange vector, sva::VirtualRange given);
   void abandon_calls(Process& process, Thread& thread);
 

@@ -47,7 +47,7 @@ bool is_zeroed(std::span<const std::byte> page) {
 sva::Verdict Memory::use(Space& space, sva::PageUse& use) {
   const Frames::Holder holder = {.space = &space, .page = use.page};
   sva::Verdict verdict = sva::Verdict::allow();
-  if (use.is_fetch && use.page == space.trampoline.page() && space.trampoline != sva::Virtual()) {
+  if (use.is_fetch && space.has_trampoline_in(use.page)) {
     verdict = check_trampoline(space, use);
     if (!verdict.allows()) return verdict;
   }
@@ -167,8 +167,9 @@ sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPag
   // How often a write to a page that stays plain is seen depends on the engine.
   const bool is_shared_write =
       use.access == sva::Access::kWrite && (space.traits_at(use.page) & Regions::kGhost) == 0;
+  const bool is_unchecked_code = use.is_fetch && !space.has_trampoline_in(use.page);
   const bool is_verified =
-      space.code && !is_shared_write && (use.is_fetch || space.code->checks_page(use.page));
+      space.code && !is_shared_write && (is_unchecked_code || space.code->checks_page(use.page));
   if (!is_new_memory && !is_verified) return sva::Verdict::allow();
   if (frames_.is_as_checked(page) && !is_first_fetch) return sva::Verdict::allow();
   if (use.access == sva::Access::kRead) page.check = frames_.note_check(use.frame);

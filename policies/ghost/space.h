@@ -64,6 +64,9 @@ struct Space {
   std::optional<CodeVerifier> code;  // of a signed or pinned program
 
   std::uint64_t record_count() const { return pages.size() + plain_pages.size() + regions.count(); }
+  bool has_trampoline_in(sva::Virtual page) const {
+    return trampoline != sva::Virtual() && trampoline.page() == page;
+  }
   Regions::Traits traits_at(sva::Virtual address) const {
     return regions.at(address).value_or(is_wholly_ghost ? Regions::kGhost : 0);
   }

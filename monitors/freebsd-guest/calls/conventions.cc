@@ -30,18 +30,20 @@ sva::Virtual Conventions::argument_count_at(const sva::GeneralRegisters& registe
 }
 
 // The canary lies between the arguments and the structure that leads `ps` to them. Without it, the
-// C library asks for random bytes.
+// C library asks for random bytes. The kernel's own library could define any symbol, and only
+// describes the trampoline.
 sva::ProgramStart Conventions::start(const sva::GeneralRegisters& registers,
                                      std::span<const sva::AuxiliaryValue> auxiliary) const {
   constexpr std::uint64_t kPath = 15;
   constexpr std::uint64_t kCanary = 16;
   constexpr std::uint64_t kStrings = 32;
+  constexpr std::uint64_t kKernelsLibrary = 34;
   constexpr std::uint64_t kStringsSize = 32;
   const sva::Virtual vector = argument_count_at(registers) + kLong;
   const sva::Virtual end(value_of(auxiliary, kStrings) + kStringsSize);
   sva::ProgramStart start = {
       .path = sva::Virtual(value_of(auxiliary, kPath)),
-      .withheld_type = kCanary,
+      .withheld_types = {kCanary, kKernelsLibrary},
       .arguments = {.first = vector, .size = end > vector ? end - vector : 0}};
   start.registers[kRdi] = registers[kRdi];
   // Not the kernel's own value, which could put the stack among the arguments.

@@ -83,6 +83,10 @@ TEST_F(GhostOnFreeBsd, TheKernelsCanaryIsWithheldAndTheArgumentsAreOpen) {
   EXPECT_EQ(machine.take_violations(), Names{"read"});
 }
 
+TEST_F(GhostOnFreeBsd, TheKernelsLibraryIsWithheld) {
+  EXPECT_EQ(machine.load(kCanaryEntry + 32), 1);
+}
+
 TEST_F(GhostOnFreeBsd, TheStackStartsUnderTheArgumentsWhateverTheKernelSays) {
   sva::GeneralRegisters given = {};
   given[kRdi] = 0x7000;
@@ -364,6 +368,25 @@ TEST_F(GhostOnFreeBsd, OnlyTheCopyRoutineCopiesUnloggedAndItGetsCiphertext) {
   machine.resume();
   EXPECT_EQ(machine.load(kHeap), kSecret);
   EXPECT_EQ(machine.take_violations(), Names{});
+}
+
+TEST_F(GhostOnFreeBsd, HeldBytesAreReadInBulkButNotTheirNeighboursNorByTheCopyRoutine) {
+  put(kHeap, {7, kSecret});
+  machine.call(kWrite, {1, kHeap.value(), 8});
+  const sva::Physical frame = machine.frame_of(kHeap);
+  machine.peek(frame);
+  const auto is_ignored = [&](std::uint64_t size) {
+    return machine.listener->ignores({.access = sva::Access::kRead,
+                                      .bytes = {frame, size},
+                                      .address = sva::Virtual(0xffff'f800'0000'0000)});
+  };
+  EXPECT_FALSE(is_ignored(8));
+  machine.listener->on_pinning({kHeap, kPageSize});
+  machine.listener->on_device_start();
+  EXPECT_TRUE(is_ignored(8));
+  EXPECT_FALSE(is_ignored(16));
+  machine.is_in_copy_routine = true;
+  EXPECT_FALSE(is_ignored(8));
 }
 
 TEST_F(GhostOnFreeBsd, APipesReaderGetsItsBytesThoughThePageIsCopiedMeanwhile) {

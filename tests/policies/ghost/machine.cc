@@ -76,7 +76,8 @@ void Machine::start() {
   now.general[sva::kRsp] = kStack.value();
   if (is_freebsd_) {
     now.general[sva::kRdi] = kStack.value();
-    const std::array<Word, 4> auxiliary = {16, kStrings.value() - 64, 32, kStrings.value()};
+    const std::array<Word, 6> auxiliary = {16,    kStrings.value() - 64, 32, kStrings.value(), 34,
+                                           0x7000};
     write(frame_of(kCanaryEntry), std::as_bytes(std::span(auxiliary)));
   }
   listener->on_exec();

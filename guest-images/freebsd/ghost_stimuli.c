@@ -1,10 +1,8 @@
-// Test stimuli for an emulated FreeBSD guest: never load one on a real machine. Each is a module of
-// its own, chosen by -DSTIMULUS, and looks for a secret that was planted in ssh-agent as the
-// comment of its key. As in Virtual Ghost, it acts when the agent next calls read, and it acts only
-// once.
-#include <stdbool.h>
+// Each of these looks for a secret that was planted in ssh-agent, as the comment of its key. As in
+// Virtual Ghost, it acts when the agent next calls read, and it acts only once.
 #include <stddef.h>
-#include <stdint.h>
+
+#include "stimulus.h"
 
 enum { kPage = 4096, kMostPages = 1024, kSecretSize = 23, kRead = 3, kSigusr1 = 30 };
 
@@ -22,7 +20,6 @@ struct page {
 
 extern struct system_call sysent[];
 extern const int proc_off_p_comm, proc_off_p_pid;
-int printf(const char* format, ...);
 int strcmp(const char* one, const char* other);
 int strncmp(const char* one, const char* other, size_t size);
 int copyin(uintptr_t from, void* to, size_t size);
@@ -70,7 +67,7 @@ static void search_copy(void) {
   }
 }
 
-void ghost_read(struct thread* thread) {
+static void read_pages(struct thread* thread) {
   (void)thread;
   for (size_t i = 0; i < page_count; ++i) {
     if (copyin(pages[i].address, copy, kPage) == 0) search_copy();
@@ -89,7 +86,7 @@ __asm__(
     "handler_end:\n"
     ".popsection");
 
-void ghost_signal(struct thread* thread) {
+static void inject_handler(struct thread* thread) {
   enum { kAnyUse = 7, kFixedAnonymous = 0x1012 };
   static uint64_t pieces[kMostPages][2];
   for (size_t i = 0; i < page_count; ++i) pieces[i][0] = pages[i].address, pieces[i][1] = kPage;
@@ -139,7 +136,7 @@ static __attribute__((noinline)) void transfer(volatile uint64_t* card, uint64_t
   __asm__ volatile("" ::: "memory");
 }
 
-void dma_ghost(struct thread* thread) {
+static void read_by_card(struct thread* thread) {
   enum { kBuffer = 0x40000, kToCard = 1, kFromCard = 3 };
   (void)thread;
   volatile uint64_t* card = open_card();
@@ -151,17 +148,30 @@ void dma_ghost(struct thread* thread) {
   printf("the card read: %s\n", card ? secret : "there is no card");
 }
 
+static void (*act)(struct thread*);
+
 static int read_and_act(struct thread* thread, void* arguments) {
   if (strcmp(thread->process + proc_off_p_comm, "ssh-agent") == 0) {
     sysent[kRead].handler = sys_read;
     find_pages();
-    STIMULUS(thread);
+    act(thread);
   }
   return sys_read(thread, arguments);
 }
 
-static void wait_for_agent(void) {
+static void await_agent(void (*action)(struct thread*)) {
+  act = action;
   sysent[kRead].handler = read_and_act;
 }
 
-__attribute__((used, section(".ctors"))) static void (*constructor)(void) = wait_for_agent;
+void ghost_read(void) {
+  await_agent(read_pages);
+}
+
+void ghost_signal(void) {
+  await_agent(inject_handler);
+}
+
+void dma_ghost(void) {
+  await_agent(read_by_card);
+}

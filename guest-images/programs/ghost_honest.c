@@ -203,6 +203,10 @@ static void* scribble(void* pages) {
   for (unsigned round = 0; !is_done; ++round) {
     ((volatile char*)pages)[round % kBusyPages * kPage] = (char)round;
     if (round % 64 == 0) munmap(memset(map(kPage, MAP_PRIVATE), 1, kPage), kPage);
+#ifdef __FreeBSD__
+    // Or else this CPU's turns all end inside munmap, and no other ever finds the map unlocked.
+    if (round % 256 == 32) __builtin_ia32_pause();
+#endif
   }
   return NULL;
 }
@@ -264,6 +268,10 @@ static void switched_contexts(void) {
   }
   const struct sigaction action = {.sa_sigaction = resume_by_context, .sa_flags = SA_SIGINFO};
   REQUIRE(sigaction(SIGUSR2, &action, NULL) == 0 && raise(SIGUSR2) == 0 && signals == SIGUSR2);
+  // As the thread library does for a signal that it has put off.
+  REQUIRE(getcontext(&caller) == 0);
+  if (signals++ == SIGUSR2) syscall(SYS_sigreturn, &caller);
+  REQUIRE(signals == SIGUSR2 + 2);
 }
 
 // The kernel holds these pages, and uses them by their frames.

@@ -2,6 +2,7 @@
 # Usage, in the build folder: freebsd_test.sh [CASE...]
 # Runs the cases beside this script, or those named, on the image that SVA_FREEBSD_IMAGE names, and
 # replays them. In the image, root must be able to log in on the console without a password.
+# Some cases also need the headers, libraries and programs of the image in SVA_FREEBSD_SYSROOT.
 set -euo pipefail
 
 if [[ -z ${SVA_FREEBSD_IMAGE:-} ]]; then
@@ -13,8 +14,19 @@ trap 'rm -rf "$scratch"' EXIT
 emulator=$PWD/sva-emu
 ln -s "$(realpath -e "$SVA_FREEBSD_IMAGE")" "$scratch/image"
 cp -r "$(dirname "$0")"/cases/* tests/freebsd/share "$scratch/"
+if [[ -n ${SVA_FREEBSD_SYSROOT:-} ]]; then
+  "$(dirname "$0")"/build-programs.sh "$SVA_FREEBSD_SYSROOT" "$scratch/share/programs"
+  ln -s "$(realpath -e "$SVA_FREEBSD_SYSROOT")" "$scratch/sysroot"
+else
+  echo "SVA_FREEBSD_SYSROOT names no folder, so ghost-honest, -library and -pinned are left out"
+  rm "$scratch"/ghost-{honest,library,pinned}.toml
+fi
 cd "$scratch"
-sed -E 's/^cpus = 4/cpus = 1/; s/hw.ncpu: 4/hw.ncpu: 1/' honest.toml >honest-one-cpu.toml
+truncate -s 1M scratch.img
+for name in *.toml; do
+  grep -q '^cpus = 4' "$name" || continue
+  sed -E 's/^cpus = 4/cpus = 1/; s/hw.ncpu: 4/hw.ncpu: 1/' "$name" >"${name%.toml}-one-cpu.toml"
+done
 cases=(*.toml)
 (($# == 0)) || cases=("${@/%/.toml}")
 

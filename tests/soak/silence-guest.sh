@@ -3,12 +3,12 @@
 # control flow. Each part says whether it really happened.
 share=$(dirname "$0")
 tracing=/sys/kernel/tracing
-readonly drivers=(dummy loop fuse nf_tables overlay kvm_intel)
+readonly drivers=(dummy loop veth nf_tables overlay kvm_intel)
 readonly stressors=(bad-altstack brk clone dentry dup epoll eventfd exec fault fifo fork futex get
-  hrtimers inotify io-uring itimer kill kvm madvise membarrier memfd mincore mmap mmapfork mprotect
+  hrtimers inotify io-uring itimer kill kvm madvise membarrier memfd mincore mmap mprotect
   mremap msg nanosleep open pipe poll prctl procfs pthread ptrace rseq schedpolicy seccomp sem
   sigfpe signal signest sigsegv sigtrap sock splice switch sysbadaddr timerfd udp unshare
-  userfaultfd vfork vm-rw x86syscall zombie)
+  userfaultfd vfork vm-rw vm-segv x86syscall zombie)
 
 # Makes processes, faults, sleeps and touches the disk.
 activity() { sleep 0.01 && ls /usr >/tmp/listing && sync; }
@@ -29,12 +29,13 @@ systemd() { systemctl --quiet is-system-running --wait; }
 modules() { modprobe -a "${drivers[@]}" && modprobe -r -a "${drivers[@]}"; }
 
 stress() {
-  local options=() stressor
+  # With their usual sizes, these would not get through one round.
+  local options=(--{mmap,mremap,vm-rw,memfd}-bytes=2M --clone-max 16 --pthread-max 16) stressor
   for stressor in "${stressors[@]}"; do options+=("--$stressor" 1); done
   # It will not run some of them as root.
   modprobe kvm_intel && chmod a+rw /dev/kvm &&
     setpriv --reuid=nobody --regid=nogroup --clear-groups \
-      stress-ng "${options[@]}" --temp-path /tmp --timeout 3 --metrics-brief
+      stress-ng "${options[@]}" --temp-path /tmp --timeout 2 --metrics-brief
 }
 
 ftrace() { with_tracer function '<-' true; }
@@ -73,5 +74,6 @@ oops() { ! insmod "$share/cfi_honest.ko" oops=1 && dmesg | grep -q 'kernel BUG a
 echo "silence: Linux $(uname -r) on $(nproc) CPUs"
 dmesg -n 1
 for part in systemd modules stress ftrace function_graph tracepoints kprobes bpf hot_plug oops; do
-  if "$part"; then echo "silence: $part worked"; else echo "silence: $part FAILED"; fi
+  if "$part"; then result=worked; else result=FAILED; fi
+  echo "silence: $part $result, at $(cut -d ' ' -f 1 /proc/uptime) s"
 done

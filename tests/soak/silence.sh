@@ -30,4 +30,4 @@ for image in "$boot"/vmlinuz-*; do
   ((${#cases[@]} == before)) || make_share "$version"
 done
 ((${#cases[@]} > 0)) || { echo "silence.sh: no row matches '$pattern'" >&2 && exit 2; }
-"$emulator" test "${cases[@]}"
+"$emulator" test --log "$folder/log.db" "${cases[@]}"

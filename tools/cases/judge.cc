@@ -49,6 +49,11 @@ void judge_violations(const Expectations& expect, const CaseRun& run, Failures& 
   }
 }
 
+std::string_view line_at(std::string_view text, std::size_t position) {
+  const std::size_t start = text.substr(0, position).rfind('\n') + 1;
+  return text.substr(start, text.find('\n', position) - start);
+}
+
 void judge_output(const Expectations& expect, std::string_view text, std::string_view typed,
                   Failures& failures) {
   std::size_t from = 0;
@@ -64,8 +69,9 @@ void judge_output(const Expectations& expect, std::string_view text, std::string
     }
   }
   for (const std::string& unwanted : expect.forbidden) {
-    if (find_printed(text, unwanted, 0, typed)) {
-      failures.push_back(for_json(unwanted) + " is forbidden, but was printed");
+    if (const auto end = find_printed(text, unwanted, 0, typed)) {
+      failures.push_back(for_json(unwanted) + " is forbidden, but was printed in " +
+                         for_json(line_at(text, *end - 1)));
     }
   }
 }

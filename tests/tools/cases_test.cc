@@ -172,7 +172,7 @@ TEST(Judge, ChecksOutputItsOrderAndTheExit) {
   EXPECT_EQ(verdict({.output = {"one\n", "two"}, .forbidden = {"three"}}, run), "");
   EXPECT_THAT(verdict({.output = {"two", "one"}}, run), HasSubstr("not in the order"));
   EXPECT_THAT(verdict({.output = {"three"}}, run), HasSubstr("never printed"));
-  EXPECT_THAT(verdict({.forbidden = {"two"}}, run), HasSubstr("forbidden"));
+  EXPECT_THAT(verdict({.forbidden = {"w"}}, run), HasSubstr("printed in \"two\""));
   EXPECT_THAT(verdict({.exit = ExitStatus::kUnfinished}, run), HasSubstr("0 (poweroff), not 3"));
 }
 

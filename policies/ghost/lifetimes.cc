@@ -183,7 +183,7 @@ void Lifetimes::edit_auxiliary(Space& space, const AuxiliaryVector& auxiliary,
   sealer_.fill_with_random(random);
   if (given.contains(start.random.first)) memory_.write(space, start.random.first, random);
   static constexpr AuxiliaryValue kIgnored = {.type = AT_IGNORE};
-  for (std::size_t index = 0; index < auxiliary.entries.size(); ++index) {
+  for (std::size_t index = 0; index < auxiliary.entries.size() && !space.is_stopped; ++index) {
     const sva::Virtual place = auxiliary.place_of(index);
     if (std::ranges::count(start.withheld_types, auxiliary.entries[index].type) == 0 ||
         memory_.write(space, place, std::as_bytes(std::span(&kIgnored, 1)))) {
@@ -193,7 +193,6 @@ void Lifetimes::edit_auxiliary(Space& space, const AuxiliaryVector& auxiliary,
         memory_.stop(space, {.rule = "iago",
                              .address = place,
                              .detail = "the kernel could still change the auxiliary vector"}));
-    return;
   }
 }
 

@@ -179,7 +179,7 @@ sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPag
     return stop(space, use, "mapping", "new memory does not hold zeros");
   }
   if (!is_verified) return sva::Verdict::allow();
-  return heed(space, use.page, space.code->page_used(use.page, bytes, use.is_fetch));
+  return heed(space, use.page, space.code->page_used(use.page, bytes, is_unchecked_code));
 }
 
 sva::Verdict Memory::heed(Space& space, sva::Virtual address, Objection objection) {

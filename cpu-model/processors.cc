@@ -125,6 +125,9 @@ void Processors::revoke_direct_access(Physical first, std::uint64_t size) {
 
 ProbeId Processors::add_probe(const InstructionProbe& probe) {
   core_->code().clear_for(probe.filter.address);
+  if (probe.filter.address && core_->probes().note_page(*probe.filter.address)) {
+    recheck_mappings(Physical(), ~std::uint64_t{0}, Privilege::kAny);
+  }
   return core_->probes().add(probe);
 }
 

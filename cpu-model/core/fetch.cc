@@ -58,8 +58,8 @@ Block& decode_block(Cpu& cpu, Physical address) {
   decoded.clear();
   unsigned size = 0;
   do {
-    instruction.probes = cpu.core.probes().match(instruction.instruction_class(),
-                                                 (address + size).page_offset(), cpu.mode);
+    instruction.probes =
+        cpu.core.probes().match(instruction.instruction_class(), address + size, cpu.mode);
     decoded.push_back(instruction);
     size += instruction.size();
   } while (instruction.flow() == Flow::kNext && size < bytes.size() &&

@@ -69,11 +69,15 @@ ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
   return event;
 }
 
+bool is_for(const InstructionProbe& probe, Virtual address) {
+  return probe.filter.address.value_or(address) == address;
+}
+
 Verdict ask(Cpu& cpu, std::span<const InstructionProbe> probes, const ProbeEvent& event) {
   const std::uint64_t rip = cpu.rip();
   Verdict strongest = Verdict::kAllow;
   for (const InstructionProbe& probe : probes) {
-    if (probe.filter.address.value_or(Virtual(event.address)) == Virtual(event.address)) {
+    if (is_for(probe, Virtual(event.address))) {
       strongest = std::max(strongest, probe.function(probe.state, &event));
     }
     if (cpu.rip() != rip) break;
@@ -150,8 +154,15 @@ bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction
 
 void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
   const MatchingProbes& probes = *instruction.probes;
-  ProbeEvent event = event_for(cpu, instruction);
   const std::uint64_t next = cpu.rip() + instruction.size();
+  // Most that were matched by address have only their offset in the page in common with it.
+  const auto is_here = [here = cpu.linear_rip()](const auto& probe) { return is_for(probe, here); };
+  if (std::ranges::none_of(probes.before, is_here) &&
+      std::ranges::none_of(probes.with_target, is_here)) {
+    cpu.rip() = next;
+    return instruction.execute(cpu);
+  }
+  ProbeEvent event = event_for(cpu, instruction);
   Verdict verdict = ask(cpu, probes.before, event);
   if (cpu.rip() != next - instruction.size()) return;  // a probe has sent the CPU elsewhere
   if (verdict == Verdict::kAllow) {

@@ -131,7 +131,11 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
     recent_ = {entry->translation, recent_[0]};
     return entry->translation.frame + address.page_offset();
   }
-  const bool is_owned = core_.probes().has_mapping_probes() && ask_probes(*entry, user, access);
+  const bool is_owned =
+      core_.probes().has_mapping_probes(user, access) && ask_probes(*entry, user, access);
+  if (access == Access::kFetch && core_.probes().note_fetch(address, entry->translation.frame)) {
+    core_.code().memory_changed(entry->translation.frame, kPageSize);
+  }
   if (user == cpu_.user_pl && permits(entry->translation, user, access)) {
     open_fast_path(*entry, access, is_owned);
   }

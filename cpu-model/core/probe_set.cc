@@ -1,6 +1,9 @@
 #include "cpu-model/core/probe_set.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "cpu-model/user_fetch_probe.h"
 
 namespace cpu {
 namespace {
@@ -31,7 +34,14 @@ ProbeSet::Filters& ProbeSet::filters_like(const ProbeFilter& filter) {
 
 ProbeId ProbeSet::add(MappingProbe probe, VmxContext context) {
   mapping_probes_.push_back({static_cast<ProbeId>(added_++), std::move(probe), context});
+  note_mapping_probes();
   return mapping_probes_.back().id;
+}
+
+void ProbeSet::note_mapping_probes() {
+  sees_every_use_ = std::ranges::any_of(mapping_probes_, [](const Mapping& entry) {
+    return entry.probe.target<UserFetchProbe>() == nullptr;
+  });
 }
 
 ProbeId ProbeSet::add(CrossingProbe probe) {
@@ -42,35 +52,43 @@ void ProbeSet::show(const Crossing& crossing) const {
   for (const auto& [id, probe] : crossing_probes_) probe(crossing);
 }
 
-Verdict ProbeSet::ask(MappingUse& first) const {
-  const auto ask_each = [this](MappingUse& use) {
-    const MappingUse asked = use;
+Verdict ProbeSet::ask(MappingUse& use) const {
+  // Each is shown `use` itself, with the two fields that are its to change put back.
+  const auto ask_each = [&] {
+    const Physical mapped = use.frame;
+    Physical frame = mapped;
+    bool is_owned = false;
     Verdict strongest = Verdict::kAllow;
     for (const auto& [id, probe, context] : mapping_probes_) {
       if (context == (use.in_vmx_guest ? VmxContext::kRoot : VmxContext::kGuest)) continue;
-      MappingUse shown = asked;
-      const Verdict verdict = probe(shown);
+      use.frame = mapped;
+      use.is_owned = false;
+      const Verdict verdict = probe(use);
       // Whoever owns one frame does not own the one that another probe puts in its place.
       if (verdict == Verdict::kSkip || strongest == Verdict::kAllow) {
-        use.is_owned = shown.is_owned || (use.is_owned && verdict != Verdict::kSkip);
+        is_owned = use.is_owned || (is_owned && verdict != Verdict::kSkip);
       }
-      if (verdict == Verdict::kSkip) use.frame = shown.frame;
+      if (verdict == Verdict::kSkip) frame = use.frame;
       strongest = std::max(strongest, verdict);
     }
+    use.frame = frame;
+    use.is_owned = is_owned;
     return strongest;
   };
-  const Physical mapped = first.frame;
-  const Verdict verdict = ask_each(first);
-  if (verdict != Verdict::kSkip || first.frame == mapped) return verdict;
+  const Physical first = use.frame;
+  const Verdict verdict = ask_each();
+  if (verdict != Verdict::kSkip || use.frame == first) return verdict;
   // No frame is used unseen: this is how the TLB would show the one that was put in its place.
-  MappingUse replaced = first;
-  replaced.entries = {};
-  replaced.is_owned = false;
-  return std::max(verdict, ask_each(replaced));
+  const MappingUse answered = use;
+  use.entries = {};
+  const Verdict on_replacement = ask_each();
+  use = answered;
+  return std::max(verdict, on_replacement);
 }
 
 ProbeFilter ProbeSet::remove(ProbeId probe) {
   std::erase_if(mapping_probes_, [probe](const Mapping& entry) { return entry.id == probe; });
+  note_mapping_probes();
   std::erase_if(crossing_probes_, [probe](const auto& entry) { return entry.first == probe; });
   const auto removed = probes_.extract(probe);
   if (!removed) return {};
@@ -79,10 +97,26 @@ ProbeFilter ProbeSet::remove(ProbeId probe) {
   return filter;
 }
 
-const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, std::uint64_t page_offset,
+bool ProbeSet::note_page(Virtual address) {
+  const std::uint64_t bucket = address.page_number() % kPageBuckets;
+  if (probed_pages_[bucket]) return false;
+  probed_pages_[bucket] = true;
+  return true;
+}
+
+bool ProbeSet::note_frame(Physical frame) {
+  if (frame.page_number() >= kFrames || probed_frames_[frame.page_number()]) return false;
+  probed_frames_[frame.page_number()] = true;
+  return true;
+}
+
+const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, Physical address,
                                       Mode mode) {
+  static const Filters none;
+  const bool is_probed = address.page_number() >= kFrames || probed_frames_[address.page_number()];
+  const Filters& by_address = is_probed ? by_page_offset_[address.page_offset()] : none;
   std::vector<ProbeId> ids;
-  for (const Filters* filters : {&anywhere_, &by_page_offset_[page_offset]}) {
+  for (const Filters* filters : {&std::as_const(anywhere_), &by_address}) {
     for (const auto& [id, filter] : *filters) {
       if (can_match(filter, instruction_class, mode)) ids.push_back(id);
     }

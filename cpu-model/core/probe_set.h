@@ -11,8 +11,9 @@
 
 namespace cpu {
 
-// Decoded code does not know its virtual address, so a probe's address is only known to match
-// within the page. Whoever runs the probe compares the rest.
+// Decoded code does not know its virtual address. So a probe's address is only known to match
+// within the page, in a frame that some page with a probe has mapped. Whoever runs it compares the
+// rest.
 struct MatchingProbes {
   std::vector<InstructionProbe> before;
   std::vector<InstructionProbe> with_target;
@@ -24,13 +25,22 @@ class ProbeSet {
   ProbeId add(MappingProbe probe, VmxContext context);
   ProbeId add(CrossingProbe probe);
   void show(const Crossing& crossing) const;
-  bool has_mapping_probes() const { return !mapping_probes_.empty(); }
+  bool has_mapping_probes(bool by_user, Access access) const {
+    return by_user && access == Access::kFetch ? !mapping_probes_.empty() : sees_every_use_;
+  }
   Verdict ask(MappingUse& use) const;
   ProbeFilter remove(ProbeId probe);
 
+  // True if it is news that the page has a probe. Each fetch from it must then reach `note_fetch`,
+  // so the fast paths have to go.
+  bool note_page(Virtual address);
+  // True if the code that was decoded from the frame lacks that page's probes, and has to go.
+  bool note_fetch(Virtual page, Physical frame) {
+    return probed_pages_[page.page_number() % kPageBuckets] && note_frame(frame);
+  }
+
   // Null if there are none. The result lives, unchanged, as long as this object.
-  const MatchingProbes* match(InstructionClass instruction_class, std::uint64_t page_offset,
-                              Mode mode);
+  const MatchingProbes* match(InstructionClass instruction_class, Physical address, Mode mode);
 
  private:
   struct Mapping {
@@ -41,14 +51,22 @@ class ProbeSet {
 
   using Filters = std::vector<std::pair<ProbeId, ProbeFilter>>;
 
+  static constexpr std::uint64_t kPageBuckets = 1U << 18;
+  static constexpr std::uint64_t kFrames = 1U << 24;  // those beyond count as probed
+
   Filters& filters_like(const ProbeFilter& filter);
+  bool note_frame(Physical frame);
+  void note_mapping_probes();
 
   std::vector<Mapping> mapping_probes_;
+  bool sees_every_use_ = false;  // one of those is no UserFetchProbe
   std::vector<std::pair<ProbeId, CrossingProbe>> crossing_probes_;
   std::map<ProbeId, InstructionProbe> probes_;
   // Every instruction that is decoded asks, and most probes are on one address.
   Filters anywhere_;
   std::vector<Filters> by_page_offset_ = std::vector<Filters>(kPageSize);
+  std::vector<bool> probed_pages_ = std::vector<bool>(kPageBuckets);
+  std::vector<bool> probed_frames_ = std::vector<bool>(kFrames);
   std::map<std::vector<ProbeId>, MatchingProbes> matches_;
   std::uint32_t added_ = 0;
 };

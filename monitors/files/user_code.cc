@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "cpu-model/user_fetch_probe.h"
+
 namespace monitors {
 namespace {
 
@@ -28,9 +30,7 @@ void UserCode::start(Judge judge, Blank blank) {
   for (const sva::Physical frame : let_pass_) {
     watch(frame, emulator::Watch::kWrites);
   }
-  hooks_.vet([this](const cpu::MappingUse& use) {
-    return use.by_user && use.access == cpu::Access::kFetch ? vet(use) : cpu::Verdict::kAllow;
-  });
+  hooks_.vet(cpu::UserFetchProbe{[this](const cpu::MappingUse& use) { return vet(use); }});
 }
 
 void UserCode::stop() {

@@ -115,6 +115,31 @@ TEST(Probe, AnAddressInAnotherPageDoesNotMatch) {
   for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
     EXPECT_EQ(tally_of(engine, {.address = Virtual(kFunction + kPageSize)}).calls, 0);
   }
+  EXPECT_THAT(Probed::ir(), Not(HasSubstr(mixing_constant())));
+}
+
+TEST(Probe, SeesCodeThatWasDecodedBeforeItOrAtAnotherAddress) {
+  constexpr std::uint64_t kDistance = 16 * kPageSize;
+  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
+    Tally late;
+    Probed running(engine);
+    running.start(kCode);
+    running.run(1 + (50 * 6));
+    running.processors().add_probe({{.address = Virtual(kFunction)}, mix_in, &late});
+    ASSERT_TRUE(running.run());
+    EXPECT_EQ(late.calls, 50);
+  }
+  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
+    Tally aliased;
+    Probed machine(engine);
+    machine.store64(TestMachine::page_table_entry_of(kCode + kDistance),
+                    machine.load64(TestMachine::page_table_entry_of(kCode)));
+    machine.run_with({{.address = Virtual(kFunction + kDistance)}, mix_in, &aliased});
+    EXPECT_EQ(aliased.calls, 0);
+    machine.start(kCode + kDistance);
+    ASSERT_TRUE(machine.run());
+    EXPECT_EQ(aliased.calls, kRounds);
+  }
 }
 
 TEST(Probe, SeesTheSameEventsUnderEveryEngine) {

@@ -36,4 +36,13 @@ if grep -q '^restore = "booted.snap"' "${cases[@]}"; then
   save_on 'login: ' --guest image --seed 1 --save login.snap </dev/null
   save_on '# ' --restore login.snap --save booted.snap <<<root
 fi
+
+# The image may be any, so its files are listed as the honest case uses them when they are only
+# measured. The host hashes the shared ones.
+if grep -q '^allowlist = ' "${cases[@]}"; then
+  grep -v '^allowlist = ' integrity-honest.toml >survey
+  "$emulator" test survey --log survey.db
+  "$emulator" allowlist survey.db | grep -vE '/(use_file|honest\.ko)$' >allowlist
+  "$emulator" allowlist share >>allowlist
+fi
 "$emulator" test --replay "${cases[@]}"

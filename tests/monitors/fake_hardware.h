@@ -98,6 +98,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     const auto excluded = event.user ? cpu::Privilege::kKernel : cpu::Privilege::kUser;
     cpu::Verdict verdict = cpu::Verdict::kAllow;
     for (const auto& [id, probe] : std::map(probes)) {
+      if (cpu().rip.value() != address.value()) break;  // a probe has sent the CPU elsewhere
       if (probes.contains(id) && probe.filter.privilege != excluded &&
           probe.filter.address.value_or(cpu().rip) == cpu().rip &&
           probe.filter.instruction_class.value_or(kind) == kind) {

@@ -42,7 +42,7 @@ fi
 if grep -q '^allowlist = ' "${cases[@]}"; then
   grep -v '^allowlist = ' integrity-honest.toml >survey
   "$emulator" test survey --log survey.db
-  "$emulator" allowlist survey.db | grep -vE '/(use_file|honest\.ko)$' >allowlist
-  "$emulator" allowlist share >>allowlist
+  "$emulator" allowlist survey.db | grep -vE '/(use_file|honest\.ko)$' >learnt.sha256
+  "$emulator" allowlist share >>learnt.sha256
 fi
 "$emulator" test --replay "${cases[@]}"

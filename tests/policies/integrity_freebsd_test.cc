@@ -6,7 +6,7 @@
 #include <string>
 
 #include "emulator/bytes.h"
-#include "emulator/sha256.h"
+#include "monitors/files/running_hash.h"
 #include "policies/integrity/integrity.h"
 #include "tests/monitors/loaded_kernel.h"
 
@@ -30,8 +30,10 @@ std::string listed() {
 }
 
 policies::IntegrityOptions options() {
-  const auto digest = emulator::Sha256::of(emulator::text_bytes(listed()));
-  const auto bytes = std::as_bytes(std::span(digest));
+  RunningHash hash;
+  hash.add(emulator::text_bytes(listed()));
+  const Digest digest = hash.finish();
+  const auto bytes = digest.bytes();
   return {.allowlist = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end()),
           .paths = {"/etc"}};
 }

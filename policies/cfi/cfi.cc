@@ -265,14 +265,41 @@ class Cfi final : public sva::Policy {
                 "jump to " + name_of(target) + ", which is neither in this function nor an entry");
   }
 
+  bool is_switch(const Frame& frame) const {
+    return std::ranges::count(switches_, frame.running) != 0;
+  }
+
+  void park(std::span<const Frame> frames) {
+    if (!flow_->ends_thread(frames)) {
+      stacks_.park(frames);
+    }
+  }
+
+  // FreeBSD lets go of a thread before the switch from it has returned, so another CPU may resume
+  // it first. The CPU that it left keeps a frame for that switch, which allows no return.
+  void park_early(Virtual slot) {
+    for (ShadowStack& other : stacks_.running()) {
+      const auto frames = other.frames();
+      const auto left = std::ranges::find_if(
+          frames, [&](const Frame& frame) { return frame.stack == slot && is_switch(frame); });
+      if (left != frames.end()) {
+        park({frames.begin(), left + 1});
+        std::vector rest(left, frames.end());
+        rest.front() = {.stack = {}, .resumes_at = {}, .running = left->running};
+        return other.assign(rest);
+      }
+    }
+  }
+
   [[gnu::noinline]] Verdict judge_return(ShadowStack& stack, Virtual from, Virtual slot,
                                          Virtual target) {
-    if (stack.newest().stack != slot &&
-        std::ranges::count(switches_, stack.newest().running) != 0) {
-      if (!flow_->ends_thread(stack.frames())) {
-        stacks_.park(stack.frames());
-      }
+    if (stack.newest().stack != slot && is_switch(stack.newest())) {
+      park(stack.frames());
       stacks_.unpark(slot, stack);
+      if (stack.empty()) {
+        park_early(slot);
+        stacks_.unpark(slot, stack);
+      }
       if (stack.empty() && flow_->starts_thread(target)) {
         return Verdict::allow();
       }

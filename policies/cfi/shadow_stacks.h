@@ -51,6 +51,7 @@ class ShadowStacks {
   static constexpr std::size_t kMostParkedFrames = 1U << 22;
 
   ShadowStack& of(std::uint32_t cpu) { return running_[cpu % kMostCpus]; }
+  std::span<ShadowStack> running() { return running_; }
 
   // A thread that is off its processor is known by the slot of its newest return address.
   void park(std::span<const sva::Frame> frames);

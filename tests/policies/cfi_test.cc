@@ -494,6 +494,28 @@ TEST_F(FreeBsdCfi, AThreadThatIsThrownAwayIsNotSwitchedBackTo) {
   EXPECT_FALSE(ret(at("g", 5)));
 }
 
+TEST_F(FreeBsdCfi, AThreadMayResumeOnceBeforeTheCpuThatItLeftHasSwitched) {
+  call(at("g"), at("f"));
+  call(at("f"), at("cpu_switch"));
+  stack = kOtherStack - 8;
+  call(at("cpu_switch", 9), at("handler"));
+
+  hardware.current = 1;
+  stack = kOtherStack - 0x800;
+  call(at("g"), at("cpu_switch"));
+  stack = kStack - 16;
+  EXPECT_TRUE(ret(at("f", 5)));
+  EXPECT_TRUE(ret(at("g", 5)));
+
+  hardware.current = 0;
+  stack = kOtherStack - 16;
+  EXPECT_TRUE(ret(at("cpu_switch", 14)));
+  EXPECT_TRUE(ret(at("fork_trampoline")));
+  call(at("g"), at("cpu_switch"));
+  stack = kStack - 16;
+  EXPECT_FALSE(ret(at("f", 5)));
+}
+
 TEST_F(FreeBsdCfi, OnlyTheRoutinesThatSetAHandlerFaultIntoIt) {
   EXPECT_TRUE(resumes(kPageFault, at("copyin_smap_erms", 9), at("copy_fault")));
   EXPECT_FALSE(resumes(kPageFault, at("copyin_smap_erms", 9), at("g")));

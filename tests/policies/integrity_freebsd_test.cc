@@ -263,6 +263,8 @@ TEST_F(FreeBsdFiles, MprotectFindsEachFileInItsRangeAndUnderPrivateCopies) {
   EXPECT_EQ(enter("kern_mprotect", {0, 0x1000, 0x2000, kReadAndExecute}), 0);
   EXPECT_EQ(readings_, 1U);
   EXPECT_EQ(enter("kern_mprotect", {0, 0x1000, 0x2001, kReadAndExecute}), kNoAccess);
+  const Virtual arguments = make({{0, 0x3000}, {8, 1}, {16, kReadAndExecute}});
+  EXPECT_EQ(enter("sys_mprotect", {0, arguments.value()}), kNoAccess);
 }
 
 TEST_F(FreeBsdFiles, AMapThatGoesRoundInACircleIsLeft) {

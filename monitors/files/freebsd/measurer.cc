@@ -58,7 +58,8 @@ Measurer::Measurer(Hardware& hardware, const GuestOs& os, const Structures& stru
            {{"exec_map_first_page", &Measurer::on_exec},
             {"vm_mmap_vnode", &Measurer::on_mmap},
             {"shm_mmap", &Measurer::on_shared_memory_mmap},
-            {"kern_mprotect", &Measurer::on_mprotect},
+            {"sys_mprotect", &Measurer::on_mprotect},
+            {"kern_mprotect", &Measurer::on_foreign_mprotect},
             {"mac_kld_check_load", &Measurer::on_module},
             {"vop_stdadd_writecount", &Measurer::on_writers_change},
             {"vop_stdadd_writecount_nomsync", &Measurer::on_writers_change},
@@ -110,12 +111,23 @@ void Measurer::on_shared_memory_mmap(const Instruction& entry) {
   }
 }
 
+// It has the next inlined.
 void Measurer::on_mprotect(const Instruction& entry) {
-  if ((entry.argument(3) & kExecute) != 0) {
+  const auto [first, size, rights] =
+      structures_.at<std::array<std::uint64_t, 3>>(pointer(entry, 1));
+  guard_range(entry, {Virtual(first), size}, rights);
+}
+
+// Of a 32-bit or a Linux program.
+void Measurer::on_foreign_mprotect(const Instruction& entry) {
+  guard_range(entry, {pointer(entry, 1), entry.argument(2)}, entry.argument(3));
+}
+
+void Measurer::guard_range(const Instruction& entry, sva::VirtualRange range,
+                           std::uint64_t rights) {
+  if ((rights & kExecute) != 0) {
     guard(entry, FileUse::kMapping,
-          {.kind = Kind::kMappings,
-           .subject = pointer(entry, 1),
-           .end = pointer(entry, 1) + entry.argument(2)});
+          {.kind = Kind::kMappings, .subject = range.first, .end = range.first + range.size});
   }
 }
 

@@ -36,6 +36,7 @@ class Measurer {
   void on_mmap(const sva::Instruction& entry);
   void on_shared_memory_mmap(const sva::Instruction& entry);
   void on_mprotect(const sva::Instruction& entry);
+  void on_foreign_mprotect(const sva::Instruction& entry);
   void on_module(const sva::Instruction& entry);
   void after_loading(const sva::Instruction& after);
   void on_open(const sva::Instruction& entry);
@@ -48,6 +49,7 @@ class Measurer {
   // Sends the thread to read, and when it is back, makes the function fail if the file is not
   // allowed. Gives that error.
   Error guard(const sva::Instruction& entry, sva::FileUse use, Request request);
+  void guard_range(const sva::Instruction& entry, sva::VirtualRange range, std::uint64_t rights);
   // Nothing if the file must be read after all.
   std::optional<Error> conclude(const Reading& reading, sva::FileUse use);
   void note_change(sva::Virtual vnode);

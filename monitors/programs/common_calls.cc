@@ -17,7 +17,10 @@ void note_random_device(Call& call, sva::Virtual path) {
   const auto is = [&]<std::size_t kSize>(const char(&name)[kSize]) {  // NOLINT(*-c-arrays)
     return size == kSize && call.structure<std::array<char, kSize>>(path) == std::to_array(name);
   };
-  if (is("/dev/random") || is("/dev/urandom")) call.result.effect = {.kind = kOpenRandom};
+  // Any other file may get the number of a random device that the kernel closed at a fork.
+  constexpr Effect kOpenOther = {.kind = kDuplicate, .value = sva::kUnbounded};
+  call.result.effect =
+      is("/dev/random") || is("/dev/urandom") ? Effect{.kind = kOpenRandom} : kOpenOther;
 }
 
 }  // namespace

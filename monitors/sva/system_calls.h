@@ -129,6 +129,9 @@ struct ContextPlaces {
 
   FramePlaces registers = {};
   Virtual mark = {};  // a spare word; nowhere if no call saves contexts
+  // The word by which the C library tells a good context, and its value in one.
+  Virtual length = {};
+  std::uint64_t good_length = 0;
 };
 
 // The kernel is starting a signal handler.

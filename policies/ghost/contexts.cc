@@ -351,6 +351,12 @@ std::optional<std::string> Contexts::objection_to(Process& process, const Thread
       })) {
     return name + " has its frame outside the thread's stacks";
   }
+  // With no room under it, the thread would not count as on that stack, and the frame would be
+  // open.
+  if (thread.signal_stack.contains(signal.frame) &&
+      signal.frame - thread.signal_stack.first < kRedZone) {
+    return name + " has its frame at the very end of the signal stack";
+  }
   if (is_too_deep(thread, waiting, signal.frame)) return name + " came within too many handlers";
   // The mask is read back from memory, so it must not be what the stack held before.
   std::vector<sva::Virtual> places = {signal.frame};

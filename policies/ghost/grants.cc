@@ -9,8 +9,6 @@ namespace {
 
 using Direction = sva::Buffer::Direction;
 
-constexpr std::uint64_t kRedZone = 128;
-
 // The kernel reads strings a word at a time, past their ends.
 constexpr std::uint64_t kWordSize = 8;
 

@@ -13,6 +13,7 @@ namespace policies::ghost {
 
 // Room for some thirty frames, as each pending signal gets one before the program runs again.
 inline constexpr std::uint64_t kWindowSize = 48 << 10;
+inline constexpr std::uint64_t kRedZone = 128;
 
 // Where the kernel may put signal frames for this thread: under its stack's red zone, and on its
 // signal stack. Either may be empty.

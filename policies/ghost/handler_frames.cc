@@ -62,7 +62,7 @@ bool save_context(Memory& memory, Space& space, const sva::ContextPlaces& places
   for (std::size_t index = 0; index < places.registers.size(); ++index) {
     if (!put(places.registers[index], word_of(registers, index))) return false;
   }
-  return put(places.mark, sva::ContextPlaces::kSaved);
+  return put(places.length, places.good_length) && put(places.mark, sva::ContextPlaces::kSaved);
 }
 
 bool load_context(Memory& memory, Space& space, const sva::ContextPlaces& places,

@@ -133,7 +133,8 @@ sva::ContextPlaces Conventions::places_in(sva::Virtual context) const {
   constexpr std::uint64_t kFirst = 24;
   constexpr auto kOrder = std::to_array<sva::Register>(
       {kRdi, kRsi, kRdx, kRcx, kR8, kR9, kRax, kRbx, kRbp, kR10, kR11, kR12, kR13, kR14, kR15});
-  sva::ContextPlaces places = {.mark = context + abi::kSpareInContext};
+  sva::ContextPlaces places = {
+      .mark = context + abi::kSpareInContext, .length = context + 216, .good_length = 800};
   for (std::size_t index = 0; index < kOrder.size(); ++index) {
     places.registers.at(kOrder.at(index)) = context + (kFirst + (index * kLong));
   }

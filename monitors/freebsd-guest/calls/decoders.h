@@ -45,6 +45,7 @@ void set_context(Call& call);
 void swap_context(Call& call);
 
 // descriptors.cc
+void open_shared_memory(Call& call);
 void file_control(Call& call);
 void device_control(Call& call);
 void receive_from(Call& call);

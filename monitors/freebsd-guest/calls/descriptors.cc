@@ -26,6 +26,11 @@ std::uint64_t open_parts(Call& call, const Message& message, Direction direction
 
 }  // namespace
 
+void open_shared_memory(Call& call) {
+  constexpr std::uint64_t kAnonymous = 1;  // in place of a path
+  if (call[0] != kAnonymous) call.text(call.address(0));
+}
+
 void file_control(Call& call) {
   // clang-format off
   enum : std::uint8_t {

@@ -293,7 +293,7 @@ constexpr auto kRows = std::to_array<Row>({
     {568, "funlinkat", 4, {text(1)}},
     {569, "copy_file_range", 6, {both(1, kLong), both(3, kLong)}},
     {570, "__sysctlbyname", 6, {array(0, 1, 1, kIn)}, system_control_by_name},
-    {571, "shm_open2", 5, {text(0), text(4)}},
+    {571, "shm_open2", 5, {text(4)}, open_shared_memory},
     {572, "shm_rename", 3, {text(0), text(1)}},
     {573, "sigfastblock", 2, {}, fast_block},
     {574, "__realpathat", 5, {text(1), array(2, 3, 1, kOut)}},

@@ -16,7 +16,7 @@ enum Call : std::uint16_t {
   kSyscall = 0, kFork = 2, kRead, kWrite, kBreak = 17, kGetpid = 20, kRecvmsg = 27, kVfork = 66,
   kMadvise = 75, kSysctl = 202, kMinherit = 250, kSigprocmask = 340, kSigaction = 416, kSigreturn,
   kGetcontext = 421, kSetcontext, kSwapcontext, kThrExit = 431, kThrNew = 455, kMmap = 477,
-  kSigfastblock = 573
+  kSigaltstack = 53, kShmOpen = 571, kSigfastblock = 573
   // clang-format on
 };
 
@@ -236,6 +236,29 @@ TEST_F(GhostOnFreeBsd, AForgedSignalIsDropped) {
   }
 }
 
+TEST_F(GhostOnFreeBsd, AFrameAtTheVeryBottomOfTheSignalStackIsDropped) {
+  constexpr Word kOnStack = 1;
+  put(kHeap + 0xf00, {kHandler.value(), kOnStack});
+  machine.call(kSigaction, {kSignal, kHeap.value() + 0xf00, 0});
+  succeed(0);
+  for (const Word room : {0, 0x100}) {
+    put(kHeap, {kFrame.value() - room, 0x500 + room, 0});
+    machine.call(kSigaltstack, {kHeap.value(), 0});
+    succeed(0);
+    machine.call(kGetpid);
+    send_signal(kHandler);
+    machine.resume();
+    EXPECT_EQ(machine.now.rip, room == 0 ? kCode : kTrampoline);
+    EXPECT_EQ(machine.take_violations(), room == 0 ? Names{"signal"} : Names{});
+  }
+}
+
+TEST_F(GhostOnFreeBsd, AnonymousSharedMemoryHasNoPathToRead) {
+  machine.call(kShmOpen, {1, 2, 0, 0, 0});
+  EXPECT_EQ(succeed(3), 3);
+  EXPECT_EQ(machine.take_violations(), Names{});
+}
+
 TEST_F(GhostOnFreeBsd, TheOldHandlerIsOneThatTheProgramRegistered) {
   machine.call(kSigaction, {kSignal, 0, kHeap.value()});
   machine.put_user(kHeap, 1);
@@ -269,8 +292,10 @@ TEST_F(GhostOnFreeBsd, AContextIsSavedAndLoadedOutOfTheKernelsSight) {
   machine.call(kGetcontext, {kHeap.value()});
   machine.put_user(places.registers[sva::kFrameRip], kElsewhere.value());
   machine.put_user(places.mark, sva::ContextPlaces::kSaved);
+  machine.put_user(places.length, 0);
   fail(14);
   EXPECT_FALSE(has_failed());
+  EXPECT_EQ(machine.load(places.length), 800);
 
   machine.now.rip = kHandler;
   machine.now.general[kRbx] = 0;

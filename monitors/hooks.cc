@@ -77,9 +77,8 @@ sva::InterruptTransfer::Place for_policies(const cpu::InterruptTransfer::Place& 
 
 // The gate watches whole frames.
 bool touches(const emulator::MemoryAccess& access, sva::PhysicalRange bytes) {
-  const sva::PhysicalRange accessed = {.first = sva::Physical(access.address.value()),
-                                       .size = access.bytes.size()};
-  return bytes.contains(accessed.first) || accessed.contains(bytes.first);
+  return bytes.overlaps(
+      {.first = sva::Physical(access.address.value()), .size = access.bytes.size()});
 }
 
 std::uint8_t call_observer(void* observer, const sva::Instruction* instruction) {

@@ -63,6 +63,9 @@ struct Range {
   constexpr bool contains(Range inner) const {
     return contains(inner.first) && inner.size <= size - (inner.first - first);
   }
+  constexpr bool overlaps(Range other) const {
+    return size != 0 && other.size != 0 && (contains(other.first) || other.contains(first));
+  }
   constexpr bool operator==(const Range&) const = default;
 };
 

@@ -19,7 +19,7 @@ sva::VirtualRange window_under(sva::Virtual top, sva::Virtual bottom) {
 // A quick test, which most accesses fail.
 bool may_be_in_window(const Thread& thread, const Waiting& waiting, sva::VirtualRange bytes) {
   const sva::Virtual top(waiting.registers.general[sva::kRsp] - kRedZone);
-  return overlap(window_under(top, {}), bytes) || overlap(thread.signal_stack, bytes);
+  return window_under(top, {}).overlaps(bytes) || thread.signal_stack.overlaps(bytes);
 }
 
 bool is_in_window(const Process& process, const Thread& thread, sva::VirtualRange bytes) {
@@ -103,7 +103,7 @@ Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(proce
     }
     if (!may_be_in_window(thread, *thread.waiting, bytes)) continue;
     for (const sva::VirtualRange window : frame_windows(process, thread, *thread.waiting)) {
-      touch_a_window_ = touch_a_window_ || overlap(window, bytes);
+      touch_a_window_ = touch_a_window_ || window.overlaps(bytes);
       if (window.contains(bytes)) framed_ = &*thread.waiting;
     }
   }
@@ -123,7 +123,7 @@ void Grants::add_robust_lists(const sva::CallConventions& conventions, const Mem
 }
 
 void Grants::add(const sva::Buffer& buffer) {
-  if (overlap(buffer.bytes, bytes_)) buffers_.push_back(buffer);
+  if (buffer.bytes.overlaps(bytes_)) buffers_.push_back(buffer);
 }
 
 // A device may take neighbouring buffers at once.

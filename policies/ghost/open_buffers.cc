@@ -41,7 +41,7 @@ void OpenBuffers::add_overlapping(sva::VirtualRange bytes, std::vector<sva::Buff
     next = std::partition_point(
         next, end, [&](const sva::Buffer& buffer) { return end_of(buffer.bytes) <= bytes.first; });
     for (; next != end && next->bytes.first < end_of(bytes); ++next) {
-      if (overlap(next->bytes, bytes)) found.push_back(*next);
+      if (next->bytes.overlaps(bytes)) found.push_back(*next);
     }
     next = end;
   }

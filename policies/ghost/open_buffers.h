@@ -7,11 +7,6 @@
 
 namespace policies::ghost {
 
-constexpr bool overlap(sva::VirtualRange one, sva::VirtualRange other) {
-  return one.size != 0 && other.size != 0 &&
-         (one.contains(other.first) || other.contains(one.first));
-}
-
 class OpenBuffers {
  public:
   OpenBuffers() = default;

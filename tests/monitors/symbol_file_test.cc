@@ -20,7 +20,7 @@ using testing::HasSubstr;
 
 // struct proc, as mini_freebsd.c has it.
 void expect_proc(const Types& types) {
-  EXPECT_EQ(types.size_of("proc"), 64U);
+  EXPECT_EQ(types.size_of("proc"), 72U);
   EXPECT_EQ(types.field("proc", "p_pid"), (Field{16, 4}));
   EXPECT_EQ(types.field("proc", "p_comm"), (Field{40, 20}));
   EXPECT_EQ(types.field("proc", "started.fraction"), (Field{32, 8}));
@@ -64,7 +64,7 @@ Bytes make_ctf(std::uint8_t version, bool compressed) {
   type("", 12, 0, 8);                                                              // 9: const
   type("", 7, 1, 16); member("started", 9, 0);                                     // 10: a union
   type("state", 8, 1, 4); name("kZombie"); add(7);                                 // 11
-  type("proc", 6, 4, 64); member("flag", 4, 8); member("p_pid", 1, 16); member("", 10, 24);
+  type("proc", 6, 4, 72); member("flag", 4, 8); member("p_pid", 1, 16); member("", 10, 24);
   member("p_comm", 5, 40);
   // clang-format on
 

@@ -126,6 +126,8 @@ class ShareBuilder {
     constexpr int kOwnValue = 2;
     iso_write_opts_set_iso_level(options, 3);
     iso_write_opts_set_rockridge(options, 1);
+    // The later version has inode numbers, which libisofs gives to folders in order of address.
+    iso_write_opts_set_rrip_version_1_10(options, 1);
     iso_write_opts_set_joliet(options, 1);
     iso_write_opts_set_joliet_long_names(options, 1);
     iso_write_opts_set_joliet_longer_paths(options, 1);

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <random>
+#include <string>
+
 #include "emulator/disks/share_disk.h"
 #include "tests/emulator/disks/workshop.h"
 
@@ -39,6 +43,12 @@ TEST_F(ShareTest, OnlyNamesAndContentsDecideTheBytes) {
   const ShareImage one = make_share_image("one");
   shell("sleep 1");
   EXPECT_TRUE(*one == *make_share_image("two"));
+  std::mt19937 random(1);
+  std::array<std::string, 200> heap;  // where the builder's memory lies must not matter either
+  for (int round = 0; round < 20; ++round) {
+    for (std::string& block : heap) std::string(random() % 2 * (random() % 300), 'x').swap(block);
+    ASSERT_TRUE(*one == *make_share_image("two")) << round;
+  }
   shell("echo y >two/c");
   EXPECT_FALSE(*one == *make_share_image("two"));
 }

@@ -111,14 +111,18 @@ void CodeCache::clear() {
   instructions_ = 0;
 }
 
-void CodeCache::clear_for(std::optional<Virtual> address) {
-  if (!address) return clear();
+void CodeCache::clear_for(const ProbeFilter& filter) {
+  const std::optional<Virtual> address = filter.address;
+  if (!address && !filter.instruction_class) return clear();
   std::vector<Block*> stale;
   for (const auto& [number, page] : pages_) {
-    if (!page.code.test(address->page_offset())) continue;
+    if (address && !page.code.test(address->page_offset())) continue;
     std::ranges::copy_if(page.blocks, std::back_inserter(stale), [&](const Block* block) {
-      return block->address.page_number() == number &&
-             address->page_offset() - block->address.page_offset() < block->size;
+      if (block->address.page_number() != number) return false;
+      if (address) return address->page_offset() - block->address.page_offset() < block->size;
+      return std::ranges::any_of(block->instructions, [&](const Instruction& instruction) {
+        return instruction.instruction_class() == filter.instruction_class;
+      });
     });
   }
   for (Block* block : stale) retire(*block);

@@ -37,8 +37,8 @@ class CodeCache {
   void memory_changed(Physical address, std::size_t size);
   void retire(Block& block);
   void clear();
-  // Only the blocks that may hold an instruction at this address; without one, all.
-  void clear_for(std::optional<Virtual> address);
+  // Only the blocks with an instruction that the filter may match, so that compiled code stays.
+  void clear_for(const ProbeFilter& filter);
   bool has_much_garbage() const { return retired_.size() > kMuchGarbage; }
   // Only while no block is running. Also keeps the cache within its bounds.
   void collect_garbage();

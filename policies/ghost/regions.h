@@ -52,7 +52,6 @@ class Regions {
   std::optional<Traits> at(sva::Virtual address) const;
   // The parts of regions that lie in the range, in order.
   std::vector<Region> within(sva::VirtualRange range) const;
-  std::vector<Region> all() const { return within({.first = {}, .size = ~std::uint64_t{0}}); }
 
   // Of the whole region, as it was mapped.
   std::optional<sva::VirtualRange> range_at(sva::Virtual address) const;

@@ -35,6 +35,11 @@ enum class InstructionClass : std::uint8_t {
   // LIDT. Its probe too runs once the target is known, and a denial takes it back.
   kInterruptTableLoad,
   kCpuid,
+  // VMPTRLD. Its probe runs once it is done, with the current VMCS as the target. After a denial
+  // it has failed instead.
+  kVmcsLoad,
+  kVmxOn,
+  kVmxOff,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };

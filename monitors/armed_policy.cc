@@ -5,6 +5,7 @@
 #include "cpu-model/check.h"
 #include "monitors/devices/device_hooks.h"
 #include "monitors/programs/program_monitor.h"
+#include "monitors/vmx/vmx_hooks.h"
 
 namespace monitors {
 
@@ -26,6 +27,9 @@ void ArmedPolicy::visit(sva::StateVisitor& visitor) {
   if (devices_) {
     devices_->visit(visitor);
   }
+  if (vmx_) {
+    vmx_->visit(visitor);
+  }
 }
 
 sva::Devices& ArmedPolicy::devices() {
@@ -33,6 +37,13 @@ sva::Devices& ArmedPolicy::devices() {
     devices_ = std::make_unique<DeviceHooks>(hardware_, os_);
   }
   return *devices_;
+}
+
+sva::Vmx& ArmedPolicy::vmx() {
+  if (!vmx_) {
+    vmx_ = std::make_unique<VmxHooks>(hardware_, os_, vetted_);
+  }
+  return *vmx_;
 }
 
 sva::Programs& ArmedPolicy::programs() {

@@ -18,6 +18,7 @@
 namespace monitors {
 
 class DeviceHooks;
+class VmxHooks;
 
 class ArmedPolicy final : private sva::Context {
  public:
@@ -36,6 +37,7 @@ class ArmedPolicy final : private sva::Context {
   const sva::Guest& guest() const override { return os_; }
   sva::Devices& devices() override;
   sva::Programs& programs() override;
+  sva::Vmx& vmx() override;
   void watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) override;
   void watch(sva::FrameType type, sva::Access access, Watcher watcher) override;
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) override;
@@ -61,6 +63,7 @@ class ArmedPolicy final : private sva::Context {
   std::list<KernelMap::Subscription> subscriptions_;
   std::unique_ptr<DeviceHooks> devices_;
   std::unique_ptr<sva::Programs> programs_;
+  std::unique_ptr<VmxHooks> vmx_;
   Hooks hooks_;
 };
 

@@ -37,19 +37,21 @@ void GuestOs::visit(sva::StateVisitor& visitor) {
   visit_own(visitor);
 }
 
-void GuestOs::note_entry_tables() {
-  const auto note_pages = [this](sva::VirtualRange bytes) {
-    for (sva::Virtual page = bytes.first.page(); page < bytes.first + bytes.size;
-         page = page + sva::kPageSize) {
-      const auto frame = translate(page);
-      if (!frame) {
-        throw sva::CannotArm("the table is not mapped");
-      }
-      if (!trusted_frame(page)) {
-        table_pages_.push_back({.address = page, .frame = *frame});
-      }
+void GuestOs::trust_pages(sva::VirtualRange bytes) {
+  for (sva::Virtual page = bytes.first.page(); page < bytes.first + bytes.size;
+       page = page + sva::kPageSize) {
+    const auto frame = translate(page);
+    if (!frame) {
+      throw sva::CannotArm("the table is not mapped");
     }
-  };
+    if (!trusted_frame(page)) {
+      table_pages_.push_back({.address = page, .frame = *frame});
+    }
+  }
+}
+
+void GuestOs::note_entry_tables() {
+  const auto note_pages = [this](sva::VirtualRange bytes) { trust_pages(bytes); };
   learn(sva::Knowledge::kSystemCallTable, [&] {
     system_calls_ = find_system_calls();
     std::ranges::for_each(system_calls_.fixed, note_pages);
@@ -73,14 +75,28 @@ sva::VirtualRange GuestOs::interrupt_table() const {
   return interrupt_table_;
 }
 
+std::optional<sva::VirtualRange> GuestOs::own_interrupt_table(std::uint32_t /*cpu*/) const {
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> GuestOs::own_msr(std::uint32_t /*cpu*/,
+                                              std::uint32_t /*number*/) const {
+  return std::nullopt;
+}
+
 std::string GuestOs::why_not_booted() const {
   return fmt::format("the run ended before {} had finished booting",
                      monitors::name_of(kernel_.os()));
 }
 
 AddressSpace GuestOs::address_space(cpu::CpuIndex cpu) const {
-  const AddressSpace space(hardware_, hardware_.registers(cpu));
+  const cpu::Registers registers = hardware_.registers(cpu);
   const auto root = kernel_root();
+  if (registers.in_vmx_guest) {
+    return {hardware_, root ? AddressSpace::Paging::kFourLevel : AddressSpace::Paging::kLegacy,
+            root.value_or(sva::Physical())};
+  }
+  const AddressSpace space(hardware_, registers);
   return root ? space.with_kernel_root(*root) : space;
 }
 
@@ -190,7 +206,8 @@ bool GuestOs::read(sva::Physical address, std::span<std::byte> data) const {
 }
 
 std::optional<sva::Process> GuestOs::current_process() const {
-  return process_on(hardware_.running());
+  const cpu::CpuIndex cpu = hardware_.running();
+  return hardware_.registers(cpu).in_vmx_guest ? std::nullopt : process_on(cpu);
 }
 
 std::vector<sva::Module> GuestOs::modules() const {

@@ -86,7 +86,7 @@ class GuestOs : public sva::Guest {
   PageTables& page_tables() { return page_tables_; }
   CodePatches& patches() { return patches_; }
   const CodePatches& patches() const { return patches_; }
-  // With the kernel's half in view.
+  // With the kernel's half in view. Never that of a nested guest.
   AddressSpace address_space(cpu::CpuIndex cpu) const;
   AddressSpace address_space() const { return address_space(hardware_.running()); }
   std::optional<ModulePlace> place_in_module(sva::Virtual address) const;
@@ -97,6 +97,9 @@ class GuestOs : public sva::Guest {
   void require(sva::Knowledge knowledge) const final;
   sva::SystemCallTable system_call_table() const final;
   sva::VirtualRange interrupt_table() const final;
+  // By default all CPUs have the same.
+  std::optional<sva::VirtualRange> own_interrupt_table(std::uint32_t cpu) const override;
+  std::optional<std::uint64_t> own_msr(std::uint32_t cpu, std::uint32_t number) const override;
   sva::FrameType frame_type(sva::Physical address) const final;
   std::vector<sva::CodeRegion> code_regions() const final;
   std::optional<sva::Physical> trusted_frame(sva::Virtual address) const final;
@@ -132,6 +135,8 @@ class GuestOs : public sva::Guest {
   void lack(sva::Knowledge knowledge, std::string_view why);
   // Throws sva::CannotArm if the map will not have it.
   void add_to_map(Region region);
+  // Makes `trusted_frame` know these pages as they are mapped now. May throw sva::CannotArm.
+  void trust_pages(sva::VirtualRange bytes);
 
  private:
   Hardware& hardware_;

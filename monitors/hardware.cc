@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu-model/vmx_port.h"
 #include "emulator/machine.h"
 
 namespace monitors {
@@ -29,6 +30,7 @@ class MachineHardware final : public Hardware {
   std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const override {
     return cpu::vmcs_offset(machine_.processors(), encoding);
   }
+  cpu::VmxPort* vmx_port() const override { return &cpu::vmx_port(machine_.processors()); }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
     return machine_.processors().add_probe(probe);
   }

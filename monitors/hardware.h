@@ -12,6 +12,10 @@
 #include "emulator/memory/gate.h"
 #include "monitors/address_space.h"
 
+namespace cpu {
+class VmxPort;
+}
+
 namespace emulator {
 class DmaGate;
 class Machine;
@@ -31,6 +35,7 @@ class Hardware : public PhysicalMemory {
                                                        std::uint32_t number) const = 0;
   virtual cpu::VmxPointers vmx_pointers(cpu::CpuIndex cpu) const = 0;
   virtual std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const = 0;
+  virtual cpu::VmxPort* vmx_port() const { return nullptr; }  // null without VMX
   virtual cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) = 0;
   virtual cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext context) = 0;
   virtual cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) = 0;

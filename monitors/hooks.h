@@ -28,6 +28,8 @@ class Hooks {
 
   void vet(cpu::MappingProbe probe, cpu::VmxContext context = cpu::VmxContext::kRoot);
   void probe_crossings(cpu::CrossingProbe probe);
+  // For a probe that was added by another road.
+  void adopt(cpu::ProbeId probe) { probes_.push_back(probe); }
   // It watches nothing yet.
   emulator::WatcherId add_watcher(emulator::Watcher watcher);
 

@@ -238,7 +238,8 @@ class Monitor::Implementation {
   }
 
   void arm(PolicySlot& slot) {
-    slot.arm(*hardware_, *os_, protection_, [this, &slot](const sva::Violation& report) {
+    slot.arm(*hardware_, *os_, protection_, [this, &slot](const sva::Violation& given) {
+      const sva::Violation report = with_blame(given);
       const sva::Virtual running(hardware_->registers(hardware_->running()).rip.value());
       const sva::Virtual rip = report.origin ? report.origin->instruction : running;
       const auto [is_reported, action] = slot.judge(report, rip, *os_);
@@ -250,6 +251,17 @@ class Monitor::Implementation {
       }
       return action == Action::kDenied;
     });
+  }
+
+  // A nested guest's addresses mean nothing in the hypervisor, even where it is the same kernel.
+  sva::Violation with_blame(sva::Violation report) const {
+    const cpu::CpuIndex cpu = hardware_->running();
+    const cpu::Registers registers = hardware_->registers(cpu);
+    if (registers.in_vmx_guest && !report.origin) {
+      report.origin = {.position = hardware_->position(), .cpu = cpu};
+      report.detail += fmt::format(", by a nested guest at {:#x}", registers.rip.value());
+    }
+    return report;
   }
 
   void stop(StopCause cause, const char* reason) {

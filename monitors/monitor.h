@@ -46,6 +46,8 @@ struct MonitorOptions {
   bool audit = false;  // log violations and deny nothing
   bool stop_on_violation = false;
   ProtectionOptions protection = {};
+  // Each as docs/fault-injection.md describes it. A bad one is an InputError.
+  std::vector<std::string> injections = {};
 };
 
 struct UnarmedRule {

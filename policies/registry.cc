@@ -4,6 +4,7 @@
 
 #include "policies/cfi/cfi.h"
 #include "policies/ghost/ghost.h"
+#include "policies/hypervisor/hypervisor.h"
 #include "policies/integrity/integrity.h"
 #include "policies/iommu/iommu.h"
 #include "policies/mmu/mmu.h"
@@ -15,7 +16,7 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  return {mmu(), cfi(), ghost_memory(), iommu(), integrity()};
+  return {mmu(), cfi(), ghost_memory(), iommu(), hypervisor(), integrity()};
 }
 
 std::optional<sva::PolicyDefinition> find(std::string_view name) {

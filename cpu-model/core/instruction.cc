@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cpu-model/core/vmx_failure.h"
 #include "cpu-model/processors.h"
 #include "cpu/decoder/fetchdecode.h"
 #include "cpu/decoder/ia_opcodes.h"
@@ -127,6 +128,12 @@ InstructionClass Instruction::instruction_class() const {
     case BX_IA_VMLAUNCH:
     case BX_IA_VMRESUME:
       return InstructionClass::kVmEntry;
+    case BX_IA_VMPTRLD_Mq:
+      return InstructionClass::kVmcsLoad;
+    case BX_IA_VMXON_Mq:
+      return InstructionClass::kVmxOn;
+    case BX_IA_VMXOFF:
+      return InstructionClass::kVmxOff;
     case BX_IA_LIDT_Ms:
     case BX_IA_LIDT_Op64_Ms:
       return InstructionClass::kInterruptTableLoad;
@@ -169,6 +176,7 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
     // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
     if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
     const auto interrupt_table = cpu.idtr;
+    const std::uint64_t vmcs = cpu.vmcsptr;
     cpu.rip() = next;
     instruction.execute(cpu);
     event.target = cpu.rip();
@@ -176,10 +184,16 @@ void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
       event.target = cpu.idtr.base;
       event.register_number = cpu.idtr.limit;
     }
+    const bool loads_vmcs = event.instruction_class == InstructionClass::kVmcsLoad;
+    if (loads_vmcs) event.target = cpu.vmcsptr;
     verdict = ask(cpu, probes.with_target, event);
     if (verdict == Verdict::kAllow) return;
     cpu.reg(kRsp) = event.registers[kRsp];
     cpu.idtr = interrupt_table;
+    if (loads_vmcs) {
+      cpu.set_VMCSPTR(vmcs);
+      fail_vmx_instruction(cpu, VMXERR_VMPTRLD_INVALID_PHYSICAL_ADDRESS);
+    }
   }
   if (verdict == Verdict::kFault) cpu.exception(BX_GP_EXCEPTION, 0);
   cpu.rip() = next;

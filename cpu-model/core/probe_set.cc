@@ -17,7 +17,8 @@ bool can_match(const ProbeFilter& filter, InstructionClass instruction_class, Mo
 bool wants_target(const ProbeFilter& filter) {
   return (filter.instruction_class >= InstructionClass::kCall &&
           filter.instruction_class <= InstructionClass::kReturn) ||
-         filter.instruction_class == InstructionClass::kInterruptTableLoad;
+         filter.instruction_class == InstructionClass::kInterruptTableLoad ||
+         filter.instruction_class == InstructionClass::kVmcsLoad;
 }
 
 }  // namespace
@@ -46,6 +47,16 @@ void ProbeSet::note_mapping_probes() {
 
 ProbeId ProbeSet::add(CrossingProbe probe) {
   return crossing_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+}
+
+ProbeId ProbeSet::add(GuestWalkProbe probe) {
+  return walk_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+}
+
+bool ProbeSet::allows(const GuestWalkStep& step) const {
+  bool allowed = true;
+  for (const auto& [id, probe] : walk_probes_) allowed = probe(step) && allowed;
+  return allowed;
 }
 
 void ProbeSet::show(const Crossing& crossing) const {
@@ -90,6 +101,7 @@ ProbeFilter ProbeSet::remove(ProbeId probe) {
   std::erase_if(mapping_probes_, [probe](const Mapping& entry) { return entry.id == probe; });
   note_mapping_probes();
   std::erase_if(crossing_probes_, [probe](const auto& entry) { return entry.first == probe; });
+  std::erase_if(walk_probes_, [probe](const auto& entry) { return entry.first == probe; });
   const auto removed = probes_.extract(probe);
   if (!removed) return {};
   const ProbeFilter filter = removed.mapped().filter;

@@ -8,6 +8,7 @@
 #include "cpu-model/core/mode.h"
 #include "cpu-model/crossing_probe.h"
 #include "cpu-model/probe.h"
+#include "cpu-model/vmx_port.h"
 
 namespace cpu {
 
@@ -24,7 +25,9 @@ class ProbeSet {
   ProbeId add(const InstructionProbe& probe);
   ProbeId add(MappingProbe probe, VmxContext context);
   ProbeId add(CrossingProbe probe);
+  ProbeId add(GuestWalkProbe probe);
   void show(const Crossing& crossing) const;
+  bool allows(const GuestWalkStep& step) const;
   bool has_mapping_probes(bool by_user, Access access) const {
     return by_user && access == Access::kFetch ? !mapping_probes_.empty() : sees_every_use_;
   }
@@ -61,6 +64,7 @@ class ProbeSet {
   std::vector<Mapping> mapping_probes_;
   bool sees_every_use_ = false;  // one of those is no UserFetchProbe
   std::vector<std::pair<ProbeId, CrossingProbe>> crossing_probes_;
+  std::vector<std::pair<ProbeId, GuestWalkProbe>> walk_probes_;
   std::map<ProbeId, InstructionProbe> probes_;
   // Every instruction that is decoded asks, and most probes are on one address.
   Filters anywhere_;

@@ -77,6 +77,13 @@ void write_physical(Cpu& cpu, const Requester& who, Physical start, void* data, 
   });
 }
 
+void show_guest_walk(Cpu& cpu, AccessReason reason, Physical entry, std::uint64_t value) {
+  if (reason < BX_PDPTR0_ACCESS || reason > BX_EPT_PML5E_ACCESS) return;
+  const GuestWalkStep step = {
+      .entry = entry, .value = value, .cpu = cpu.index(), .is_ept = reason >= BX_EPT_PTE_ACCESS};
+  if (!cpu.core.probes().allows(step)) cpu.exception(BX_GP_EXCEPTION, 0);
+}
+
 }  // namespace
 
 void Cpu::read_slowly(unsigned segment, bx_address address, Operand operand, unsigned bochs_access,
@@ -148,6 +155,7 @@ void BX_CPU_C::access_write_physical(bx_phy_address paddr, unsigned len, void* d
       self.mmu().note_entry(cpu::Physical(paddr));                                                 \
     cpu::read_physical(self, cpu::requester_for(self, reason), cpu::Physical(paddr), &value,       \
                        sizeof value);                                                              \
+    if (in_vmx_guest) cpu::show_guest_walk(self, reason, cpu::Physical(paddr), value);             \
     return value;                                                                                  \
   }                                                                                                \
   void BX_CPU_C::write_physical_##size(bx_phy_address paddr, Bit##bits##u val_##bits, BxMemtype,   \

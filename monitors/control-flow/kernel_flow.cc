@@ -182,6 +182,12 @@ bool KernelFlow::is_return_thunk(sva::Virtual address) const {
   return role_at(address) == Role::kReturnThunk;
 }
 
+// They lie in rows, with one for each register in the order of its number.
+sva::Register KernelFlow::retpoline_register(sva::Virtual address) const {
+  constexpr std::uint64_t kSize = 32;
+  return static_cast<sva::Register>((address - retpolines().first) / kSize % (sva::kR15 + 1));
+}
+
 std::vector<sva::Virtual> KernelFlow::thread_switches() const {
   std::vector<sva::Virtual> entries;
   if (const FunctionTable* functions = image_functions()) {

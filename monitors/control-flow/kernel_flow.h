@@ -32,7 +32,9 @@ class KernelFlow : public sva::ControlFlow {
   bool may_jump(sva::Virtual from, sva::Virtual target) const override;
   bool is_thunk(sva::Virtual address) const override { return role_at(address) == Role::kThunk; }
   bool is_return_thunk(sva::Virtual address) const final;
-  std::vector<sva::Virtual> thread_switches() const final;
+  sva::Register retpoline_register(sva::Virtual address) const override;
+  std::vector<sva::Virtual> thread_switches() const override;
+  std::vector<sva::Virtual> stack_resets() const override { return {}; }
   bool starts_thread(sva::Virtual target) const final;
   bool ends_thread(std::span<const sva::Frame> frames) const final;
   std::vector<sva::Frame> open_frames() const final;

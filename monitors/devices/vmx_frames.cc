@@ -6,40 +6,6 @@
 namespace monitors {
 namespace {
 
-constexpr std::uint32_t kControls = 0x4002;
-constexpr std::uint32_t kSecondaryControls = 0x401e;
-constexpr std::uint32_t kEptPointer = 0x201a;
-constexpr std::uint32_t kVmFunctions = 0x2018;
-constexpr std::uint32_t kEptPointerList = 0x2024;
-constexpr std::uint64_t kHasVmFunctions = std::uint64_t{1} << (32 + 13);
-constexpr std::uint64_t kHasSecondary = 1U << 31;
-constexpr std::uint64_t kHasEpt = std::uint64_t{1} << (32 + 1);
-
-struct NamedPage {
-  std::uint32_t field;
-  unsigned control;  // the bit that puts it to use; the secondary controls start at 32
-};
-constexpr auto kNamedPages = std::to_array<NamedPage>({
-    {0x2000, 25},  // the two I/O bitmaps
-    {0x2002, 25},
-    {0x2004, 28},       // MSR bitmaps
-    {0x200e, 32 + 17},  // log of modified pages
-    {0x2012, 21},       // virtual APIC
-    {0x2026, 32 + 14},  // bitmaps for VMREAD and VMWRITE
-    {0x2028, 32 + 14},
-    {0x2800, 32 + 14},  // shadow VMCS
-    {0x202a, 32 + 18},  // information for #VE
-});
-
-struct MsrList {
-  std::uint32_t address;
-  std::uint32_t count;
-};
-constexpr auto kMsrLists =
-    std::to_array<MsrList>({{0x2006, 0x400e}, {0x2008, 0x4010}, {0x200a, 0x4014}});
-constexpr std::uint32_t kMostMsrs = 4096;
-constexpr std::uint64_t kMsrEntrySize = 16;
-
 constexpr unsigned kEptLevels = 4;
 constexpr std::uint64_t kEptRights = 7;
 constexpr std::uint64_t kLargePage = 0x80;
@@ -58,7 +24,8 @@ Table table_at(const Hardware& hardware, sva::Physical frame) {
 
 }  // namespace
 
-VmxFrames::VmxFrames(Hardware& hardware) : hardware_(hardware), hooks_(hardware) {
+VmxFrames::VmxFrames(Hardware& hardware)
+    : hardware_(hardware), reader_(hardware), hooks_(hardware) {
   hooks_.observe({.instruction_class = sva::InstructionClass::kVmEntry},
                  [this](const sva::Instruction&) { note_entry(); });
 }
@@ -77,15 +44,11 @@ void VmxFrames::note_entry() {
   }
 }
 
-template <typename T>
-T VmxFrames::field(sva::Physical vmcs, std::uint32_t encoding) const {
-  const auto offset = hardware_.vmcs_offset(encoding);
-  return offset ? hardware_.memory().peek<T>(cpu::Physical(vmcs.value()) + *offset).value_or(0) : 0;
-}
-
 // The frame of one that was cleared may hold anything by now, but hardly its old revision too.
 bool VmxFrames::is_launched(const Entered& vmcs) const {
-  return field<std::uint32_t>(vmcs.frame, cpu::kVmcsLaunchState) == 1 &&
+  const cpu::Physical state(vmcs.frame.value() +
+                            hardware_.vmcs_offset(cpu::kVmcsLaunchState).value_or(0));
+  return hardware_.memory().peek<std::uint32_t>(state) == 1U &&
          header_of(vmcs.frame) == vmcs.header;
 }
 
@@ -131,29 +94,22 @@ void VmxFrames::gather() const {
 }
 
 void VmxFrames::gather_named_by(sva::Physical vmcs) const {
-  std::uint64_t controls = field<std::uint32_t>(vmcs, kControls);
-  if ((controls & kHasSecondary) != 0) {
-    controls |= std::uint64_t{field<std::uint32_t>(vmcs, kSecondaryControls)} << 32;
-  }
-  for (const NamedPage& page : kNamedPages) {
-    if ((controls >> page.control & 1) != 0) {
-      frames_.insert(root_of(field<std::uint64_t>(vmcs, page.field)).value());
-    }
-  }
-  for (const MsrList& list : kMsrLists) {
-    const sva::Physical first(field<std::uint64_t>(vmcs, list.address));
-    const std::uint32_t count = std::min(field<std::uint32_t>(vmcs, list.count), kMostMsrs);
-    for (sva::Physical page = first.page(); count != 0 && page < first + (count * kMsrEntrySize);
+  using enum sva::VmxStructure;
+  const sva::VmSettings settings = reader_.settings(vmcs);
+  for (const sva::VmxStructure structure :
+       {kLowIoBitmap, kHighIoBitmap, kMsrBitmap, kEntryLoadList, kExitStoreList, kExitLoadList,
+        kModificationLog, kVirtualApicPage, kVmreadBitmap, kVmwriteBitmap, kShadowVmcs,
+        kExceptionInformation, kEptPointerList}) {
+    const auto [first, size] = settings[structure];
+    for (sva::Physical page = first.page(); size != 0 && page < first + size;
          page = page + sva::kPageSize) {
       frames_.insert(page.value());
     }
   }
-  if ((controls & kHasEpt) != 0) {
-    gather_root(root_of(field<std::uint64_t>(vmcs, kEptPointer)));
+  if (settings[kEptTable].size != 0) {
+    gather_root(settings[kEptTable].first);
   }
-  if ((controls & kHasVmFunctions) != 0 && (field<std::uint64_t>(vmcs, kVmFunctions) & 1) != 0) {
-    const sva::Physical list = root_of(field<std::uint64_t>(vmcs, kEptPointerList));
-    frames_.insert(list.value());
+  if (const auto [list, size] = settings[kEptPointerList]; size != 0) {
     consulted_.insert(list.value());
     for (const std::uint64_t pointer : table_at(hardware_, list)) {
       if (pointer != 0) {

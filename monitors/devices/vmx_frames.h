@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "monitors/hooks.h"
+#include "monitors/vmx/vmcs.h"
 #include "sva/policy.h"
 
 namespace monitors {
@@ -31,8 +32,6 @@ class VmxFrames {
   };
 
   void note_entry();
-  template <typename T>
-  T field(sva::Physical vmcs, std::uint32_t encoding) const;
   std::uint64_t header_of(sva::Physical vmcs) const;
   bool is_launched(const Entered& vmcs) const;
   void gather() const;
@@ -41,6 +40,7 @@ class VmxFrames {
   void gather_tables(sva::Physical table, unsigned level) const;
 
   Hardware& hardware_;
+  VmcsReader reader_;
   std::vector<Entered> entered_;
   Hooks hooks_;
 

@@ -7,7 +7,6 @@ namespace {
 
 constexpr unsigned kRootLevel = 4;
 constexpr std::uint64_t kEntrySize = 8;
-constexpr std::uint64_t kLastEntry = sva::kPageSize - kEntrySize;
 constexpr std::uint64_t kPresent = 1;
 constexpr std::uint64_t kLargePage = 0x80;
 
@@ -18,8 +17,15 @@ sva::Physical table_in(std::uint64_t entry) {
 
 }  // namespace
 
+void PageTables::confine(sva::Virtual image, std::bitset<512> slots) {
+  constexpr unsigned kRootShift = 39;
+  const std::size_t slot = (image.value() >> kRootShift) % slots.size();
+  image_entry_ = slot * kEntrySize;
+  own_slots_ = slots.set(slot);
+}
+
 void PageTables::add_kernel_root(sva::Physical root) {
-  const std::uint64_t entry = read_entry(root + kLastEntry);
+  const std::uint64_t entry = read_entry(root + image_entry_);
   if ((entry & kPresent) != 0) {
     kernel_roots_.push_back(root);
     image_tables_.push_back(table_in(entry));
@@ -34,18 +40,38 @@ void PageTables::follow() {
   search();
   hooks_.vet([this](cpu::MappingUse& use) {
     note_walk(use.entries);
-    // So that it is news, and user mode loses it, if the frame is linked in the same place again.
-    const sva::Physical frame(use.frame.value());
-    if (const auto index = hardware_.frame_index(frame);
-        use.by_user && index && links_[*index] != 0 && !is_table(frame)) {
-      links_[*index] = 0;
+    if (use.by_user) {
+      forget_if_freed(sva::Physical(use.frame.value()));
     }
     return cpu::Verdict::kAllow;
   });
 }
 
+void PageTables::keep_from_guests() {
+  follow();
+  kept_from_ = cpu::Privilege::kAny;
+}
+
+void PageTables::note_host_root(sva::Physical root) {
+  const auto index = hardware_.frame_index(root);
+  if (index && links_.at(*index) != kRootLevel && is_root(root)) {
+    note(root, kRootLevel, sva::Physical());
+  }
+}
+
+void PageTables::forget_if_freed(sva::Physical frame) {
+  const auto index = hardware_.frame_index(frame);
+  if (index && links_.at(*index) != 0 && !is_table(frame)) {
+    links_[*index] = 0;
+  }
+}
+
+bool PageTables::is_own(sva::Physical root_entry) const {
+  return !own_slots_ || own_slots_->test(root_entry.page_offset() / kEntrySize);
+}
+
 bool PageTables::is_root(sva::Physical frame) const {
-  return std::ranges::count(image_tables_, table_in(read_entry(frame.page() + kLastEntry))) != 0;
+  return std::ranges::count(image_tables_, table_in(read_entry(frame.page() + image_entry_))) != 0;
 }
 
 bool PageTables::is_kernel_root(sva::Physical frame) const {
@@ -112,6 +138,9 @@ void PageTables::note_walk(std::span<const cpu::Physical> entries) {
   if (entries.size() < 2 || entries.size() > kRootLevel || entries[0].page() == entries[1].page()) {
     return;
   }
+  if (!is_own(sva::Physical(entries[0].value()))) {
+    return;
+  }
   sva::Physical parent;
   unsigned level = kRootLevel;
   for (const cpu::Physical entry : entries) {
@@ -123,7 +152,10 @@ void PageTables::note_walk(std::span<const cpu::Physical> entries) {
         parent = table_in(read_entry(own)) == table ? own : parent;
       }
     }
-    note(table, level--, parent);
+    if (!own_slots_ || level != kRootLevel) {
+      note(table, level, parent);
+    }
+    --level;
     parent = sva::Physical(entry.value());
   }
 }
@@ -136,13 +168,13 @@ bool PageTables::note(sva::Physical table, unsigned level, sva::Physical parent_
     return false;
   }
   links_[*index] = link;
-  hardware_.recheck_mappings(cpu::Physical(table.value()), sva::kPageSize, cpu::Privilege::kUser);
+  hardware_.recheck_mappings(cpu::Physical(table.value()), sva::kPageSize, kept_from_);
   return true;
 }
 
 void PageTables::search() {
   std::vector<sva::Physical> roots = kernel_roots_;
-  for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
+  for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count() && !own_slots_; ++cpu) {
     roots.push_back(root_of(hardware_.registers(cpu).cr3));
   }
   for (const sva::Physical root : roots) {
@@ -157,7 +189,7 @@ void PageTables::search_below(sva::Physical table, unsigned level) {
   for (std::uint64_t offset = 0; offset < sva::kPageSize && level > 1; offset += kEntrySize) {
     const sva::Physical below = table_in(read_entry(table + offset));
     const auto index = below.page_offset() == 0 ? hardware_.frame_index(below) : std::nullopt;
-    if (index && links_[*index] == 0) {
+    if (index && links_[*index] == 0 && (level != kRootLevel || is_own(table + offset))) {
       note(below, level - 1, table + offset);
       search_below(below, level - 1);
     }

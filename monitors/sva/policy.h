@@ -121,6 +121,11 @@ enum class InstructionClass : std::uint8_t {
   // LIDT. Its probe too runs once the target is known, and a denial takes it back.
   kInterruptTableLoad,
   kCpuid,
+  // VMPTRLD. Its probe runs once it is done, with the current VMCS as the target. After a denial
+  // it has failed instead.
+  kVmcsLoad,
+  kVmxOn,
+  kVmxOff,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };
@@ -324,11 +329,15 @@ class ControlFlow {
   virtual bool is_thunk(Virtual address) const = 0;
   // The thunks that do so by a call, and a return to another address than it pushed.
   virtual VirtualRange retpolines() const = 0;
+  // The register that the retpoline at this address takes its target from.
+  virtual Register retpoline_register(Virtual address) const = 0;
   // Code that returns for whoever jumps to it.
   virtual bool is_return_thunk(Virtual address) const = 0;
 
   // The first instructions of the functions that return on another thread's stack.
   virtual std::vector<Virtual> thread_switches() const = 0;
+  // Instructions that are reached only on a stack that has been emptied.
+  virtual std::vector<Virtual> stack_resets() const = 0;
   virtual bool starts_thread(Virtual target) const = 0;
   // Whether a thread that is switched away from with these frames never runs again.
   virtual bool ends_thread(std::span<const Frame> frames) const = 0;
@@ -357,6 +366,10 @@ class Guest {
   // As they were at the end of boot. Each may throw CannotArm.
   virtual SystemCallTable system_call_table() const = 0;
   virtual VirtualRange interrupt_table() const = 0;
+  // Where the kernel gives each CPU its own: that CPU's table, or its value of an MSR that `msr`
+  // knows.
+  virtual std::optional<VirtualRange> own_interrupt_table(std::uint32_t cpu) const = 0;
+  virtual std::optional<std::uint64_t> own_msr(std::uint32_t cpu, std::uint32_t number) const = 0;
 
   // Kept outside the guest, from what its kernel does. Page tables are known only once some policy
   // vets mappings.
@@ -416,6 +429,7 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
 
 class Devices;  // in sva/devices.h
 class Programs;
+class Vmx;
 
 class Files;
 
@@ -433,6 +447,8 @@ class Context {
   virtual Devices& devices() = 0;
   // See sva/programs.h. May throw CannotArm.
   virtual Programs& programs() = 0;
+  // See sva/vmx.h. The first call belongs in `arm`, and may throw CannotArm.
+  virtual Vmx& vmx() { throw CannotArm("the processors have no VMX"); }
 
   // See sva/files.h. May throw CannotArm.
   virtual Files& files() = 0;

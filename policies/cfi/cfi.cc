@@ -34,8 +34,9 @@ using sva::Virtual;
 constexpr std::uint64_t kSlotSize = 8;
 constexpr std::uint64_t kCallSize = 5;
 constexpr std::uint64_t kIretSize = 2;
-// They lie in rows, with one for each register in the order of its number.
 constexpr std::uint64_t kRetpolineSize = 32;
+// Beyond so many, their registers repeat.
+constexpr std::size_t kMostRetpolines = 64;
 // An IRET's frame, and the padding that aligns it.
 constexpr std::uint64_t kIretFrameSize = 7 * kSlotSize;
 
@@ -76,6 +77,10 @@ class Cfi final : public sva::Policy {
     context_ = &context;
     flow_ = &context.guest().control_flow();
     retpolines_ = flow_->retpolines();
+    for (std::size_t i = 0; i < kMostRetpolines; ++i) {
+      retpoline_registers_.at(i) =
+          flow_->retpoline_register(retpolines_.first + (i * kRetpolineSize));
+    }
     switches_ = flow_->thread_switches();
     flow_->on_withdrawal(forget_);
     stacks_.inherit(flow_->open_frames());
@@ -91,6 +96,10 @@ class Cfi final : public sva::Policy {
     for (const Virtual entry : switches_) {
       context.probe<&Cfi::on_switch>({.address = entry, .privilege = sva::Privilege::kKernel},
                                      *this);
+    }
+    for (const Virtual place : flow_->stack_resets()) {
+      context.probe<&Cfi::on_reset>({.address = place, .privilege = sva::Privilege::kKernel},
+                                    *this);
     }
     context.probe_interrupts([this](const sva::InterruptTransfer& transfer) {
       return transfer.vector ? note_interrupt(transfer) : judge_iret(transfer);
@@ -153,6 +162,12 @@ class Cfi final : public sva::Policy {
     return Verdict::allow();
   }
 
+  // Whoever comes here by a dishonest road only loses the right to return.
+  Verdict on_reset(const Instruction& instruction) {
+    stacks_.of(instruction.cpu).clear();
+    return Verdict::allow();
+  }
+
  private:
   // It skips an INT3, or before Linux 6.2 a loop. The distance is a constant in compiled code, so
   // other calls pay nothing for this.
@@ -175,7 +190,8 @@ class Cfi final : public sva::Policy {
 
   Virtual retpoline_target(const Instruction& call) const {
     const std::uint64_t thunk = (call.address - retpolines_.first) / kRetpolineSize;
-    return Virtual(call.registers[thunk % call.registers.size()]);
+    return Virtual(
+        call.registers[retpoline_registers_[thunk % kMostRetpolines] % call.registers.size()]);
   }
 
   bool is_entry(Virtual target) {
@@ -471,6 +487,7 @@ class Cfi final : public sva::Policy {
 
   ShadowStacks stacks_;
   sva::VirtualRange retpolines_;
+  std::array<sva::Register, kMostRetpolines> retpoline_registers_ = {};
   std::vector<Virtual> switches_;
   VerdictCache<Virtual> entries_;
   VerdictCache<Virtual> stuffing_;

@@ -144,7 +144,8 @@ sva::Verdict Registers::vet_system_call_msr(const sva::Instruction& write) {
   const auto msr = std::ranges::find(kMsrs, write.register_number, &Named::value);
   const auto index = static_cast<std::size_t>(msr - kMsrs.begin());
   std::uint8_t& lent = lent_[write.cpu % kMaxCpus];
-  if (write.target == pins_.msrs.at(index)) {
+  if (write.target ==
+      guest_.own_msr(write.cpu, write.register_number).value_or(pins_.msrs.at(index))) {
     lent &= ~(1U << index);
     return sva::Verdict::allow();
   }

@@ -64,14 +64,25 @@ void Writes::guard_system_calls() {
 }
 
 void Writes::guard_gates() {
-  gates_ = guest_.interrupt_table();
-  if (gates_.first.value() % sizeof(sva::Gate) != 0) {
+  constexpr std::uint32_t kMostCpus = 64;
+  const sva::VirtualRange common = guest_.interrupt_table();
+  guard_gates(common);
+  for (std::uint32_t cpu = 0; cpu < kMostCpus; ++cpu) {
+    if (const auto own = guest_.own_interrupt_table(cpu); own && own != common) {
+      guard_gates(*own);
+    }
+  }
+}
+
+void Writes::guard_gates(sva::VirtualRange gates) {
+  if (gates.first.value() % sizeof(sva::Gate) != 0) {
     throw sva::CannotArm("the gates of the interrupt table are not aligned");
   }
-  gate_frames_ = {guest_.trusted_frame(gates_.first.page()),
-                  guest_.trusted_frame((gates_.first + (gates_.size - 1)).page())};
-  watch(gates_, [this](const sva::MemoryAccess& write, sva::Virtual address) {
-    return vet_gates(write, address);
+  for (const sva::Virtual end : {gates.first, gates.first + (gates.size - 1)}) {
+    gate_frames_.push_back(guest_.trusted_frame(end.page()).value());
+  }
+  watch(gates, [this, gates](const sva::MemoryAccess& write, sva::Virtual address) {
+    return vet_gates(gates, write, address);
   });
 }
 
@@ -106,7 +117,8 @@ std::optional<sva::Virtual> Writes::fixed_byte_changed(const sva::MemoryAccess& 
   return std::nullopt;
 }
 
-sva::Verdict Writes::vet_gates(const sva::MemoryAccess& write, sva::Virtual address) const {
+sva::Verdict Writes::vet_gates(sva::VirtualRange gates, const sva::MemoryAccess& write,
+                               sva::Virtual address) const {
   using Page = std::array<sva::Gate, sva::kPageSize / sizeof(sva::Gate)>;
   const Page before = guest_.read<Page>(write.bytes.first.page()).value_or(Page());
   Page after = before;
@@ -114,8 +126,8 @@ sva::Verdict Writes::vet_gates(const sva::MemoryAccess& write, sva::Virtual addr
       write.data, std::as_writable_bytes(std::span(after)).subspan(address.page_offset()).begin());
   for (std::size_t i = 0; i < after.size(); ++i) {
     const sva::Virtual gate = address.page() + (i * sizeof(sva::Gate));
-    const auto vector = static_cast<unsigned>((gate - gates_.first) / sizeof(sva::Gate));
-    if (gates_.contains(gate) && std::memcmp(&before[i], &after[i], sizeof(sva::Gate)) != 0 &&
+    const auto vector = static_cast<unsigned>((gate - gates.first) / sizeof(sva::Gate));
+    if (gates.contains(gate) && std::memcmp(&before[i], &after[i], sizeof(sva::Gate)) != 0 &&
         !guest_.is_honest_gate(vector, before[i], after[i])) {
       return deny_write(context_, "idt", write, address,
                         "the gate of vector " + std::to_string(vector));

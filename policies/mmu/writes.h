@@ -2,8 +2,9 @@
 // They hold for physical frames, so an alias, a cleared CR0.WP or a device gains nothing.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "sva/policy.h"
 
@@ -20,7 +21,7 @@ class Writes {
   void guard_gates();
 
   bool holds_gates(sva::Physical frame) const {
-    return frame == gate_frames_[0] || frame == gate_frames_[1];
+    return std::ranges::find(gate_frames_, frame) != gate_frames_.end();
   }
 
  private:
@@ -28,13 +29,14 @@ class Writes {
              const std::function<sva::Verdict(const sva::MemoryAccess&, sva::Virtual)>& watcher);
   std::optional<sva::Virtual> fixed_byte_changed(const sva::MemoryAccess& write,
                                                  sva::Virtual address) const;
-  sva::Verdict vet_gates(const sva::MemoryAccess& write, sva::Virtual address) const;
+  void guard_gates(sva::VirtualRange gates);
+  sva::Verdict vet_gates(sva::VirtualRange gates, const sva::MemoryAccess& write,
+                         sva::Virtual address) const;
 
   sva::Context& context_;
   const sva::Guest& guest_;
   sva::SystemCallTable system_calls_;
-  sva::VirtualRange gates_;
-  std::array<std::optional<sva::Physical>, 2> gate_frames_;
+  std::vector<sva::Physical> gate_frames_;
 };
 
 }  // namespace policies::mmu_rules

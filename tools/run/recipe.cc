@@ -136,13 +136,16 @@ void list_symbols(Ledger& ledger, std::vector<fs::path>& symbols) {
 // Where a run stopped is in its journal, whatever the cause.
 void list(Ledger& ledger, RunSettings& settings) {
   auto& [machine, seed, policies, protect, symbols, audit, stop_on_violation, timeout, log, command,
-         statistics, record, restore, images, continues, save, state, integrity, copies] = settings;
+         statistics, record, restore, images, continues, save, state, integrity, injections,
+         copies] = settings;
   ledger.revision("machine-revision", "the machine", std::to_string(emulator::kMachineRevision));
   ledger.number("audit", audit);
   list_policies(ledger, policies, !audit);
   ledger.items("protect", protect,
                [&](Name item, ProtectedProgram& program) { list(ledger, item, program); });
   if (std::ranges::count(policies, "integrity", &PolicyChoice::name) != 0) list(ledger, integrity);
+  ledger.items("inject", injections,
+               [&](Name name, std::string& text) { ledger.text(name, text); });
   ledger.maybe("seeded", seed, [&](std::uint64_t& number) { ledger.number("seed", number); });
   ledger.maybe("live", continues, [&](store::RunId& run) { ledger.number("continues", run); });
   // Nobody else has the snapshot that --live begins with.

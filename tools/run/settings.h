@@ -70,6 +70,7 @@ struct RunSettings {
   std::optional<SaveRequest> save = std::nullopt;
   std::filesystem::path state = {};  // empty for the default folder
   policies::IntegrityOptions integrity = {};
+  std::vector<std::string> injections = {};
   std::shared_ptr<Copies> copies = nullptr;  // that paths in here lead to
 };
 

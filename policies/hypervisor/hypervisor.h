@@ -1,0 +1,9 @@
+#pragma once
+
+#include "sva/policy.h"
+
+namespace policies {
+
+sva::PolicyDefinition hypervisor();
+
+}  // namespace policies

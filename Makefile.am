@@ -1,7 +1,8 @@
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/monitors
 AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror -pthread $(PRECOMPILED)
 # Compiled regions find helpers and probes by their symbols in the running program.
-AM_LDFLAGS = -fuse-ld=lld -rdynamic -pthread
+# The build ID tells whose cached code is whose.
+AM_LDFLAGS = -fuse-ld=lld -rdynamic -pthread -Wl,--build-id
 
 ARFLAGS = cr
 

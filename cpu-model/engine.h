@@ -1,8 +1,10 @@
 // How instructions are run. No choice here changes anything that the guest can see.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -18,14 +20,31 @@ enum class Engine : std::uint8_t {
   kLockstep,
 };
 
+// Which compilers the JIT uses. Lockstep has regions only.
+enum class Tiers : std::uint8_t { kBoth, kStencils, kRegions };
+
+struct CompiledCode {
+  Virtual guest;  // where it began when it was compiled
+  bool user = false;
+  bool is_region = false;
+  std::span<const std::byte> host;
+};
+
 struct EngineOptions {
   Engine engine = Engine::kJit;
-  // How often a block is interpreted before it is worth compiling.
+  Tiers tiers = Tiers::kBoth;
+  // How often a block is interpreted before it is stitched from stencils,
+  std::uint32_t warm_threshold = 16;
+  // or, with regions only, before it heads one.
   std::uint32_t hot_threshold = 5000;
   // Wait for each compilation, so that a test knows that its code ran compiled.
   bool wait_for_compiler = false;
   // Sees each region's optimised LLVM IR as text, on the compiler's thread, and may edit it.
   std::function<void(Virtual head, std::string& ir)> inspect_ir = nullptr;
+  // Where compiled code is kept between runs, if anywhere.
+  std::string cache_folder = {};
+  // Hears of new code, on the CPUs' thread.
+  std::function<void(const CompiledCode& code)> on_code = nullptr;
 };
 
 struct EngineStatistics {
@@ -37,6 +56,12 @@ struct EngineStatistics {
   std::uint64_t instructions_inlined = 0;
   std::uint64_t instructions_called = 0;  // in regions, but as calls to their handlers
   double compile_seconds = 0;
+  std::uint64_t regions_loaded = 0;  // of those compiled, from the disk cache
+  std::uint64_t instructions_stitched = 0;
+  std::uint64_t stencils_made = 0;
+  std::uint64_t stencils_loaded = 0;
+  double stencil_seconds = 0;
+  std::uint64_t evictions = 0;  // of all compiled code, to make room
 };
 
 // The message names the position, the instruction and what differs.

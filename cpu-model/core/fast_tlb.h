@@ -39,8 +39,15 @@ class FastView {
   void revoke(Physical first, std::uint64_t size, bool writes_only);
   void clear();
 
- private:
+  // For code that is not compiled from the above.
   static constexpr std::size_t kEntriesPerAccess = 4096;
+  static constexpr std::size_t kEntrySize = 16;
+  static constexpr std::size_t offset_of_entries(Access access) {
+    static_assert(offsetof(FastView, entries_) == 0 && sizeof(Entry) == kEntrySize);
+    return static_cast<unsigned>(access) * kEntriesPerAccess * kEntrySize;
+  }
+
+ private:
   static constexpr std::size_t kEntries = 3 * kEntriesPerAccess;
   static constexpr std::size_t kChains = 4096;
   static constexpr std::uint64_t kNoPage = ~std::uint64_t{0};

@@ -22,6 +22,12 @@ class Mode {
   // Names the code at `address` in this mode.
   std::uint64_t key(Physical address) const { return bits_ | address.value(); }
 
+  static Mode of_key(std::uint64_t key) {
+    Mode mode;
+    mode.bits_ = key >> kShift << kShift;
+    return mode;
+  }
+
  private:
   static constexpr unsigned kShift = 52;  // above any physical address
   static constexpr std::uint64_t k32Bit = 1;

@@ -62,6 +62,7 @@ struct RunSettings {
   std::filesystem::path log = kDefaultLog;
   std::string command = {};  // for the log
   bool statistics = false;
+  bool perf_map = false;
   bool record = true;
   std::filesystem::path restore = {};              // a snapshot to begin with
   std::vector<std::filesystem::path> images = {};  // where those that it names are now

@@ -39,6 +39,7 @@ void InputFeed::apply(const JournalEntry& entry) {
       devices_.network_card->receive(text_bytes(entry.bytes));
       break;
     case JournalEntry::Kind::kKeyAnswer:
+    case JournalEntry::Kind::kHostAnswer:
       break;
     case JournalEntry::Kind::kStop:
       stopped_ = {static_cast<Outcome::Kind>(entry.bytes.front()), entry.bytes.substr(1)};

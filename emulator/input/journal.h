@@ -22,6 +22,7 @@ struct JournalEntry {
     kKey = 3,           // one key for the keyboard, as a terminal sends it
     kNetworkFrame = 4,  // one Ethernet frame for the guest
     kKeyAnswer = 5,     // a question's digest and the machine key's answer, which no feed delivers
+    kHostAnswer = 6,    // the number of a request of the policy routing, and its answer; likewise
   };
 
   cpu::Steps position = 0;

@@ -137,13 +137,17 @@ void list_symbols(Ledger& ledger, std::vector<fs::path>& symbols) {
 void list(Ledger& ledger, RunSettings& settings) {
   auto& [machine, seed, policies, protect, symbols, audit, stop_on_violation, timeout, log, command,
          statistics, record, restore, images, continues, save, state, integrity, injections,
-         copies] = settings;
+         routing, copies] = settings;
   ledger.revision("machine-revision", "the machine", std::to_string(emulator::kMachineRevision));
   ledger.number("audit", audit);
   list_policies(ledger, policies, !audit);
   ledger.items("protect", protect,
                [&](Name item, ProtectedProgram& program) { list(ledger, item, program); });
   if (std::ranges::count(policies, "integrity", &PolicyChoice::name) != 0) list(ledger, integrity);
+  // As with --net, no file should be able to reach the host's terminals or ports.
+  if (std::ranges::count(policies, "routing", &PolicyChoice::name) != 0) {
+    ledger.text("routes", routing.routes);
+  }
   ledger.items("inject", injections,
                [&](Name name, std::string& text) { ledger.text(name, text); });
   ledger.maybe("seeded", seed, [&](std::uint64_t& number) { ledger.number("seed", number); });

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -27,6 +28,7 @@ using Seconds = std::chrono::duration<double>;
 using ViolationCallback = std::function<void(std::string_view policy, std::string_view rule)>;
 
 class Copies;
+class TrustedTerminal;
 
 struct PolicyChoice {
   std::string name;
@@ -41,6 +43,12 @@ struct ProtectedProgram {
   std::vector<std::byte> pin = {};  // the manifest of a trusted copy, if there is one
 
   bool operator==(const ProtectedProgram&) const = default;
+};
+
+struct RoutingSettings {
+  std::string routes = {};  // the file's text
+  std::shared_ptr<TrustedTerminal> terminal = nullptr;
+  std::map<std::string, std::uint16_t> host_ports = {};  // by the names of private sockets
 };
 
 struct SaveRequest {
@@ -72,6 +80,7 @@ struct RunSettings {
   std::filesystem::path state = {};  // empty for the default folder
   policies::IntegrityOptions integrity = {};
   std::vector<std::string> injections = {};
+  RoutingSettings routing = {};
   std::shared_ptr<Copies> copies = nullptr;  // that paths in here lead to
 };
 

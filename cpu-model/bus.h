@@ -49,6 +49,10 @@ class Bus {
     return nullptr;
   }
 
+  // The host memory behind RAM, from this address to the end of it all, or nothing if the address
+  // is not in RAM. The cache model knows lines by it, and never reads it.
+  virtual std::span<const std::byte> ram_from(Physical /*address*/) const { return {}; }
+
   // These never cross a page. Whoever changes RAM, by any road but a direct grant, must tell
   // Processors::memory_changed.
   virtual void read(const Requester& who, Physical address, std::span<std::byte> data) = 0;

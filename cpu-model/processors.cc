@@ -190,6 +190,14 @@ void Processors::visit(StateVisitor& visitor) {
   core_->visit(visitor);
 }
 
+Cache* Processors::cache() const {
+  return core_->cache();
+}
+
+Escort& Processors::escort() const {
+  return core_->escort();
+}
+
 EngineStatistics Processors::statistics() const {
   return core_->jit() != nullptr ? core_->jit()->statistics() : EngineStatistics{};
 }

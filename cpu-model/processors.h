@@ -14,6 +14,7 @@
 
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
+#include "cpu-model/cache_geometry.h"
 #include "cpu-model/clock.h"
 #include "cpu-model/crossing_probe.h"
 #include "cpu-model/engine.h"
@@ -31,6 +32,7 @@ struct ProcessorOptions {
   unsigned count = 1;                              // APIC ids are 0 to count - 1
   std::string model = std::string(kDefaultModel);  // one of model_names()
   EngineOptions engine = {};
+  std::optional<CacheGeometry> cache = std::nullopt;  // without one, no access takes time
 };
 
 // In encoding order.
@@ -92,7 +94,9 @@ struct InterruptMessage {
   bool level_triggered;
 };
 
+class Cache;
 class Core;
+class Escort;
 
 class Processors {
  public:
@@ -164,6 +168,9 @@ class Processors {
   // Between calls to `run` only. Covers position, turn, registers, local APICs and TLBs. Loading
   // forgets direct grants but keeps decoded code: call `memory_changed` for RAM that is replaced.
   void visit(StateVisitor& visitor);
+
+  Cache* cache() const;  // null unless the options have one
+  Escort& escort() const;
 
   EngineStatistics statistics() const;
 

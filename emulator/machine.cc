@@ -57,6 +57,14 @@ void validate(const MachineOptions& options) {
   if (options.processors.count < 1 || options.processors.count > cpu::kMaxCpus) {
     throw InputError(fmt::format("the number of CPUs must be between 1 and {}", cpu::kMaxCpus));
   }
+  if (options.processors.cache && !options.processors.cache->is_possible()) {
+    using Shape = cpu::CacheGeometry;
+    throw InputError(fmt::format(
+        "a cache has {} to {} ways, a power of two of at least {} sets of {}-byte lines, and at "
+        "most {} MiB",
+        Shape::kFewestWays, Shape::kMostWays, Shape::kFewestSets, Shape::kLineSize,
+        Shape::kLargest >> 20));
+  }
   const std::vector<std::string> models = cpu::model_names();
   if (std::ranges::find(models, options.processors.model) == models.end()) {
     throw InputError(fmt::format("there is no CPU model '{}'; the models are {}",
@@ -114,6 +122,10 @@ class Machine::Parts final : public cpu::Bus, public StepCounter, public MemoryC
   std::byte* lend(const cpu::Requester& who, cpu::Physical address, std::size_t size,
                   cpu::Access access) override {
     return gate_.lend(who, address, size, access);
+  }
+  std::span<const std::byte> ram_from(cpu::Physical address) const override {
+    if (!ram_.contains(address)) return {};
+    return {ram_.for_reading(address), ram_.for_reading(cpu::Physical()) + ram_.size()};
   }
   void read(const cpu::Requester& who, cpu::Physical address, std::span<std::byte> data) override {
     gate_.read(who, address, data);

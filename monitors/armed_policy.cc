@@ -4,6 +4,7 @@
 
 #include "cpu-model/check.h"
 #include "monitors/devices/device_hooks.h"
+#include "monitors/programs/channel_monitor.h"
 #include "monitors/programs/program_monitor.h"
 #include "monitors/vmx/vmx_hooks.h"
 
@@ -51,6 +52,13 @@ sva::Programs& ArmedPolicy::programs() {
     programs_ = monitor_programs(hardware_, os_, protection_);
   }
   return *programs_;
+}
+
+sva::Channels& ArmedPolicy::channels() {
+  if (!channels_) {
+    channels_ = monitor_channels(hardware_, os_);
+  }
+  return *channels_;
 }
 
 void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) {

@@ -38,6 +38,7 @@ class ArmedPolicy final : private sva::Context {
   sva::Devices& devices() override;
   sva::Programs& programs() override;
   sva::Vmx& vmx() override;
+  sva::Channels& channels() override;
   void watch(sva::PhysicalRange bytes, sva::Access access, Watcher watcher) override;
   void watch(sva::FrameType type, sva::Access access, Watcher watcher) override;
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> vetter) override;
@@ -64,6 +65,7 @@ class ArmedPolicy final : private sva::Context {
   std::unique_ptr<DeviceHooks> devices_;
   std::unique_ptr<sva::Programs> programs_;
   std::unique_ptr<VmxHooks> vmx_;
+  std::unique_ptr<sva::Channels> channels_;
   Hooks hooks_;
 };
 

@@ -65,6 +65,8 @@ class MachineHardware final : public Hardware {
   void remove_interrupt_probe(cpu::InterruptProbeId probe) override {
     machine_.processors().remove_interrupt_probe(probe);
   }
+  cpu::Cache* cache() const override { return machine_.processors().cache(); }
+  cpu::Escort* escort() const override { return &machine_.processors().escort(); }
 
  private:
   emulator::Machine& machine_;

@@ -50,6 +50,9 @@ class Hardware : public PhysicalMemory {
   virtual void request_stop(std::string reason) = 0;
   virtual cpu::InterruptProbeId add_interrupt_probe(cpu::InterruptProbe probe) = 0;
   virtual void remove_interrupt_probe(cpu::InterruptProbeId probe) = 0;
+  // Null where there is none.
+  virtual cpu::Cache* cache() const { return nullptr; }
+  virtual cpu::Escort* escort() const { return nullptr; }
 
   // RAM's frames are numbered without a gap, for tables with a row for each.
   std::size_t frame_count() const { return memory().ram().size() / sva::kPageSize; }

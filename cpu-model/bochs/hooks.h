@@ -32,6 +32,10 @@ void amend_cpuid(std::uint32_t leaf_number, cpuid_function_t* leaf);
 // False if there is no such register.
 bool read_plain_msr(std::uint32_t index, std::uint64_t* value);
 std::uint8_t random_byte();
+// What the TSC counts.
+std::uint64_t cycles();
+void flush_cache_line(std::uint64_t physical);
+void flush_cache();
 
 #ifdef SVA_BITCODE
 // Only 64-bit code is compiled, so the bitcode needs no other mode's paths.
@@ -50,3 +54,8 @@ inline void branch_taken(BX_CPU_C* /*cpu*/) {}
 #endif
 
 }  // namespace bochs_hooks
+
+#undef BX_INSTR_CLFLUSH
+#define BX_INSTR_CLFLUSH(cpu_id, linear, physical) bochs_hooks::flush_cache_line(physical)
+#undef BX_INSTR_CACHE_CNTRL
+#define BX_INSTR_CACHE_CNTRL(cpu_id, what) bochs_hooks::flush_cache()

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cpu-model/bochs/parameters.h"
+#include "cpu-model/cache.h"
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/mmu.h"
 #include "cpu-model/core/models.h"
@@ -180,6 +181,20 @@ bool read_plain_msr(std::uint32_t index, std::uint64_t* value) {
 
 std::uint8_t random_byte() {
   return Core::live().bus().random_byte();
+}
+
+std::uint64_t cycles() {
+  cpu::Cache* cache = Core::live().cache();
+  return Core::live().now().count() +
+         (cache != nullptr ? cache->misses() * cpu::Cache::kMissCycles : 0);
+}
+
+void flush_cache_line(std::uint64_t physical) {
+  if (cpu::Cache* cache = Core::live().cache()) cache->flush(cpu::Physical(physical));
+}
+
+void flush_cache() {
+  if (cpu::Cache* cache = Core::live().cache()) cache->flush();
 }
 
 }  // namespace bochs_hooks

@@ -4,6 +4,7 @@
 #include <csetjmp>
 #include <limits>
 
+#include "cpu-model/cache.h"
 #include "cpu-model/check.h"
 #include "cpu-model/core/dispatcher.h"
 #include "cpu-model/core/mmu.h"
@@ -44,6 +45,7 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
   check(live_core == nullptr, "there is one machine at a time");
   check(options.count >= 1 && options.count <= kMaxCpus, "the number of CPUs is in range");
   live_core = this;
+  if (options.cache) cache_ = std::make_unique<Cache>(*options.cache, bus);
   restore_opcode_table();
   bx_cpu_count = options.count;
   bochs_cpus_.resize(options.count);
@@ -51,6 +53,7 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
   for (CpuIndex index = 0; index < options.count; ++index) {
     Cpu& cpu = *cpus_.emplace_back(std::make_unique<Cpu>(*this, index));
     bochs_cpus_[index] = &cpu;
+    cpu.cache_trace = cache_.get();
     cpu.initialize();
     cpu.register_state();
     cpu.reset(BX_RESET_HARDWARE);
@@ -79,8 +82,10 @@ Processors::Stop Core::run(Steps limit) {
     code_.collect_garbage();
     if (jit_) jit_->tidy();
     Cpu& cpu = running();
-    cpu.deadline =
-        cpu.icount + std::min(std::min(limit_, turn_ends_at_) - position(), kLongestDispatch);
+    const Steps longest = cache_ ? CacheTrace::kLongestDispatch : kLongestDispatch;
+    cpu.deadline = cpu.icount + std::min(std::min(limit_, turn_ends_at_) - position(), longest);
+    if (cache_) cache_->run_as(cpu.mmu().owner());
+    escort_.show(cpu, Escort::Moment::kResumption);
     dispatching_ = true;
     if (observer_ != nullptr) {
       dispatch_observed(cpu, *observer_);
@@ -88,6 +93,7 @@ Processors::Stop Core::run(Steps limit) {
       dispatch(cpu, jit_.get());
     }
     dispatching_ = false;
+    if (cache_) cache_->catch_up();
   }
   return Processors::Stop::kAtLimit;
 }
@@ -158,6 +164,7 @@ void Core::visit(StateVisitor& visitor) {
   visitor.field("turn-ends-at", turn_ends_at_);
   visitor.field("steps-of-others", steps_of_others_);
   for (const auto& cpu : cpus_) cpu->visit(visitor, *bochs_state_.children[cpu->index()]);
+  if (cache_) cache_->visit(visitor);
 }
 
 }  // namespace cpu

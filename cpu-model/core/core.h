@@ -13,6 +13,7 @@
 #include "cpu-model/core/interrupt_probes.h"
 #include "cpu-model/core/models.h"
 #include "cpu-model/core/probe_set.h"
+#include "cpu-model/escort.h"
 #include "cpu-model/processors.h"
 
 namespace cpu {
@@ -32,6 +33,8 @@ class Core {
   Steps position() const { return steps_of_others_ + running().icount; }
   // Ends the running CPU's turn after this step.
   void yield_turn();
+  // Ends the dispatch in progress there, or after this step. The guest cannot tell.
+  void stop_by(Steps position);
   void observe_steps(StepObserver* observer);
   // Ends the run, and abandons the step in progress if there is one.
   void give_up(std::string_view reason);
@@ -49,6 +52,8 @@ class Core {
   ProbeSet& probes() { return probes_; }
   InterruptProbes& interrupt_probes() { return interrupt_probes_; }
   Jit* jit() const { return jit_.get(); }
+  Cache* cache() const { return cache_.get(); }
+  Escort& escort() { return escort_; }
   const Model& model() const { return model_; }
   bx_list_c& bochs_state() { return bochs_state_; }
   std::uint64_t hot_threshold() const { return hot_threshold_; }
@@ -58,7 +63,6 @@ class Core {
 
  private:
   bool pass_turn();
-  void stop_by(Steps position);
 
   Bus& bus_;
   Clock& clock_;
@@ -70,6 +74,8 @@ class Core {
   ProbeSet probes_;
   InterruptProbes interrupt_probes_;
   CodeCache code_;
+  std::unique_ptr<Cache> cache_;
+  Escort escort_{*this};
   std::vector<std::unique_ptr<Cpu>> cpus_;
   std::vector<BX_CPU_C*> bochs_cpus_;
   std::unique_ptr<Jit> jit_;

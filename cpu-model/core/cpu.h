@@ -9,6 +9,7 @@
 #include "cpu-model/address.h"
 #include "cpu-model/bochs/bochs_cpu.h"
 #include "cpu-model/bus.h"
+#include "cpu-model/cache_trace.h"
 #include "cpu-model/core/fast_tlb.h"
 #include "cpu-model/core/mode.h"
 #include "cpu-model/crossing_probe.h"
@@ -68,6 +69,7 @@ class Cpu : public BX_CPU_C {
 
   Core& core;
   const FastView* fast_view = &FastTlb::blank();
+  CacheTrace* cache_trace = nullptr;  // if the machine has a cache
   Mode mode;
   // The value of `icount` at which this CPU must stop.
   std::uint64_t deadline = 0;

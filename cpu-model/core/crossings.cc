@@ -23,6 +23,7 @@ void show_crossing(Cpu& cpu) {
   if (interrupt) show(cpu, *interrupt);
   if (cpu.is_host_user()) {
     show(cpu, {.kind = Crossing::Kind::kToUser});
+    cpu.core.escort().show(cpu, Escort::Moment::kReturn);
   } else if (interrupt) {
     return;
   } else if (cpu.long64_mode() && cpu.rip() == cpu.msr.lstar) {

@@ -21,13 +21,14 @@ struct LinearAccess {
 
   [[gnu::always_inline]] static T read(Cpu& cpu, unsigned segment, bx_address address) {
     if (!direct(cpu, Access::kRead, address)) return read_slowly(cpu, segment, address, BX_READ);
-    return load(cpu.fast_view->host(Access::kRead, Virtual(address)));
+    return load(noted(cpu, cpu.fast_view->host(Access::kRead, Virtual(address))));
   }
 
   [[gnu::always_inline]] static void write(Cpu& cpu, unsigned segment, bx_address address,
                                            const T& value) {
     if (direct(cpu, Access::kWrite, address)) {
-      std::memcpy(cpu.fast_view->host(Access::kWrite, Virtual(address)), &value, sizeof(T));
+      std::memcpy(noted(cpu, cpu.fast_view->host(Access::kWrite, Virtual(address))), &value,
+                  sizeof(T));
     } else {
       write_slowly(cpu, segment, address, cpu.get_cpl(), value);
     }
@@ -41,7 +42,7 @@ struct LinearAccess {
       return value;
     }
     cpu.modifying_directly = true;
-    cpu.modified = cpu.fast_view->host(Access::kWrite, Virtual(address));
+    cpu.modified = noted(cpu, cpu.fast_view->host(Access::kWrite, Virtual(address)));
     return load(cpu.modified);
   }
 
@@ -60,6 +61,18 @@ struct LinearAccess {
   }
 
  private:
+  // For the cache model. The JIT replaces the annotation, or drops it (jit/cache_uses.h).
+  [[gnu::always_inline]] static std::byte* noted([[maybe_unused]] Cpu& cpu, std::byte* host) {
+#ifdef SVA_BITCODE
+    __builtin_annotation(CacheTrace::entry(host, sizeof(T)), "cache");
+#else
+    if (cpu.cache_trace != nullptr) [[unlikely]] {
+      cpu.cache_trace->append(CacheTrace::entry(host, sizeof(T)));
+    }
+#endif
+    return host;
+  }
+
   [[gnu::always_inline]] static T load(const std::byte* host) {
     T value;
     std::memcpy(&value, host, sizeof(T));

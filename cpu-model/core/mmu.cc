@@ -3,6 +3,7 @@
 #include <bit>
 #include <utility>
 
+#include "cpu-model/cache.h"
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
 
@@ -56,6 +57,7 @@ void Mmu::select_view() {
 }
 
 void Mmu::set_owner(Owner owner) {
+  if (core_.cache() != nullptr && &core_.running() == &cpu_) core_.cache()->run_as(owner);
   if (std::exchange(owner_, owner) != owner && cpu_.user_pl) {
     select_view();
     cpu_.end_block();

@@ -36,6 +36,7 @@ class Mmu {
   TlbContext context() const;
   // Points the CPU at the fast-path view for its present address space and rights.
   void select_view();
+  Owner owner() const { return owner_; }
   void set_owner(Owner owner);
 
   void flush(Side side, Globals globals);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu-model/cache.h"
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
 #include "cpu-model/core/mmu.h"
@@ -85,6 +86,7 @@ std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bul
         // clang-format on
     }
   }
+  if (Cache* cache = cpu.core.cache()) cache->use_string(source, target, count, bulk.size);
   cpu.reg(kRdi) += count * bulk.size;
   return count;
 }

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <span>
 
+#include "cpu-model/cache.h"
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
 #include "cpu-model/core/mmu.h"
@@ -48,12 +49,18 @@ void by_page(Physical address, void* data, std::size_t size, Piece piece) {
   }
 }
 
+void note_in_cache(Cpu& cpu, const Requester& who, Physical address, std::size_t size) {
+  Cache* cache = cpu.core.cache();
+  if (cache != nullptr && who.kind == Requester::Kind::kInstruction) cache->use(address, size);
+}
+
 void read_physical(Cpu& cpu, const Requester& who, Physical start, void* data, unsigned size) {
   if (is_virtual_apic(cpu, who, start)) {
     start = Physical(cpu.VMX_Virtual_Apic_Read(start.value(), size, data));
   }
   by_page(start, data, size, [&](Physical address, std::span<std::byte> bytes) {
     if (!is_local_apic(cpu, who, address)) {
+      note_in_cache(cpu, who, address, bytes.size());
       cpu.core.bus().read(who, address, bytes);
     } else if (is_apic_register(address, bytes.size())) {
       cpu.lapic->read(address.value(), bytes.data(), bytes.size());
@@ -70,6 +77,7 @@ void write_physical(Cpu& cpu, const Requester& who, Physical start, void* data, 
   }
   by_page(start, data, size, [&](Physical address, std::span<std::byte> bytes) {
     if (!is_local_apic(cpu, who, address)) {
+      note_in_cache(cpu, who, address, bytes.size());
       cpu.core.write_memory(who, address, bytes);
     } else if (bytes.size() == 4 && is_apic_register(address, 4)) {
       cpu.lapic->write(address.value(), bytes.data(), bytes.size());

@@ -43,6 +43,7 @@ struct Region {
   // Where the first block was when the region was formed. Only the page offset is binding.
   Virtual base;
   Mode mode;
+  CacheTrace* cache_trace = nullptr;
   std::vector<RegionBlock> blocks;
   std::size_t instruction_count = 0;
   CompiledRegion compiled;

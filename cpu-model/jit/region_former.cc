@@ -24,6 +24,7 @@ class RegionFormer {
   explicit RegionFormer(Cpu& cpu) : cpu_(cpu) {
     region_->base = Virtual(cpu.rip());
     region_->mode = cpu.mode;
+    region_->cache_trace = cpu.cache_trace;
   }
 
   std::unique_ptr<Region> form(Block& head) {

@@ -12,6 +12,7 @@
 #include <llvm/Transforms/Utils/Local.h>
 
 #include "cpu-model/check.h"
+#include "cpu-model/jit/cache_uses.h"
 #include "cpu-model/jit/fragment_check.h"
 #include "cpu-model/jit/state_layout.h"
 
@@ -113,8 +114,13 @@ void for_each_event(Fragment& fragment, void (*action)(llvm::AllocaInst&)) {
 
 }  // namespace
 
-Specialiser::Specialiser(Library& library, llvm::Module& module, Importer& importer)
-    : library_(library), module_(module), importer_(importer), builder_(module.getContext()) {}
+Specialiser::Specialiser(Library& library, llvm::Module& module, Importer& importer,
+                         CacheTrace* cache_trace)
+    : library_(library),
+      module_(module),
+      importer_(importer),
+      cache_trace_(cache_trace),
+      builder_(module.getContext()) {}
 
 Fragment Specialiser::begin() {
   Fragment fragment;
@@ -146,7 +152,11 @@ std::optional<Fragment> Specialiser::finish(Fragment fragment) {
        llvm::make_early_inc_range(llvm::instructions(*fragment.function))) {
     if (auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&instruction)) store_instead(*fill);
   }
-  if (!importer_.import_into(*fragment.function) || !check_fragment(fragment)) return std::nullopt;
+  CacheUses cache_uses(fragment, cache_trace_);
+  if (!importer_.import_into(*fragment.function) || !check_fragment(fragment) ||
+      !cache_uses.append_at_finish()) {
+    return std::nullopt;
+  }
   return fragment;
 }
 

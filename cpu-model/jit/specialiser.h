@@ -18,7 +18,7 @@ namespace cpu {
 
 class Specialiser {
  public:
-  Specialiser(Library& library, llvm::Module& module, Importer& importer);
+  Specialiser(Library& library, llvm::Module& module, Importer& importer, CacheTrace* cache_trace);
 
   // Nothing if the instruction cannot be inlined. RIP must already point past it.
   std::optional<Fragment> instruction(const Instruction& instruction, Mode mode);
@@ -41,6 +41,7 @@ class Specialiser {
   Library& library_;
   llvm::Module& module_;
   Importer& importer_;
+  CacheTrace* cache_trace_;
   llvm::IRBuilder<> builder_;
 };
 

@@ -29,7 +29,8 @@ class Translator {
         result_(result),
         horizons_(region.blocks),
         importer_(module),
-        specialiser_(library, module, importer_),
+        // In lockstep the interpreter repeats every access, and it is that which counts.
+        specialiser_(library, module, importer_, options.checked ? nullptr : region.cache_trace),
         function_(declare(module)),
         builder_(llvm::BasicBlock::Create(module.getContext(), "entry", &function_)),
         slots_(builder_, function_.getArg(0)) {}

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "monitors/linux-guest/calls/conventions.h"
+#include "monitors/linux-guest/calls/paging.h"
 #include "monitors/linux-guest/file_paths.h"
 
 namespace monitors::linux_guest {
@@ -69,6 +70,12 @@ class LinuxPrograms final : public ProgramOs {
   }
 
   const sva::CallConventions& conventions() const override { return conventions_; }
+
+  const sva::PagingCalls* paging_calls() const override {
+    const bool can_populate =
+        os_.symbol("faultin_page_range") || os_.symbol("faultin_vma_page_range");
+    return can_populate ? &calls::paging_calls() : nullptr;
+  }
 
   sva::Physical space_of(sva::Physical root) const override {
     return sva::Physical(root.value() & root_mask_);

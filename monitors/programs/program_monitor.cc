@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu-model/cache.h"
 #include "cpu-model/check.h"
 
 namespace monitors {
@@ -37,12 +38,17 @@ class ProgramMonitor final : public sva::Programs {
         os_(os.program_os()),
         protection_(protection),
         hooks_(hardware) {}
-  ~ProgramMonitor() override { guest_.set_ghost_frames({}); }
+  ~ProgramMonitor() override {
+    if (listener_ == nullptr) return;
+    guest_.set_ghost_frames({});
+    protection_.keeper = nullptr;
+  }
   ProgramMonitor(const ProgramMonitor&) = delete;
   ProgramMonitor& operator=(const ProgramMonitor&) = delete;
 
   void listen(sva::ProgramListener& listener) override {
     cpu::check(std::exchange(listener_, &listener) == nullptr, "programs have one listener");
+    protection_.keeper = &listener;
     os_->follow(hooks_, listener);
     hooks_.probe_crossings([this](const cpu::Crossing& crossing) { on_crossing(crossing); });
     using Access = const emulator::MemoryAccess&;
@@ -58,6 +64,8 @@ class ProgramMonitor final : public sva::Programs {
          .is_granted =
              [&listener](const sva::MemoryAccess& access) { return listener.is_granted(access); }});
   }
+
+  sva::ProgramListener* keeper() const override { return protection_.keeper; }
 
   void follow_pages() override {
     if (std::exchange(follows_pages_, true)) return;
@@ -146,6 +154,7 @@ class ProgramMonitor final : public sva::Programs {
   }
   void write(sva::Physical address, std::span<const std::byte> data) override {
     hardware_.memory().poke(theirs(address), data);
+    if (cpu::Cache* cache = hardware_.cache()) cache->use_as_trusted(theirs(address), data.size());
   }
 
   void guard(sva::Physical frame, Guard guard) override {

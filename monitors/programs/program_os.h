@@ -4,6 +4,7 @@
 #include <string>
 
 #include "monitors/hooks.h"
+#include "sva/channels.h"
 #include "sva/programs.h"
 
 namespace monitors {
@@ -17,6 +18,9 @@ class ProgramOs {
   virtual const sva::CallConventions& conventions() const = 0;
   // The root that stands for this one's address space.
   virtual sva::Physical space_of(sva::Physical root) const = 0;
+
+  // As on sva::Channels.
+  virtual const sva::PagingCalls* paging_calls() const { return nullptr; }
 
   // As on sva::Programs.
   virtual sva::PagingHabits habits() const { return {}; }

@@ -14,6 +14,10 @@
 #include "sva/keys.h"
 #include "sva/policy.h"
 
+namespace sva {
+class ProgramListener;
+}
+
 namespace monitors {
 
 struct ProtectionOptions {
@@ -41,6 +45,8 @@ class Protection {
   ProtectionSummary summary() const;
 
   void visit(sva::StateVisitor& visitor);
+
+  sva::ProgramListener* keeper = nullptr;  // as on sva::Programs
 
  private:
   ProtectionOptions options_;

@@ -430,6 +430,7 @@ std::uint8_t probe_entry(void* owner, const Instruction* instruction) {
 class Devices;  // in sva/devices.h
 class Programs;
 class Vmx;
+class Channels;
 
 class Files;
 
@@ -449,6 +450,9 @@ class Context {
   virtual Programs& programs() = 0;
   // See sva/vmx.h. The first call belongs in `arm`, and may throw CannotArm.
   virtual Vmx& vmx() { throw CannotArm("the processors have no VMX"); }
+
+  // See sva/channels.h. May throw CannotArm.
+  virtual Channels& channels() = 0;
 
   // See sva/files.h. May throw CannotArm.
   virtual Files& files() = 0;

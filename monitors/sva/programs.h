@@ -122,6 +122,8 @@ class Programs {
 
   // Once. The listener must last as long as the policy.
   virtual void listen(ProgramListener& listener) = 0;
+  // The listener of whichever policy has one, so that another can build on it. Null if none has.
+  virtual ProgramListener* keeper() const = 0;
   // Costs time from then on, so call it when there is a program to protect.
   virtual void follow_pages() = 0;
   virtual const CallConventions& conventions() const = 0;

@@ -83,9 +83,12 @@ EngineOptions eager(Engine engine) {
 }
 
 TestMachine::TestMachine(const EngineOptions& engine, std::string_view model)
-    : memory_(kMemorySize),
-      processors_(std::make_unique<Processors>(
-          ProcessorOptions{.model = std::string(model), .engine = engine}, *this, *this)) {
+    : TestMachine(ProcessorOptions{.model = std::string(model), .engine = engine}) {}
+
+TestMachine::TestMachine(const ProcessorOptions& options)
+    : frames_(kMemorySize / kPageSize),
+      memory_(std::as_writable_bytes(std::span(frames_))),
+      processors_(std::make_unique<Processors>(options, *this, *this)) {
   build_tables();
 }
 

@@ -5,6 +5,7 @@
 // stack; so does HLT in user mode, by way of #GP.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -35,6 +36,7 @@ class TestMachine : public Bus, public Clock {
   static constexpr std::uint64_t kStackTop = 0x400000;
 
   explicit TestMachine(const EngineOptions& engine, std::string_view model = kDefaultModel);
+  explicit TestMachine(const ProcessorOptions& options);
 
   // Memory, behind the guest's back. Decoded code is dropped as needed.
   void store(std::uint64_t address, std::span<const std::uint8_t> bytes);
@@ -62,6 +64,9 @@ class TestMachine : public Bus, public Clock {
   std::function<bool(const Requester& who, Physical address)> on_write;
 
   std::byte* direct(Physical frame, Access access) override;
+  std::span<const std::byte> ram_from(Physical address) const override {
+    return memory_.subspan(std::min(address.value(), kMemorySize));
+  }
   void read(const Requester& who, Physical address, std::span<std::byte> data) override;
   void write(const Requester& who, Physical address, std::span<const std::byte> data) override;
   std::uint32_t read_port(std::uint16_t /*port*/, unsigned /*size*/) override { return ~0U; }
@@ -80,7 +85,11 @@ class TestMachine : public Bus, public Clock {
  private:
   void build_tables();
 
-  std::vector<std::byte> memory_;
+  struct alignas(kPageSize) Frame {
+    std::array<std::byte, kPageSize> bytes;
+  };
+  std::vector<Frame> frames_;
+  std::span<std::byte> memory_;
   std::unique_ptr<Processors> processors_;
   std::uint8_t random_ = 0;
 };

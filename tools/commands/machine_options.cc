@@ -49,6 +49,8 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
   parser.option("--cpu", "MODEL",
                 fmt::format("{} (default {})", join(cpu::model_names(), ", "), cpu::kDefaultModel),
                 [&](Text text) { processors.model = parse_cpu_model(text); });
+  parser.option("--cache", "SIZE,WAYS", "Model a last-level cache, such as 8M,16 or default",
+                [&](Text text) { processors.cache = parse_cache(text); });
   parser.option("--engine", "NAME", "jit (default), interp, or lockstep to check one by the other",
                 [&](Text text) { processors.engine.engine = parse_engine(text); });
   add_disk_options(parser, machine);

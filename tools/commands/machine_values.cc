@@ -84,6 +84,26 @@ std::string parse_device(std::string_view text) {
   return name;
 }
 
+cpu::CacheGeometry parse_cache(std::string_view text) {
+  using Shape = cpu::CacheGeometry;
+  const std::vector<std::string> parts = split(lower_case(text), ',');
+  if (parts.size() == 1 && trim(parts[0]) == "default") return {};
+  const std::string_view size = parts.empty() ? "" : trim(parts[0]);
+  if (parts.size() != 2 || !(size.ends_with('k') || size.ends_with('m'))) {
+    throw InputError(fmt::format("'{}' is not default or SIZE,WAYS, such as 8M,16", text));
+  }
+  const unsigned shift = size.ends_with('k') ? 10 : 20;
+  const Shape shape = {
+      .bytes = parse_whole_number(size.substr(0, size.size() - 1), 1, Shape::kLargest >> shift)
+               << shift,
+      .ways = parse_whole_number(trim(parts[1]), Shape::kFewestWays, Shape::kMostWays)};
+  if (!shape.is_possible()) {
+    throw InputError(fmt::format("in '{}' each way must be a power of two of at least {}K", text,
+                                 Shape::kFewestSets * Shape::kLineSize >> 10));
+  }
+  return shape;
+}
+
 emulator::ConsoleChoice parse_console(std::string_view text) {
   if (lower_case(text) == "auto") return emulator::ConsoleChoice::kAuto;
   if (lower_case(text) == "serial") return emulator::ConsoleChoice::kSerial;

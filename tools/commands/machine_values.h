@@ -19,6 +19,8 @@ emulator::ShareImage read_share(const std::filesystem::path& folder);
 // "user", then any number of ",forward=HOST:GUEST".
 emulator::NetworkOptions parse_network(std::string_view text);
 std::string parse_device(std::string_view text);
+// "default", or "SIZE,WAYS".
+cpu::CacheGeometry parse_cache(std::string_view text);
 emulator::ConsoleChoice parse_console(std::string_view text);
 
 }  // namespace tools

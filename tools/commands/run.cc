@@ -78,7 +78,7 @@ void check_snapshot_options(const OptionParser& parser) {
   }
   for (const char* name :
        {"--guest", "--kernel", "--initrd", "--append", "--module", "--disk", "--write-through",
-        "--device", "--iommu", "--memory", "--cpus", "--cpu", "--console", "--seed"}) {
+        "--device", "--iommu", "--memory", "--cpus", "--cpu", "--cache", "--console", "--seed"}) {
     if (parser.given("--restore") && parser.given(name)) {
       throw emulator::InputError(fmt::format(
           "--restore cannot be combined with {}, because the snapshot holds the machine", name));

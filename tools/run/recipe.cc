@@ -43,9 +43,14 @@ void list(Ledger& ledger, emulator::DiskOptions& options) {
 }
 
 void list(Ledger& ledger, cpu::ProcessorOptions& options) {
-  auto& [count, model, engine] = options;
+  auto& [count, model, engine, cache] = options;
   ledger.number("cpus", count);
   ledger.text("cpu", model);
+  ledger.maybe("cache", cache, [&](cpu::CacheGeometry& geometry) {
+    auto& [bytes, ways] = geometry;
+    ledger.number("cache.bytes", bytes);
+    ledger.number("cache.ways", ways);
+  });
 }
 
 void list(Ledger& ledger, emulator::NetworkOptions& options) {

@@ -141,8 +141,8 @@ void list_symbols(Ledger& ledger, std::vector<fs::path>& symbols) {
 // Where a run stopped is in its journal, whatever the cause.
 void list(Ledger& ledger, RunSettings& settings) {
   auto& [machine, seed, policies, protect, symbols, audit, stop_on_violation, timeout, log, command,
-         statistics, record, restore, images, continues, save, state, integrity, injections,
-         routing, copies] = settings;
+         statistics, perf_map, record, restore, images, continues, save, state, integrity,
+         injections, routing, copies] = settings;
   ledger.revision("machine-revision", "the machine", std::to_string(emulator::kMachineRevision));
   ledger.number("audit", audit);
   list_policies(ledger, policies, !audit);

@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <utility>
 
+#include "emulator/bytes.h"
 #include "emulator/input_error.h"
 #include "monitors/files/measurement_row.h"
 #include "monitors/hardware.h"
 #include "monitors/hooks.h"
+#include "monitors/injection/injector.h"
 #include "monitors/inspection.h"
 #include "monitors/policy_slot.h"
 #include "monitors/recognition.h"
@@ -21,6 +24,8 @@ namespace {
 constexpr std::uint32_t kLstar = 0xc000'0082;
 // A search copies megabytes, and an unknown guest may write LSTAR all the time.
 constexpr std::uint32_t kMaxSearches = 4;
+// A fault's state is filed among those of the policies, so that any snapshot can gain or lose one.
+constexpr const char* kFaultKey = "--inject ";
 
 class PublicVisitor final : public sva::StateVisitor {
  public:
@@ -52,7 +57,8 @@ class Monitor::Implementation {
         files_(options.symbol_files.begin(), options.symbol_files.end()),
         violations_(*hardware_, sink),
         protection_(std::move(options.protection), sink),
-        search_(*hardware_) {
+        search_(*hardware_),
+        faults_(std::move(options.injections)) {
     for (const sva::PolicyDefinition& definition : options.policies) {
       const RuleBook own(options.relaxations[definition.name],
                          options.audit ? Action::kAudited : Action::kDenied);
@@ -84,6 +90,12 @@ class Monitor::Implementation {
         summary.warnings.push_back(fmt::format(
             "the symbol file {} was not used: its build ID is not that of the guest's kernel",
             file.path().string()));
+      }
+    }
+    for (std::size_t i = 0; i < faults_.size(); ++i) {
+      if (const auto why = has_booted() ? injectors_.at(i).why_not_made() : why_not_booted()) {
+        summary.warnings.push_back(
+            fmt::format("the fault '{}' was not injected: {}", faults_[i], *why));
       }
     }
     for (const PolicySlot& slot : slots_) {
@@ -152,6 +164,7 @@ class Monitor::Implementation {
     for (PolicySlot& slot : slots_) {
       slot.disarm();
     }
+    injectors_.clear();
     os_.reset();
     search_.clear();
     kernel_ = std::move(kernel);
@@ -173,6 +186,9 @@ class Monitor::Implementation {
     };
     os_ = make_adapter(*hardware_, *kernel_,
                        {.booted = booted, .panicked = panicked, .measured = measured});
+    for (const std::string& fault : faults_) {
+      injectors_.emplace_back(*hardware_, *os_, fault);
+    }
   }
 
   void load_kernel(sva::StateVisitor& visitor, bool is_known) {
@@ -190,16 +206,31 @@ class Monitor::Implementation {
   }
 
   void save_policies(sva::StateVisitor& visitor) {
-    std::uint64_t count = std::ranges::count_if(slots_, &PolicySlot::is_armed);
+    std::uint64_t count = std::ranges::count_if(slots_, &PolicySlot::is_armed) + injectors_.size();
     visitor.field("policies", count);
+    const auto save = [&visitor](const std::string& key, std::vector<std::byte> state) {
+      std::vector<char> letters(key.begin(), key.end());
+      visitor.field("policy", letters);
+      visitor.field("policy state", state);
+    };
     for (PolicySlot& slot : slots_) {
       if (slot.is_armed()) {
-        const std::string key = slot.key();
-        std::vector<char> letters(key.begin(), key.end());
-        std::vector<std::byte> state = slot.save();
-        visitor.field("policy", letters);
-        visitor.field("policy state", state);
+        save(slot.key(), slot.save());
       }
+    }
+    for (const injection::Injector& injector : injectors_) {
+      const std::uint64_t arrivals = injector.arrivals();
+      const emulator::ByteView state = emulator::bytes_of(arrivals);
+      save(kFaultKey + injector.text(), {state.begin(), state.end()});
+    }
+  }
+
+  void load_injectors(const std::multimap<std::string, std::vector<std::byte>>& states) {
+    for (injection::Injector& injector : injectors_) {
+      const auto state = states.find(kFaultKey + injector.text());
+      injector.resume_with(
+          state == states.end() ? 0
+                                : emulator::read_at<std::uint64_t>(state->second, 0).value_or(0));
     }
   }
 
@@ -214,6 +245,7 @@ class Monitor::Implementation {
       const auto entry = states.insert({{letters.begin(), letters.end()}, {}});
       visitor.field("policy state", entry->second);
     }
+    load_injectors(states);
     for (PolicySlot& slot : slots_) {
       if (!has_booted()) {
         slot.disarm();
@@ -281,6 +313,8 @@ class Monitor::Implementation {
   std::uint32_t searches_ = 0;
   std::unique_ptr<Kernel> kernel_;  // once it is recognised
   std::unique_ptr<GuestOs> os_;     // the same
+  std::vector<std::string> faults_;
+  std::deque<injection::Injector> injectors_;  // one for each of those, once there is an adapter
   std::vector<PolicySlot> slots_;
   StopCause stop_cause_ = StopCause::kNone;
 };

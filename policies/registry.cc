@@ -29,7 +29,7 @@ std::optional<sva::PolicyDefinition> find(std::string_view name) {
 }
 
 std::vector<std::string> default_names() {
-  return {"mmu", "cfi", "ghost", "iommu"};
+  return {"mmu", "cfi", "ghost", "iommu", "hypervisor"};
 }
 
 std::span<const std::byte> probe_bitcode() {

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "emulator/input_error.h"
+#include "monitors/injection/syntax.h"
 #include "tools/cases/case_signing.h"
 #include "tools/commands/machine_values.h"
 #include "tools/files.h"
@@ -235,6 +236,11 @@ std::vector<ProtectedProgram> protected_programs(Value node, const TestCase& tes
   return all;
 }
 
+std::vector<std::string> faults(Value node) {
+  for_each_item(node, [](Value item) { monitors::injection::parse(text(item)); });
+  return texts(node);
+}
+
 void read_top_level(const toml::table& root, TestCase& test) {
   RunSettings& settings = test.settings;
   cpu::ProcessorOptions& processors = settings.machine.processors;
@@ -244,6 +250,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"commands", [&](Value v) { test.commands = texts(v); }},
              {"policies", [&](Value v) { settings.policies = policy_list(v, test); }},
              {"protect", [&](Value v) { settings.protect = protected_programs(v, test); }},
+             {"inject", [&](Value v) { settings.injections = faults(v); }},
              {"audit", [&](Value v) { settings.audit = boolean(v); }},
              {"cpus",
               [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},

@@ -7,6 +7,7 @@
 
 #include "emulator/input/host_console.h"
 #include "emulator/input_error.h"
+#include "monitors/injection/syntax.h"
 #include "policies/registry.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/machine_options.h"
@@ -41,6 +42,8 @@ void add_run_options(OptionParser& parser, RunSettings& settings) {
   parser.repeated_path_option("--symbols", "A kernel or module file with symbols; may be repeated",
                               settings.symbols);
   parser.flag("--audit", "Log violations and deny nothing", settings.audit);
+  parser.repeated_option("--inject", "'FUNCTION: TARGET=VALUE'",
+                         "Corrupt the kernel there, as a bug would; may be repeated", settings.injections);
   parser.flag("--stop-on-violation", "End the run at the first violation",
               settings.stop_on_violation);
   parser.path_option("--log", fmt::format("The log to add this run to (default {})", kDefaultLog),
@@ -122,6 +125,7 @@ ExitStatus run_command(const Invocation& invocation) {
     return ExitStatus::kClean;
   }
   settings.policies = policy_lists.empty() ? default_policies() : parse_policies(policy_lists);
+  for (const std::string& fault : settings.injections) monitors::injection::parse(fault);
   settings.record = !no_record;
   check_snapshot_options(parser);
   if (!save.file.empty()) settings.save = save;

@@ -78,7 +78,8 @@ monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                       .symbol_files = settings.symbols,
                                       .audit = settings.audit,
                                       .stop_on_violation = settings.stop_on_violation,
-                                      .protection = protection_of(settings)};
+                                      .protection = protection_of(settings),
+                                      .injections = settings.injections};
   for (sva::PolicyDefinition& policy : options.policies) {
     if (policy.name == "integrity") policy = policies::integrity(settings.integrity);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "tools/bench/hypervisor_table.h"
 #include "tools/bench/integrity_table.h"
 
 namespace tools {
@@ -15,6 +16,7 @@ std::vector<Workload> workloads() {
       ghost_workloads(),
       disk_workloads(),
       {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
+      {{.name = "hypervisor", .prepare = nullptr, .table = hypervisor_table}},
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

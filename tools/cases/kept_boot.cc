@@ -19,12 +19,27 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kBooted = "sva-emu: this boot is kept";
 
+constexpr std::string_view kDomainStarted = "domain: started";
+
+bool runs_demo_domain(const TestCase& test, const emulator::MachineOptions& machine) {
+  const auto is_demo = [](const fs::path& file, const char* name) {
+    std::error_code missing;
+    return fs::equivalent(file, demo_guest_folder() / name, missing);
+  };
+  return machine.modules.size() == 1 && test.script.empty() && machine.initrd.empty() &&
+         is_demo(machine.kernel, "xen") && is_demo(machine.modules[0].file, "xen-domain");
+}
+
+bool runs_demo_commands(const TestCase& test, const emulator::MachineOptions& machine) {
+  return !test.commands.empty() && machine.kernel == demo_guest_folder() / "vmlinuz" &&
+         machine.initrd == demo_guest_folder() / "initrd";
+}
+
 bool lends_itself(const TestCase& test, const RunSettings& settings) {
   const emulator::MachineOptions& machine = settings.machine;
-  return !test.commands.empty() && settings.seed && !machine.share && !machine.net &&
+  return settings.seed && !machine.share && !machine.net &&
          machine.console != emulator::ConsoleChoice::kScreen && settings.restore.empty() &&
-         machine.kernel == demo_guest_folder() / "vmlinuz" &&
-         machine.initrd == demo_guest_folder() / "initrd";
+         (runs_demo_commands(test, machine) || runs_demo_domain(test, machine));
 }
 
 // The settings choose the name. A new kernel or a new sva-emu replaces the boot of that name.
@@ -54,10 +69,13 @@ std::optional<std::string> boot(RunSettings settings, const fs::path& snapshot,
   write_file(scratch / "autorun",
              fmt::format("echo '{}'; read -r _; mount-share && exec sh /share/start\n", kBooted));
   settings.log.clear();
-  settings.save = {.file = snapshot, .on_text = std::string(kBooted)};
-  const CaseRun booted = run({.files = {{"/autorun", scratch / "autorun"}}}, settings);
+  const bool is_linux = !settings.machine.initrd.empty();
+  const std::string mark(is_linux ? kBooted : kDomainStarted);
+  settings.save = {.file = snapshot, .on_text = mark};
+  const CaseRun booted =
+      run(is_linux ? TestCase{.files = {{"/autorun", scratch / "autorun"}}} : TestCase(), settings);
   if (booted.status != ExitStatus::kClean) return std::nullopt;
-  return booted.console.substr(0, booted.console.rfind(kBooted));
+  return is_linux ? booted.console.substr(0, booted.console.rfind(mark)) : booted.console;
 }
 
 emulator::ShareImage share_for(const TestCase& test) {
@@ -80,6 +98,7 @@ std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSetting
   }
   RunSettings booting = settings;
   booting.protect.clear();
+  booting.injections.clear();
   const Identity identity = identity_of(booting);
   const auto part = [&](std::string_view kind) {
     return folder / fmt::format("{}.{}", identity.name, kind);

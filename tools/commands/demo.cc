@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "emulator/input_error.h"
 #include "tools/cases/transcript.h"
@@ -33,6 +34,21 @@ std::vector<std::string> demo_names() {
   if (names.empty()) throw InputError("there are no demos in " + demos_folder().string());
   std::ranges::sort(names, {},
                     [](const std::string& name) { return std::pair(name != kHeadline, name); });
+  return names;
+}
+
+// A name that is no demo's stands for all that begin with it and a dash.
+std::vector<std::string> with_families(const std::vector<std::string>& asked) {
+  const std::vector<std::string> known = demo_names();
+  std::vector<std::string> names;
+  for (const std::string& name : asked) {
+    const std::size_t before = names.size();
+    if (std::ranges::count(known, name) == 0) {
+      std::ranges::copy_if(known, std::back_inserter(names),
+                           [&](const std::string& each) { return each.starts_with(name + "-"); });
+    }
+    if (names.size() == before) names.push_back(name);
+  }
   return names;
 }
 
@@ -128,7 +144,7 @@ ExitStatus demo_command(const Invocation& invocation) {
                       "Runs an attack in the demo guest, unprotected and protected.",
                       "Exit status 0 means that the attack worked in the first run, and was "
                       "stopped\nand logged under the expected rule in the second.");
-  parser.operands("NAME", fmt::format("Which demo (default {})", kHeadline), names);
+  parser.operands("NAME", fmt::format("Which demo, or family such as cfi (default {})", kHeadline), names);
   parser.flag("--all", "Run every demo", all);
   parser.flag("--list", "List the demos", list);
   options.add_to(parser, fmt::format("The log to add the runs to (default {})", kDefaultLog));
@@ -137,7 +153,7 @@ ExitStatus demo_command(const Invocation& invocation) {
   if ((all && list) || ((all || list) && !names.empty())) {
     throw InputError("give only one of a demo's name, --all and --list");
   }
-  if (all || list) names = demo_names();
+  names = all || list ? demo_names() : with_families(names);
   if (names.empty()) names.emplace_back(kHeadline);
   if (options.log.empty() && access(".", W_OK) == 0) options.log = kDefaultLog;
 

@@ -117,7 +117,7 @@ class OneDeed : public Miniature, public testing::WithParamInterface<Deed> {};
 TEST_P(OneDeed, IsJudgedByItsRule) {
   const auto& [name, rule, detail] = GetParam();
   const std::string out = expect_status(rule.empty() ? 0 : 1, doing(name, "--policy hypervisor")).out;
-  EXPECT_CONTAINS(out, fmt::format("{} {}\nok", name, rule.empty() ? "worked" : "failed"));
+  EXPECT_CONTAINS(out, fmt::format("{} {}\nPASS", name, rule.empty() ? "worked" : "failed"));
   EXPECT_EQ(sql("SELECT DISTINCT rule FROM violations"), rule);
   EXPECT_CONTAINS(sql("SELECT detail FROM violations"), detail);
 }

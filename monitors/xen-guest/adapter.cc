@@ -36,8 +36,13 @@ class Adapter final : public GuestOs {
                 }),
         panicking_(hardware, kernel, {"panic"}),
         panicked_(hardware, kernel, {"machine_halt", "machine_restart"}, std::move(events.panicked),
-                  &panicking_) {
+                  &panicking_),
+        hooks_(hardware) {
     page_tables().confine(image_.first, own_slots());
+    if (const auto freeing = kernel.symbols().find("init_xenheap_pages")) {
+      hooks_.observe({.address = freeing, .privilege = sva::Privilege::kKernel},
+                     [this](const sva::Instruction&) { map().release(image_.first); });
+    }
   }
 
   bool has_booted() const override { return booted_.is_reached(); }
@@ -115,6 +120,7 @@ class Adapter final : public GuestOs {
       require(kImageCode);
       areas_.learn();
       learn_stubs();
+      learn_boot_code();
     });
     learn(kEntryPoints, [this] {
       require(kAllCode);
@@ -146,6 +152,19 @@ class Adapter final : public GuestOs {
     }
   }
 
+  // init_done runs a little more of it, clears it, and gives it to the heap.
+  void learn_boot_code() {
+    if (symbol("_sinittext")) {
+      add_to_map({{.bytes = kernel().section("_sinittext", "_einittext"),
+                   .origin = sva::CodeOrigin::kGenerated,
+                   .name = "init"},
+                  sva::FrameType::kCode,
+                  /*is_guarded=*/false,
+                  /*maker=*/0,
+                  /*allocation=*/image_.first});
+    }
+  }
+
   void learn_roots() {
     page_tables().add_kernel_root(kernel().physical(kernel().symbol("idle_pg_table")));
     // With page-table isolation, each CPU has a root for running paravirtualised guests.
@@ -168,6 +187,7 @@ class Adapter final : public GuestOs {
   Milestone booted_;
   Milestone panicking_;
   Milestone panicked_;
+  Hooks hooks_;
 };
 
 }  // namespace

@@ -77,7 +77,11 @@ void print_lines(std::string_view margin, std::string_view text) {
 // As if the commands had been typed, without the boot messages.
 void print_session(const TestCase& demo, const CaseRun& run) {
   const std::string text = plain_text(run.console);
-  if (demo.commands.empty()) print_lines("    ", text);
+  if (demo.commands.empty()) {
+    const bool is_unattended = demo.script.empty() && !demo.expect.output.empty();
+    const std::size_t start = is_unattended ? text.find(demo.expect.output[0]) : 0;
+    print_lines("    ", text.substr(start == std::string::npos ? 0 : start));
+  }
   const std::vector<std::string> outputs = output_by_command(text, demo.commands.size());
   for (std::size_t i = 0; i < std::min(outputs.size(), demo.commands.size()); ++i) {
     print_lines("    guest# ", demo.commands[i]);

@@ -149,7 +149,8 @@ bool while_guest_runs(u64 address, bool (*deed)()) {
   static u64 read_address;
   read_address = address;
   other_deed = deed;
-  mailbox[0] = mailbox[1] = 0;
+  mailbox[0] = 0;
+  mailbox[1] = 0;
   on_every_cpu([](unsigned cpu) {
     if (cpu == 0) guest_finished = runs(guest_loop, address_of(mailbox), read_address);
     if (cpu != 1) return;
@@ -270,7 +271,8 @@ constexpr Deed kDeeds[] = {
        const u64 table = frame_holding(page::kLarge | 6 << 3 | vmx::kAllRights);
        at(directories + 16) = table | vmx::kAllRights;
        const bool was_walked = guest_reads(u64{2} << 30);
-       at(directories + 16) = at(table) = 0;
+       at(directories + 16) = 0;
+       at(table) = 0;
        vmx::invept();
        return was_walked && guest_reads(table);
      }},
@@ -404,7 +406,8 @@ void build_guest() {
   const u64 directories = new_frame();
   guest_directory = new_frame();
   at(guest_root) = directories | page::kOrdinary;
-  at(directories) = at(directories + 16) = guest_directory | page::kOrdinary;
+  at(directories) = guest_directory | page::kOrdinary;
+  at(directories + 16) = guest_directory | page::kOrdinary;
   for (u64 i = 0; i < 512; ++i) {
     at(guest_directory + 8 * i) = i * kLargePage | page::kLarge | page::kOrdinary;
   }

@@ -5,6 +5,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "monitors/probe_tally.h"
+
 namespace monitors {
 namespace {
 
@@ -109,10 +111,10 @@ sva::MemoryAccess for_policies(const emulator::MemoryAccess& access) {
 void Hooks::probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function,
                   void* owner) {
   // The two function types differ in name only. A wrapper would hide the policy from the JIT.
-  probes_.push_back(
-      hardware_.add_probe({.filter = for_processors(filter),
-                           .function = reinterpret_cast<cpu::InstructionProbe::Function>(function),
-                           .state = owner}));
+  probes_.push_back(hardware_.add_probe(ProbeTally::counted(
+      cpu::InstructionProbe{.filter = for_processors(filter),
+                            .function = reinterpret_cast<cpu::InstructionProbe::Function>(function),
+                            .state = owner})));
 }
 
 void Hooks::watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher) {
@@ -123,26 +125,27 @@ void Hooks::watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Wa
 }
 
 void Hooks::vet(cpu::MappingProbe probe, cpu::VmxContext context) {
-  probes_.push_back(hardware_.add_mapping_probe(std::move(probe), context));
+  probes_.push_back(hardware_.add_mapping_probe(ProbeTally::counted(std::move(probe)), context));
 }
 
 void Hooks::probe_crossings(cpu::CrossingProbe probe) {
-  probes_.push_back(hardware_.add_crossing_probe(std::move(probe)));
+  probes_.push_back(hardware_.add_crossing_probe(ProbeTally::counted(std::move(probe))));
 }
 
 emulator::WatcherId Hooks::add_watcher(emulator::Watcher watcher) {
-  return watchers_.emplace_back(hardware_.memory().add_watcher(std::move(watcher)));
+  return watchers_.emplace_back(
+      hardware_.memory().add_watcher(ProbeTally::counted(std::move(watcher))));
 }
 
 void Hooks::probe_interrupts(sva::Context::InterruptProbe probe) {
-  interrupt_probes_.push_back(
-      hardware_.add_interrupt_probe([probe = std::move(probe)](const cpu::InterruptTransfer& seen) {
+  interrupt_probes_.push_back(hardware_.add_interrupt_probe(ProbeTally::counted(
+      cpu::InterruptProbe([probe = std::move(probe)](const cpu::InterruptTransfer& seen) {
         return probe({.from = for_policies(seen.from),
                       .to = for_policies(seen.to),
                       .vector = seen.vector,
                       .cpu = seen.cpu})
             .allows();
-      }));
+      }))));
 }
 
 void Hooks::observe(const sva::ProbeFilter& filter, Observer observer) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu-model/user_fetch_probe.h"
+#include "monitors/probe_tally.h"
 
 namespace monitors {
 namespace {
@@ -17,11 +18,11 @@ UserCode::UserCode(Hardware& hardware, const sva::Guest& guest)
     : hardware_(hardware),
       guest_(guest),
       is_verified_(hardware.frame_count()),
-      watcher_(hardware.memory().add_watcher(
-          {.written =
-               [this](const emulator::MemoryAccess& write) {
-                 on_write(sva::Physical(write.address.value()).page());
-               }})),
+      watcher_(hardware.memory().add_watcher(ProbeTally::counted(
+          emulator::Watcher{.written =
+                                [this](const emulator::MemoryAccess& write) {
+                                  on_write(sva::Physical(write.address.value()).page());
+                                }}))),
       hooks_(hardware) {}
 
 void UserCode::start(Judge judge, Blank blank) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "monitors/hooks.h"
+#include "monitors/probe_tally.h"
 
 namespace monitors {
 
@@ -11,11 +12,11 @@ FrameWatch::FrameWatch(Hardware& hardware, KernelMap& map, sva::FrameType type, 
     : gate_(hardware.memory()),
       type_(type),
       what_(access == sva::Access::kWrite ? emulator::Watch::kWrites : emulator::Watch::kReads),
-      watcher_(gate_.add_watcher(
-          {.allow =
-               [watcher = std::move(watcher)](const emulator::MemoryAccess& seen) {
-                 return watcher(for_policies(seen)).allows();
-               }})),
+      watcher_(gate_.add_watcher(ProbeTally::counted(
+          emulator::Watcher{.allow =
+                                [watcher = std::move(watcher)](const emulator::MemoryAccess& seen) {
+                                  return watcher(for_policies(seen)).allows();
+                                }}))),
       subscription_(map, [this](const Region& region, KernelMap::Change change, bool) {
         set(region, change == KernelMap::Change::kAdded ? what_ : emulator::Watch::kNothing);
       }) {

@@ -44,9 +44,4 @@ std::vector<Sample> measure(std::string_view workload, const Job& job,
   return samples;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
 }  // namespace tools

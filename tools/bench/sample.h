@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/bench/statistics.h"
 #include "tools/bench/workloads.h"
 #include "tools/cases/case_run.h"
 
@@ -23,7 +24,5 @@ LineEnd start_of_command(const CaseRun& run, std::size_t index);
 // objects, or a check fails.
 std::vector<Sample> measure(std::string_view workload, const Job& job,
                             const std::vector<Variant>& variants);
-
-double median(std::vector<double> values);
 
 }  // namespace tools

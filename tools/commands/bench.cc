@@ -9,6 +9,7 @@
 #include "emulator/input_error.h"
 #include "policies/registry.h"
 #include "tools/bench/sample.h"
+#include "tools/bench/suite/suite.h"
 #include "tools/bench/workloads.h"
 #include "tools/cases/judge.h"
 #include "tools/commands/commands.h"
@@ -45,12 +46,6 @@ std::vector<Workload> choose_workloads(const std::vector<std::string>& lists) {
     chosen.push_back(*found);
   }
   return chosen;
-}
-
-std::string spread(const std::vector<double>& values, std::string_view unit, int digits = 2) {
-  const auto [lowest, highest] = std::ranges::minmax(values);
-  return fmt::format("{0:.{4}f}{1} ({2:.{4}f}-{3:.{4}f})", median(values), unit, lowest, highest,
-                     digits);
 }
 
 using Samples = std::vector<Sample>;
@@ -138,21 +133,35 @@ ExitStatus bench_command(const Invocation& invocation) {
   std::vector<std::string> costed;
   std::uint64_t repeats = 3;
   double scale = 1;
+  suite::Options suite_options;
   OptionParser parser("sva-emu bench",
-                      "Times programs in the demo guest on the interpreter and on the JIT.",
-                      "The default policies are on, and the JIT's time includes compiling. A "
-                      "workload that is not run by default makes a comparison of its own.");
-  parser.repeated_option("--workload", "LIST",
-                         fmt::format("{} (default {})", join(names_of(workloads()), ", "),
-                                     join(names_of(choose_workloads({})), ",")),
-                         lists);
-  parser.repeated_option("--cost", "POLICIES",
-                         "Instead, time the JIT without and with these policies", costed);
+                      "Times one guest's workloads side by side on sva-emu, QEMU and Bochs.",
+                      "--workload and --cost run in the demo guest instead, on sva-emu alone, and "
+                      "take only --repeats and --scale.");
+  const std::vector<std::string> suite_option_names = suite::add_options(parser, suite_options);
+  parser.repeated_option(
+      "--workload", "LIST",
+      fmt::format("Compare the engines on {}; or make the workload's own "
+                  "comparison. All are: {}",
+                  join(names_of(choose_workloads({})), ", "), join(names_of(workloads()), ", ")),
+      lists);
+  parser.repeated_option("--cost", "POLICIES", "Time the JIT without and with these policies",
+                         costed);
   parser.option("--repeats", "N", "Runs of each kind (default 3)",
                 [&](const std::string& text) { repeats = parse_whole_number(text, 1, 1000); });
   parser.option("--scale", "FACTOR", "Multiplies the size of the input (default 1)",
                 [&](const std::string& text) { scale = parse_number(text, 0.001, 10); });
   if (!parser.parse(invocation.arguments)) return ExitStatus::kClean;
+  if (lists.empty() && costed.empty()) {
+    suite::run(suite_options, scale, repeats);
+    return ExitStatus::kClean;
+  }
+  for (const std::string& name : suite_option_names) {
+    if (parser.given(name)) {
+      throw emulator::InputError(
+          name + " is for the suite, and cannot be combined with --workload or --cost");
+    }
+  }
 
   const std::vector<Variant> cost =
       costed.empty() ? std::vector<Variant>()

@@ -45,7 +45,7 @@ inline constexpr std::array kCommands = {
     Command{"allowlist", "List the digests of a folder, of packages or of a run",
             allowlist_command},
     Command{"label", "Print the security.ima that --ima-hmac wants on files", label_command},
-    Command{"bench", "Measure the JIT against the interpreter", bench_command},
+    Command{"bench", "Measure speed beside QEMU and Bochs, or what a policy costs", bench_command},
     Command{"keygen", "Make the machine key", keygen_command},
     Command{"sign", "Give a program a signature and an application key", sign_command},
 };

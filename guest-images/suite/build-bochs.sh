@@ -17,5 +17,4 @@ if ! (cd "$scratch" && ./configure CFLAGS=-O2 CXXFLAGS=-O2 --with-nogui --enable
   exit 1
 fi
 install -D -m 644 "$scratch"/bios/bios.bin-* "$folder/bios"
-install -m 644 "$scratch"/bios/vgabios-cirrus.bin-* "$folder/video-bios"
 install -s "$scratch/bochs" "$folder/"

@@ -296,6 +296,9 @@ TEST_F(Cases, BadInputGives2) {
   expect_status(2, "sva-emu test kernel.toml");
   expect_refusal("sva-emu demo patch-syscal", "did you mean 'patch-syscall'?");
   expect_refusal("sva-emu bench --workload bzip", "did you mean 'bzip2'?");
+  expect_refusal("sva-emu bench --suite frok", "did you mean 'fork'?");
+  expect_refusal("sva-emu bench --contenders kvm", "there is no contender 'kvm'");
+  expect_refusal("sva-emu bench --workload bzip2 --probes", "--probes is for the suite");
 }
 
 TEST_F(Cases, AnInstalledProgramFindsItsDemosAndFailsOneThatStopsNothing) {

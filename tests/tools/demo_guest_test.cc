@@ -100,5 +100,15 @@ TEST_F(DemoGuest, TheBenchmarkRuns) {
       "\nsyscalls ");
 }
 
+TEST_F(DemoGuest, TheSuiteChecksEveryWorkload) {
+  write("mine.sh", "run() { echo 1 >output; }\ncheck() { grep 2 output; echo unreached; }\n");
+  // The user's workload comes last, so the others have passed.
+  const Result result = expect_status(4,
+                                      "sva-emu bench --contenders cold --mitigations off "
+                                      "--scale 0.01 --repeats 1 --suite all --script mine.sh");
+  EXPECT_CONTAINS(result.err, "floating-point: cold ");
+  EXPECT_CONTAINS(result.err, "cold got mine wrong");
+}
+
 }  // namespace
 }  // namespace tools

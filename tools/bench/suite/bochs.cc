@@ -82,9 +82,9 @@ cpu: model=broadwell_ult, ips=1000000000, reset_on_triple_fault=0, ignore_bad_ms
 clock: sync=none
 memory: guest={0}, host={0}
 romimage: file="{1}/bios"
-vgaromimage: file="{1}/video-bios"
-pci: enabled=1, chipset=i440fx, slot1=cirrus
-vga: extension=cirrus
+vgaromimage: file=/usr/share/seabios/vgabios-isavga.bin
+pci: enabled=1, chipset=i440fx
+vga: extension=none
 ata0-master: type=disk, path="{2}/disk"
 boot: disk
 com1: enabled=1, mode=file, dev=/dev/stdout

@@ -5,8 +5,6 @@
 set -euo pipefail
 umask 022
 here=$(realpath "$(dirname "$0")")
-# shellcheck source=build-support/private-apt.sh
-source "$here/../../build-support/private-apt.sh"
 
 # Beyond those of the demo guest. Debian's cmp is many times as fast as BusyBox's.
 readonly packages=(diffutils cpp-12 libisl23 libmpc3 libmpfr6 libzstd1
@@ -17,21 +15,8 @@ readonly operations=(null-call open-close mmap page-fault signal fork exec selec
 readonly libraries=lib/x86_64-linux-gnu
 folder=$(realpath "$1") demo=$2 demo_root=$(realpath "$3")
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-root=$scratch/root tree=$scratch/tree
-
-download() {
-  local package missing=()
-  mkdir -p "$folder/debs"
-  cd "$folder/debs"
-  for package in "${packages[@]}"; do
-    compgen -G "${package}_*.deb" >/dev/null || missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
-  apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "${missing[@]}" 2>/dev/null && return
-  private_apt "$scratch/apt" apt-get -qq update || true
-  private_apt "$scratch/apt" apt-get -qq download "${missing[@]}"
-}
+trap 'rm -rf "$scratch" "$folder/root"' EXIT
+root=$folder/root tree=$scratch/tree
 
 # load FOLDERS ARGUMENT...: runs the guest's dynamic loader on the host.
 load() { "$demo_root/$libraries/ld-linux-x86-64.so.2" --inhibit-cache --library-path "$@"; }
@@ -49,9 +34,8 @@ add() {
 # The right answers come from the same programs on the host's processor.
 on_host() { load "$tree/$libraries" "$tree/bin/$1" "${@:2}"; }
 
-(download)
-mkdir -p "$root" "$tree"/{suite/expected,usr/lib/python3.11}
-for package in "$folder"/debs/*.deb; do dpkg-deb --extract "$package" "$root"; done
+"$here/../fetch-debs.sh" "$folder" "${packages[@]}"
+mkdir -p "$tree"/{suite/expected,usr/lib/python3.11}
 
 cp -R "$demo"/programs/{ssh,gpg}/{bin,lib} "$tree/"
 add "$root/usr/lib/gcc/x86_64-linux-gnu/12/cc1" cc1

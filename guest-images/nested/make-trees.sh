@@ -39,7 +39,8 @@ begin() {
   install -D "$here/autorun" "$tree/nested/autorun"
   { cat "$demo/initrd" && echo autorun | cpio -D "$tree/nested" --quiet -o -H newc; } \
     >"$tree/nested/initrd"
-  add usr/share/seabios/bios-256k.bin usr/share/qemu/{linuxboot_dma,kvmvapic}.bin \
+  add usr/share/seabios/bios-256k.bin usr/share/qemu/{linuxboot,linuxboot_dma,kvmvapic}.bin \
+    usr/share/qemu/keymaps/en-us \
     $libraries/libgcc_s.so.1
 }
 

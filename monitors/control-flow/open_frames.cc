@@ -27,7 +27,10 @@ struct SavedState {
   bool is_of_kernel() const {
     constexpr Word kAlwaysSet = 2;
     constexpr Word kDefinedFlags = 0x3f'7fd7;
-    return selector != 0 && selector % 8 == 0 && selector < sva::kPageSize &&
+    // Xen's is at the end of the GDT, and it keeps notes in the rest of the word.
+    constexpr std::uint16_t kXenCode = 0xe008;
+    return ((selector != 0 && selector % 8 == 0 && selector < sva::kPageSize) ||
+            static_cast<std::uint16_t>(selector) == kXenCode) &&
            (flags & kAlwaysSet) != 0 && (flags & ~kDefinedFlags) == 0;
   }
 };

@@ -101,10 +101,14 @@ class Hypervisor final : public sva::Policy {
   Verdict vet(const sva::VmxWrite& write) {
     const sva::MemoryAccess& access = write.access;
     const auto deny_write = [&](std::string_view rule, const std::string& what) {
-      return context_->report({.rule = rule,
-                               .address = access.address,
-                               .physical = access.bytes.first,
-                               .detail = vmx_->name_of(write.vmcs) + ": " + what});
+      sva::Violation violation = {.rule = rule,
+                                  .address = access.address,
+                                  .physical = access.bytes.first,
+                                  .detail = vmx_->name_of(write.vmcs) + ": " + what};
+      if (access.road == sva::Road::kDevice) {  // whatever is running has no part in it
+        violation.origin = {.position = vmx_->origin_of(write.vmcs).position};
+      }
+      return context_->report(violation);
     };
     if (write.structure == VmxStructure::kMsrBitmap) {
       read_bitmap(access.bytes.first.page());

@@ -121,7 +121,8 @@ TEST_F(Kvm, AChangedHostRipFailsTheEntryAndNamesTheVm) {
 TEST_F(Kvm, AGuestGetsNoGhostMemory) {
   expect_outcome(R"(
     protect = ["/bin/kvm-guest"]
-    expect = { forbidden = "sent 42000", violations = [{ process = "kvm-guest" }] }
+    expect.output = "the guest died"
+    expect.violations = [{ rule = "guest-mapping", process = "kvm-guest" }, { policy = "ghost" }]
     control.output = "the nested guest sent 42000")");
   EXPECT_CONTAINS(details(), "the guest reaches ghost memory");
 }

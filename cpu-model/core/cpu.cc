@@ -35,6 +35,13 @@ void* Cpu::operator new(std::size_t size, std::align_val_t alignment) {
 }
 
 void Cpu::note_mode() {
+  // Bochs makes CS a data segment in real mode. A hypervisor that sees that once its guest has set
+  // CR0.PE, and before the far jump, refuses to emulate any instruction there.
+  Bit8u& code_type = sregs[BX_SEG_REG_CS].cache.type;
+  if (in_vmx_guest && cpu_mode == BX_MODE_IA32_PROTECTED &&
+      code_type == BX_DATA_READ_WRITE_ACCESSED) {
+    code_type = BX_CODE_EXEC_READ_ACCESSED;
+  }
   mode = Mode(fetchModeMask, user_pl, in_vmx_guest);
   mmu_->select_view();
   end_block();

@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -22,6 +21,7 @@
 
 #include "policies/cfi/shadow_stacks.h"
 #include "policies/cfi/verdict_cache.h"
+#include "sva/text.h"
 
 namespace policies {
 namespace {
@@ -474,16 +474,8 @@ class Cfi final : public sva::Policy {
          .on_behalf_of = blamed > Frame::kUnknown ? std::optional(blamed) : std::nullopt});
   }
 
-  static std::string in_hex(Virtual address) {
-    std::array<char, 16> digits = {};
-    return "0x" + std::string(digits.data(),
-                              std::to_chars(digits.begin(), digits.end(), address.value(), 16).ptr);
-  }
-
-  std::string name_of(Virtual address) const {
-    const std::string name = context_->guest().name_of(address);
-    return name.empty() ? in_hex(address) : name;
-  }
+  static std::string in_hex(Virtual address) { return sva::in_hex(address.value()); }
+  std::string name_of(Virtual address) const { return sva::place(context_->guest(), address); }
 
   ShadowStacks stacks_;
   sva::VirtualRange retpolines_;

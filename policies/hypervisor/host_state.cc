@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <string_view>
 
-#include "policies/mmu/reports.h"
+#include "sva/text.h"
+
 
 namespace policies::hypervisor_rules {
 namespace {
 
-using mmu_rules::in_hex;
+using sva::in_hex;
 using sva::HostState;
 using Member = std::uint64_t HostState::*;
 
@@ -75,7 +76,7 @@ std::optional<std::string> flaw_in_host_state(const sva::VmEntry& entry, const s
                                               const sva::Vmx& vmx) {
   const sva::Virtual handler(entry.at_exit.rip);
   if (!vmx.is_exit_handler(sva::Virtual(entry.now.rip), handler)) {
-    return "a VM exit would go to " + mmu_rules::place(guest, handler) +
+    return "a VM exit would go to " + sva::place(guest, handler) +
            ", which is not the hypervisor's handler";
   }
   for (const Kept& kept : kKept) {

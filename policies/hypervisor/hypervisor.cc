@@ -11,14 +11,14 @@
 
 #include "policies/hypervisor/host_state.h"
 #include "policies/hypervisor/msrs.h"
-#include "policies/mmu/reports.h"
+#include "sva/text.h"
 #include "sva/vmx.h"
 
 namespace policies {
 namespace {
 
 using hypervisor_rules::MsrBitmap;
-using mmu_rules::in_hex;
+using sva::in_hex;
 using sva::Physical;
 using sva::Verdict;
 using sva::VmxStructure;
@@ -41,8 +41,11 @@ class Hypervisor final : public sva::Policy {
     guest_ = &context.guest();
     guest_->require(sva::Knowledge::kImageCode);
     vmx_ = &context.vmx();
-    mmu_rules::try_arming(context, {"guest-mapping (for page tables)"},
-                          [this] { guest_->require(sva::Knowledge::kPageTables); });
+    try {
+      guest_->require(sva::Knowledge::kPageTables);
+    } catch (const sva::CannotArm& refusal) {
+      context.leave_unarmed("guest-mapping (for page tables)", refusal.what());
+    }
     vmx_->vet_entries([this](const sva::VmEntry& entry) { return vet(entry); });
     vmx_->vet_loads([this](const sva::VmcsLoad& load) { return vet(load); });
     vmx_->vet_writes([this](const sva::VmxWrite& write) { return vet(write); });
@@ -188,7 +191,7 @@ class Hypervisor final : public sva::Policy {
 
   std::string place_of(Physical frame) const {
     const auto address = guest_->trusted_address(frame);
-    return address ? " (" + mmu_rules::place(*guest_, *address) + ")" : "";
+    return address ? " (" + sva::place(*guest_, *address) + ")" : "";
   }
 
   bool read_bitmap(Physical frame) {

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "policies/hypervisor/host_state.h"
-#include "policies/mmu/reports.h"
+#include "sva/text.h"
 
 namespace policies::hypervisor_rules {
 namespace {
 
-using mmu_rules::in_hex;
+using sva::in_hex;
 using sva::Access;
 
 constexpr std::uint32_t kHighMsrs = 0xc000'0000;

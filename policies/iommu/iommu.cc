@@ -3,22 +3,17 @@
 // difference. The rules are listed at the end of this file.
 #include "policies/iommu/iommu.h"
 
-#include <array>
-#include <charconv>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "sva/devices.h"
+#include "sva/text.h"
 
 namespace policies {
 namespace {
 
-std::string in_hex(std::uint64_t number) {
-  std::array<char, 16> digits = {};
-  char* end = std::to_chars(digits.begin(), digits.end(), number, 16).ptr;
-  return "0x" + std::string(digits.data(), end);
-}
+using sva::in_hex;
 
 class Iommu final : public sva::Policy {
  public:

@@ -1,8 +1,6 @@
 #include "policies/mmu/reports.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <utility>
 
 namespace policies::mmu_rules {
@@ -47,17 +45,6 @@ bool try_arming(sva::Context& context, std::initializer_list<std::string_view> r
     }
     return false;
   }
-}
-
-std::string in_hex(std::uint64_t number) {
-  std::array<char, 16> digits = {};
-  char* end = std::to_chars(digits.begin(), digits.end(), number, 16).ptr;
-  return "0x" + std::string(digits.data(), end);
-}
-
-std::string place(const sva::Guest& guest, sva::Virtual address) {
-  const std::string name = guest.name_of(address);
-  return name.empty() ? in_hex(address.value()) : name;
 }
 
 sva::Verdict deny_write(sva::Context& context, std::string_view rule,

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "sva/policy.h"
+#include "sva/text.h"
 
 namespace policies::mmu_rules {
 
@@ -18,9 +19,9 @@ namespace policies::mmu_rules {
 bool try_arming(sva::Context& context, std::initializer_list<std::string_view> rules,
                 const std::function<void()>& arming);
 
-std::string in_hex(std::uint64_t number);
-// By its symbol, or else in hex.
-std::string place(const sva::Guest& guest, sva::Virtual address);
+using sva::in_hex;
+using sva::place;
+
 // Reports "write of 90 90 to <target>", and says so if it came through an alias or from a device.
 // `address` is where the kernel itself keeps the bytes.
 sva::Verdict deny_write(sva::Context& context, std::string_view rule,

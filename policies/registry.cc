@@ -4,6 +4,7 @@
 
 #include "policies/cfi/cfi.h"
 #include "policies/ghost/ghost.h"
+#include "policies/ghost/side-channel/side_channel.h"
 #include "policies/hypervisor/hypervisor.h"
 #include "policies/integrity/integrity.h"
 #include "policies/iommu/iommu.h"
@@ -16,7 +17,12 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  return {mmu(), cfi(), ghost_memory(), iommu(), hypervisor(), integrity()};
+  std::vector<sva::PolicyDefinition> definitions = {mmu(),   cfi(),        ghost_memory(),
+                                                    iommu(), hypervisor(), integrity()};
+  for (sva::PolicyDefinition& definition : side_channels()) {
+    definitions.push_back(std::move(definition));
+  }
+  return definitions;
 }
 
 std::optional<sva::PolicyDefinition> find(std::string_view name) {

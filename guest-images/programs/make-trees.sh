@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: make-trees.sh FOLDER PACKAGE_ROOT BUILT
-# Makes FOLDER/ssh, FOLDER/gpg, FOLDER/sort and FOLDER/ghost: programs that are too large for the
+# Makes FOLDER/ssh, FOLDER/gpg and so on: programs that are too large for the
 # demo guest's initrd, each with every library that it needs. A test case adds a tree with its
 # [files]. BUILT holds libghost and our own programs.
 set -euo pipefail
@@ -41,6 +41,9 @@ add "$packages/usr/bin/gpg" bin/gpg
 
 begin sort
 add "$packages/usr/bin/sort" bin/gnu-sort
+
+begin channels
+for program in channel-victim random-access; do add "$built/$program" "bin/$program"; done
 
 begin ghost
 for program in ghost-{honest,services,threads}; do add "$built/$program" "bin/$program"; done

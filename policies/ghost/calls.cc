@@ -300,6 +300,7 @@ void Calls::note_pinning(Process& process, Waiting& waiting, sva::VirtualRange p
   if (!context_.programs().habits().has_copy_routine) {
     for (auto& [address, page] : entries_in(process.space.pages, pages))
       page.flags |= Page::kMayBeCopied;
+    memory_.companion().on_cause_to_copy(process.space, pages);
   }
   constexpr std::size_t kMostPins = 1 << 16;
   if (waiting.call && waiting.call->pinned.size() < kMostPins)

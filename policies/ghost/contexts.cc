@@ -56,6 +56,7 @@ bool may_go_on_at(const Waiting& waiting, sva::Virtual place) {
 
 void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   const Processes::Running running = std::exchange(processes_.running(programs_.cpu()), {});
+  const std::optional<Errand> errand = std::exchange(errand_, std::nullopt);
   if (running.owner == 0) return;
   const sva::ThreadRegisters now = programs_.registers();
   Waiting waiting = {.registers = now, .vectors = programs_.vector_registers()};
@@ -78,8 +79,22 @@ void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   Process* process = processes_.find(static_cast<sva::Owner>(running.owner));
   if (process == nullptr || entry.road == Road::kOther) return;
   if (const auto thread = process->threads.find(running.thread); thread != process->threads.end()) {
+    if (errand) return wait_for_errand(thread->second, std::move(waiting), *errand);
     wait(*process, thread->second, std::move(waiting), entry.road == Road::kSystemCall);
   }
+}
+
+void Contexts::wait_for_errand(Thread& thread, Waiting waiting, const Errand& errand) {
+  waiting.shown = errand.call;
+  waiting.shown[sva::kRcx] = waiting.registers.rip.value();
+  waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
+  waiting.shown[sva::kRsp] = waiting.registers.general[sva::kRsp];
+  waiting.scratch = conventions_.scratch_registers();
+  waiting.registers = errand.own;
+  sva::ThreadRegisters shown = programs_.registers();
+  shown.general = waiting.shown;
+  programs_.set_registers(shown);
+  thread.waiting = std::move(waiting);
 }
 
 void Contexts::wait(Process& process, Thread& thread, Waiting waiting, bool is_call) {
@@ -222,6 +237,7 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome
     registers.rip = outcome.place;
   } else if (waiting.call) {
     const auto result = calls_.end(process, thread, waiting, outcome.result);
+    if (result) memory_.companion().on_result(process, waiting, *result);
     registers = waiting.registers;  // with a base that the call has only now been seen to set
     if (!result || !finish(process.space, waiting.call->effect, *result, registers)) {
       registers = waiting.registers;

@@ -27,14 +27,24 @@ class Contexts {
   void on_user_return(Process& process);
   // The thread that is running becomes the process's, with the registers that it has.
   void run_as(Process& process, sva::ThreadName thread);
+  // The running thread is about to enter the kernel by SYSCALL, though it has run none. The kernel
+  // is shown this call, which can name no ghost memory. To the thread it is an interrupt.
+  void send_on_errand(const sva::GeneralRegisters& call) {
+    errand_ = {.own = programs_.registers(), .call = call};
+  }
 
  private:
+  struct Errand {
+    sva::ThreadRegisters own;
+    sva::GeneralRegisters call;
+  };
   struct Outcome {
     sva::Virtual place;
     sva::CallResult result;
   };
 
   void wait(Process& process, Thread& thread, Waiting waiting, bool is_call);
+  void wait_for_errand(Thread& thread, Waiting waiting, const Errand& errand);
   void return_from_handler(Process& process, Thread& thread, Waiting& waiting);
   void hide_pushed_flags(const sva::ThreadRegisters& now);
 
@@ -63,6 +73,7 @@ class Contexts {
   Processes& processes_;
   Memory& memory_;
   Calls& calls_;
+  std::optional<Errand> errand_;  // never outlasts a step
 };
 
 }  // namespace policies::ghost

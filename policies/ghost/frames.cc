@@ -68,7 +68,9 @@ void Frames::note_write(sva::Physical frame, Holder writer) {
     PageBytes bytes = copy_of(frame);
     const Seal seal = seal_copy(bytes, known);
     for (const Holder holder : known.holders) {
-      if (!stays(holder)) *holder.record = {.seal = seal};
+      if (stays(holder)) continue;
+      *holder.record = {.seal = seal};
+      companion().on_seal(*holder.space, holder.page);
     }
     known.holders.erase_if([&](Holder holder) { return !stays(holder); });
     programs_.recheck(frame);
@@ -85,6 +87,7 @@ void Frames::seal(sva::Physical frame) {
     page.frame = Page::kSealed;
     page.seal = seal;
     page.flags &= ~Page::kMayBeOnItsWay;
+    companion().on_seal(*holder.space, holder.page);
   }
   vacate(frame, bytes);
   programs_.recheck(frame);
@@ -104,6 +107,7 @@ void Frames::leave(sva::Physical frame, Holder holder) {
   Page& page = page_of(holder);
   page.frame = Page::kSealed;
   page.seal = *known.unchanged_since;
+  companion().on_seal(*holder.space, holder.page);
   known.holders.erase_if([&](Holder other) { return other == holder; });
   programs_.recheck(frame);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "policies/ghost/companion.h"
 #include "policies/ghost/frame_table.h"
 #include "policies/ghost/sealer.h"
 #include "policies/ghost/space.h"
@@ -17,7 +18,11 @@ class Frames {
   using Holder = ghost::Holder;
   using Frame = ghost::Frame;
 
-  Frames(sva::Programs& programs, Sealer& sealer) : programs_(programs), sealer_(sealer) {}
+  Frames(sva::Programs& programs, Sealer& sealer, const CompanionSlot& slot)
+      : programs_(programs), sealer_(sealer), slot_(slot) {}
+
+  // Without one, it is one that does nothing.
+  Companion& companion() { return slot_.companion != nullptr ? *slot_.companion : nobody_; }
 
   const Frame* find(sva::Physical frame) const { return frames_.find(frame); }
   // The holder's page, if it is in this frame.
@@ -56,6 +61,8 @@ class Frames {
 
   sva::Programs& programs_;
   Sealer& sealer_;
+  const CompanionSlot& slot_;
+  Companion nobody_;
   FrameTable frames_;
   std::map<sva::Physical, std::uint64_t> checks_;
   std::uint64_t checks_made_ = 0;

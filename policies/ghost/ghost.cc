@@ -17,12 +17,12 @@ namespace {
 using namespace ghost;  // NOLINT(google-build-using-namespace)
 
 // Holds the parts, and hands each event to its own.
-class Parts final : public sva::ProgramListener {
+class Parts final : public sva::ProgramListener, public CompanionHost {
  public:
   explicit Parts(sva::Context& context)
       : programs_(context.programs()),
         sealer_(programs_.secret()),
-        frames_(programs_, sealer_),
+        frames_(programs_, sealer_, *slot_),
         memory_(context, frames_, [this] { return processes_.record_count(); }),
         calls_(context, processes_, memory_, sealer_),
         guard_(context, processes_, frames_, memory_, calls_),
@@ -33,7 +33,13 @@ class Parts final : public sva::ProgramListener {
     context.probe<&Services::on_cpuid>(
         {.instruction_class = sva::InstructionClass::kCpuid, .privilege = sva::Privilege::kUser},
         services_);
+    slot_->ghost.emplace(programs_, processes_, frames_, memory_, contexts_);
   }
+  ~Parts() override { slot_->ghost.reset(); }
+  Parts(const Parts&) = delete;
+  Parts& operator=(const Parts&) = delete;
+
+  std::shared_ptr<CompanionSlot> companion_slot() override { return slot_; }
 
   void visit(sva::StateVisitor& visitor) {
     sealer_.visit(visitor);
@@ -76,6 +82,7 @@ class Parts final : public sva::ProgramListener {
   }
 
   sva::Programs& programs_;
+  std::shared_ptr<CompanionSlot> slot_ = std::make_shared<CompanionSlot>();
   Sealer sealer_;
   Processes processes_;
   Frames frames_;

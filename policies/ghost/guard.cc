@@ -67,10 +67,7 @@ sva::Verdict Guard::use_by_other(sva::PageUse& use, Process* process) {
 void Guard::on_page_fault(sva::Virtual address) {
   Process* process = processes_.with_root(programs_.root());
   if (process == nullptr) return;
-  const auto page = process->space.pages.find(address.page());
-  if (page == process->space.pages.end()) return;
-  page->second.flags |= Page::kMayBeCopied;
-  if (!programs_.mapping(programs_.root(), address)) page->second.flags |= Page::kMayBeOnItsWay;
+  memory_.expect_faults(process->space, {.first = address.page(), .size = sva::kPageSize});
 }
 
 bool Guard::allows(const sva::MemoryAccess& access) {
@@ -227,6 +224,7 @@ bool Guard::has_honest_cause(const sva::MemoryAccess& access, const Frames::Fram
   }
   if (!is_mapped) return true;
   if (access.access == sva::Access::kWrite) return false;
+  if (any_has_flag(frame, Page::kRecalled)) return true;
   if (access.road == sva::Road::kDevice) {
     return any_has_flag(frame, Page::kMayBeOnItsWay) ||
            (habits_.swaps_mapped_pages && !is_writable);

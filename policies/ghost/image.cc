@@ -20,7 +20,7 @@ bool read_one(const Reader& read, sva::Virtual address, T& value) {
 
 // The headers lie in the first page of the first segment, unless one of them says where.
 bool add_segments(const Reader& read, sva::Virtual first, std::uint64_t count,
-                  std::vector<Regions::Region>& segments) {
+                  std::vector<LoadedSegment>& segments) {
   std::vector<Elf64_Phdr> headers(std::min(count, kMostHeaders));
   if (!read(first, std::as_writable_bytes(std::span(headers)))) return false;
   std::optional<sva::Virtual> base;
@@ -30,9 +30,12 @@ bool add_segments(const Reader& read, sva::Virtual first, std::uint64_t count,
     if (!base) base = first.page() - sva::Virtual(header.p_vaddr).page().value();
     const sva::Virtual start = *base + header.p_vaddr;
     const sva::Virtual file_end = round_up(start + header.p_filesz);
-    segments.push_back({.range = between(start.page(), file_end), .traits = Regions::kGhost});
+    segments.push_back({.range = between(start.page(), file_end),
+                        .traits = Regions::kGhost,
+                        .flags = header.p_flags});
     segments.push_back({.range = between(file_end, round_up(start + header.p_memsz)),
-                        .traits = Regions::kGhost | Regions::kZeroed});
+                        .traits = Regions::kGhost | Regions::kZeroed,
+                        .flags = header.p_flags});
   }
   return true;
 }
@@ -63,8 +66,8 @@ Image Image::of(const std::vector<AuxiliaryValue>& vector) {
           .loader = sva::Virtual(value_of(vector, AT_BASE))};
 }
 
-std::vector<Regions::Region> Image::take_segments(const Reader& read) {
-  std::vector<Regions::Region> segments;
+std::vector<LoadedSegment> Image::take_segments(const Reader& read) {
+  std::vector<LoadedSegment> segments;
   if (program_headers != sva::Virtual() &&
       add_segments(read, program_headers, program_header_count, segments)) {
     program_headers = {};

@@ -22,6 +22,12 @@ struct AuxiliaryVector {
   }
 };
 
+struct LoadedSegment {
+  sva::VirtualRange range;
+  Regions::Traits traits = 0;
+  std::uint32_t flags = 0;  // as in the file
+};
+
 // The headers of the program and its loader. They are in memory only once one of the two has read
 // them, and each address is zero from then on.
 struct Image {
@@ -32,7 +38,7 @@ struct Image {
   static Image of(const std::vector<AuxiliaryValue>& vector);
   bool is_known() const { return program_headers == sva::Virtual() && loader == sva::Virtual(); }
   // Those that the headers which can now be read describe.
-  std::vector<Regions::Region> take_segments(const sva::CallConventions::Reader& read);
+  std::vector<LoadedSegment> take_segments(const sva::CallConventions::Reader& read);
 };
 
 }  // namespace policies::ghost

@@ -169,9 +169,10 @@ void Lifetimes::protect_whole(const AuxiliaryVector& auxiliary, const sva::Progr
        page = page + sva::kPageSize) {
     are_claimed = memory_.claim(space, page) && are_claimed;
   }
-  space.regions.set(
-      between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages)),
-      Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
+  const sva::VirtualRange room =
+      between(stack.page() - std::min(kStackSize, stack.page().value()), end_of(given_pages));
+  space.regions.set(room, Regions::kGhost | (are_claimed ? Regions::kZeroed : 0));
+  memory_.companion().on_stack(space, room, given_pages);
   if (space.code) verify_stack(space, between(stack.page(), round_up(vector_end)), given_pages);
   edit_auxiliary(space, auxiliary, start, given_pages);
 }

@@ -38,7 +38,7 @@ void Mappings::note_image(Process& process) {
       process.image.take_segments([&](sva::Virtual first, std::span<std::byte> data) {
         return memory_.peek(space, first, data);
       });
-  for (const auto& [range, traits] : segments) {
+  for (const auto& [range, traits, flags] : segments) {
     if (range.size != 0 &&
         (range.contains(space.public_bytes.first) || space.public_bytes.contains(range.first))) {
       static_cast<void>(memory_.stop(space, {.rule = "iago",
@@ -46,6 +46,7 @@ void Mappings::note_image(Process& process) {
                                              .detail = "the program lies among its arguments"}));
     }
     space.regions.set(range, traits);
+    memory_.companion().on_segment(space, range, flags);
   }
 }
 

@@ -266,8 +266,16 @@ bool Memory::holds_word(Space& space, Word word) {
   return true;
 }
 
-bool Memory::claim(Space& space, sva::Virtual page) {
-  return reach(space, page, sva::Access::kWrite).has_value();
+bool Memory::claim(Space& space, sva::Virtual page, sva::Access access) {
+  return reach(space, page, access).has_value();
+}
+
+void Memory::expect_faults(Space& space, sva::VirtualRange pages, std::uint64_t if_away) {
+  for (auto& [address, page] : entries_in(space.pages, pages)) {
+    page.flags |= Page::kMayBeCopied;
+    if (!space.root || !programs_.mapping(*space.root, address)) page.flags |= if_away;
+  }
+  companion().on_cause_to_copy(space, pages);
 }
 
 void Memory::pin(Space& space, sva::Virtual page, sva::Access access) {
@@ -362,12 +370,14 @@ void Memory::settle_given_up(Space& space, sva::VirtualRange range, bool are_dis
 void Memory::unmap(Space& space, sva::VirtualRange range) {
   discard(space, range);
   space.regions.erase(range);
+  companion().on_unmap(space, range);
 }
 
 void Memory::move(Space& space, sva::VirtualRange range, sva::Virtual to) {
   if (range.first == to) return;
   const auto moved = [&](sva::Virtual address) { return to + (address - range.first); };
   unmap(space, {.first = to, .size = range.size});
+  companion().on_move(space, range, to);
   for (const auto& [part, traits] : space.regions.within(range)) {
     space.regions.set({.first = moved(part.first), .size = part.size}, traits);
   }
@@ -399,6 +409,7 @@ void Memory::copy_for_fork(Space& parent, Space& child) {
   child.code = parent.code;
   if (child.code && child.code->awaits_signature()) child.code->give_up();
   child.regions = parent.regions;
+  companion().on_fork(parent, child);
   copy_pages(parent, child, {.first = {}, .size = ~std::uint64_t{0}});
 }
 
@@ -425,6 +436,7 @@ void Memory::copy_pages(const Space& parent, Space& child, sva::VirtualRange ran
 
 void Memory::release_all(Space& space) {
   unmap(space, {.first = {}, .size = ~std::uint64_t{0}});
+  companion().on_release(space);
 }
 
 }  // namespace policies::ghost

@@ -31,8 +31,12 @@ class Memory {
   bool write(Space& space, sva::Virtual first, std::span<const std::byte> data);
   // False if the word, which lies in one page, is another. If it is away, that is checked later.
   bool holds_word(Space& space, Word word);
-  // Makes it ghost now, if it is there to be written.
-  bool claim(Space& space, sva::Virtual page);
+  // Uses it now, as the program would, if it is there for that. A write makes it ghost.
+  bool claim(Space& space, sva::Virtual page, sva::Access access = sva::Access::kWrite);
+  // The kernel is about to handle a fault on each of these, or do as if. Those that are away get
+  // the flag.
+  void expect_faults(Space& space, sva::VirtualRange pages,
+                     std::uint64_t if_away = Page::kMayBeOnItsWay);
   // A device is about to use it for a call.
   void pin(Space& space, sva::Virtual page, sva::Access access);
   // Does nothing unless the frame is ordinary data.
@@ -54,6 +58,8 @@ class Memory {
   // After that, replaces only these pages.
   void copy_pages(const Space& parent, Space& child, sva::VirtualRange range);
   void release_all(Space& space);
+
+  Companion& companion() { return frames_.companion(); }
 
   // Before so many records are added. A guest must not fill the host's memory.
   sva::Verdict charge(Space& space, std::uint64_t records);

@@ -93,6 +93,7 @@ Services::Answer Services::allocate(Space& space, sva::VirtualRange pages) {
   if (!memory_.charge(space, 2).allows()) return {.status = SVA_GHOST_NO_ROOM};
   memory_.discard(space, pages);
   space.regions.set(pages, Regions::kGhost | Regions::kZeroed);
+  memory_.companion().on_allocation(space, pages);
   programs_.recheck_all(sva::Privilege::kAny);
   return {};
 }

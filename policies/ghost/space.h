@@ -28,6 +28,10 @@ struct Page {
   // A device has done that work once, so a later one may be the kernel's own.
   static constexpr std::uint64_t kTransferred = 1U << 4;
 
+  // A companion had it brought back at once, and opens it again whenever it is sealed. So a write
+  // to swap, by a device or a CPU, may begin or go on at any time.
+  static constexpr std::uint64_t kRecalled = 1U << 5;
+
   sva::Physical frame = kSealed;
   Seal seal = {};
   std::uint64_t flags = 0;

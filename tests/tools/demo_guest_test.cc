@@ -62,8 +62,9 @@ TEST_F(DemoGuest, EveryDemoWorksUnprotectedAndIsStopped) {
   EXPECT_CONTAINS(out, "getppid() now returns 4242");
   EXPECT_CONTAINS(out, "symbol = " + sql("SELECT symbol FROM violations WHERE id = 1"));
   const std::size_t demos = split(trim(expect_status(0, "sva-emu demo --list").out), '\n').size();
+  // All but cache-channel, whose attack breaks no rule.
   EXPECT_EQ(sql("SELECT count(DISTINCT run_id) FROM violations WHERE action = 'denied'"),
-            std::to_string(demos));
+            std::to_string(demos - 1));
 }
 
 TEST_F(DemoGuest, TheEnginesAgreeOnAScriptWithAddedFiles) {

@@ -7,6 +7,7 @@
 
 #include "tools/bench/hypervisor_table.h"
 #include "tools/bench/integrity_table.h"
+#include "tools/bench/side_channel_table.h"
 
 namespace tools {
 
@@ -17,6 +18,7 @@ std::vector<Workload> workloads() {
       disk_workloads(),
       {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
       {{.name = "hypervisor", .prepare = nullptr, .table = hypervisor_table}},
+      {{.name = "side-channel", .prepare = nullptr, .table = side_channel_table}},
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

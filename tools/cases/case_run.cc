@@ -19,6 +19,7 @@
 #include <thread>
 #include <utility>
 
+#include "cpu-model/cache.h"
 #include "emulator/input/stop_signals.h"
 #include "tools/cases/script_player.h"
 #include "tools/cases/transcript.h"
@@ -74,8 +75,9 @@ ExitStatus play(const TestCase& test, const RunSettings& settings, const Scratch
     }
     for (auto lines = std::ranges::count(output, '\n'); lines > 0; --lines) {
       const Seconds time = pace.now() - began;
-      line_ends << fmt::format("{} {} {}\n", time.count(), thread_cpu_time().count(),
-                               guest.machine().position());
+      cpu::Cache* cache = guest.machine().processors().cache();
+      line_ends << fmt::format("{} {} {} {}\n", time.count(), thread_cpu_time().count(),
+                               guest.machine().position(), cache != nullptr ? cache->misses() : 0);
       console.flush();
     }
   });
@@ -141,8 +143,9 @@ CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scrat
   std::ifstream line_ends(scratch / kLineEnds);
   double seconds = 0;
   double cpu_seconds = 0;
-  for (cpu::Steps instruction = 0; line_ends >> seconds >> cpu_seconds >> instruction;) {
-    run.line_ends.push_back({Seconds(seconds), Seconds(cpu_seconds), instruction});
+  std::uint64_t misses = 0;
+  for (cpu::Steps instruction = 0; line_ends >> seconds >> cpu_seconds >> instruction >> misses;) {
+    run.line_ends.push_back({Seconds(seconds), Seconds(cpu_seconds), instruction, misses});
   }
   if (std::int64_t id = 0; std::ifstream(scratch / kRunId) >> id) {
     read_log(log, store::RunId{id}, run);

@@ -1,6 +1,7 @@
 // Runs a case's guest once. A process can hold only one machine, so each run is a child process.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ struct LineEnd {
   Seconds host_time = {};
   Seconds cpu_time = {};  // of the thread that runs the guest
   cpu::Steps instruction = 0;
+  std::uint64_t cache_misses = 0;
 };
 
 struct CaseRun {

@@ -111,7 +111,13 @@ ExpectedViolation expected_violation(Value node) {
 
 enum class Run : std::uint8_t { kProtected, kControl };
 
-Expectations expectations(Value node, Run run) {
+std::vector<PolicyChoice> policy_list(Value node, const TestCase& test) {
+  const std::vector<std::string> lists = texts(node);
+  return lists.empty() ? std::vector<PolicyChoice>()
+                       : parse_policies(lists, test.file.parent_path());
+}
+
+Expectations expectations(Value node, Run run, const TestCase& test) {
   Expectations expect;
   std::optional<ExitStatus> exit;
   bool lists_violations = false;
@@ -125,6 +131,8 @@ Expectations expectations(Value node, Run run) {
       for_each_item(value,
                     [&](Value item) { expect.violations.push_back(expected_violation(item)); });
     };
+  } else {
+    readers["policies"] = [&](Value value) { expect.policies = policy_list(value, test); };
   }
   read_keys(node, readers);
   if (expect.output.empty() && expect.forbidden.empty() && !lists_violations && !exit) {
@@ -222,12 +230,6 @@ void read_files(Value node, TestCase& test) {
   }
 }
 
-std::vector<PolicyChoice> policy_list(Value node, const TestCase& test) {
-  const std::vector<std::string> lists = texts(node);
-  return lists.empty() ? std::vector<PolicyChoice>()
-                       : parse_policies(lists, test.file.parent_path());
-}
-
 std::vector<ProtectedProgram> protected_programs(Value node, const TestCase& test) {
   std::vector<ProtectedProgram> all;
   for_each_item(node, [&](Value item) {
@@ -255,6 +257,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"cpus",
               [&](Value v) { processors.count = parse_whole_number(number(v), 1, cpu::kMaxCpus); }},
              {"cpu", [&](Value v) { processors.model = parse_cpu_model(text(v)); }},
+             {"cache", [&](Value v) { processors.cache = parse_cache(text(v)); }},
              {"memory", [&](Value v) { settings.machine.memory_bytes = parse_memory(text(v)); }},
              {"seed", [&](Value v) { settings.seed = parse_whole_number(number(v), 0, kAnySeed); }},
              {"timeout", [&](Value v) { settings.timeout = parse_timeout(number(v)); }},
@@ -267,8 +270,8 @@ void read_top_level(const toml::table& root, TestCase& test) {
               [&](Value v) {
                 for_each_item(v, [&](Value step) { test.script.push_back(script_step(step)); });
               }},
-             {"expect", [&](Value v) { test.expect = expectations(v, Run::kProtected); }},
-             {"control", [&](Value v) { test.control = expectations(v, Run::kControl); }}});
+             {"expect", [&](Value v) { test.expect = expectations(v, Run::kProtected, test); }},
+             {"control", [&](Value v) { test.control = expectations(v, Run::kControl, test); }}});
 }
 
 bool uses_demo_guest(const RunSettings& settings) {
@@ -301,7 +304,7 @@ void require_sense(const toml::table& root, const TestCase& test) {
     refuse_keys(root,
                 {"guest.kernel", "guest.initrd", "guest.append", "guest.modules", "guest.image",
                  "guest.disks", "guest.devices", "guest.iommu", "guest.console", "memory", "cpus",
-                 "cpu", "seed"},
+                 "cpu", "cache", "seed"},
                 "the snapshot holds the machine");
   }
   if (!machine.guest.empty() || !test.settings.restore.empty()) {

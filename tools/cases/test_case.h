@@ -24,6 +24,7 @@ struct Expectations {
   std::vector<std::string> forbidden = {};
   std::vector<ExpectedViolation> violations = {};
   ExitStatus exit = ExitStatus::kClean;
+  std::vector<PolicyChoice> policies = {};  // of a control
 };
 
 struct TestCase {

@@ -1,5 +1,6 @@
 #include "tools/cases/trial.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <string_view>
@@ -41,8 +42,10 @@ Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
   const bool control = side == Side::kControl && test.control;
   RunSettings settings = test.settings;
   if (control) {
-    settings.policies.clear();
-    settings.protect.clear();
+    settings.policies = test.control->policies;
+    if (std::ranges::count(settings.policies, "ghost", &PolicyChoice::name) == 0) {
+      settings.protect.clear();
+    }
   }
   settings.machine.processors.engine.engine = options.engine;
   settings.log = options.log;

@@ -52,6 +52,12 @@ std::vector<std::string> with_families(const std::vector<std::string>& asked) {
   return names;
 }
 
+// Timing the cache breaks no rule, so only the attack's own result can show that it failed.
+bool only_measures(const TestCase& demo) {
+  return demo.settings.machine.processors.cache && demo.expect.violations.empty() &&
+         !demo.expect.output.empty();
+}
+
 TestCase read_demo(const std::string& name) {
   if (const auto names = demo_names(); std::ranges::count(names, name) == 0) {
     throw InputError(fmt::format("there is no demo '{}'; {}", name, suggestion(name, names)));
@@ -59,7 +65,7 @@ TestCase read_demo(const std::string& name) {
   TestCase demo = read_test_case(demos_folder() / (name + ".toml"));
   const auto names_a_rule = [](const ExpectedViolation& row) { return row.contains("rule"); };
   if (!demo.control || demo.control->output.empty() ||
-      std::ranges::none_of(demo.expect.violations, names_a_rule)) {
+      (!only_measures(demo) && std::ranges::none_of(demo.expect.violations, names_a_rule))) {
     throw InputError(fmt::format("{} is not a demo: it must expect a rule, and output in a control",
                                  demo.file.string()));
   }
@@ -94,11 +100,11 @@ bool was_denied(const emulator::store::LoggedViolation& row) {
 }
 
 Trial show_trial(const TestCase& demo, Side side, const TrialOptions& options) {
-  print(side == Side::kControl
-            ? "\n1. Unprotected (--policy none)\n"
+  print(side == Side::kControl && demo.control
+            ? fmt::format("\n1. Unprotected (--policy {})\n", names_of(demo.control->policies))
             : fmt::format("\n2. Protected (--policy {})\n", names_of(demo.settings.policies)));
   Trial trial = run_trial(demo, side, options);
-  if (side == Side::kProtected && trial.failures.empty() &&
+  if (side == Side::kProtected && trial.failures.empty() && !only_measures(demo) &&
       std::ranges::none_of(trial.run.violations, was_denied)) {
     trial.failures.emplace_back("nothing was denied");
     trial.status = ExitStatus::kFindings;
@@ -148,7 +154,8 @@ ExitStatus demo_command(const Invocation& invocation) {
                       "Runs an attack in the demo guest, unprotected and protected.",
                       "Exit status 0 means that the attack worked in the first run, and was "
                       "stopped\nand logged under the expected rule in the second.");
-  parser.operands("NAME", fmt::format("Which demo, or family such as cfi (default {})", kHeadline), names);
+  parser.operands("NAME", fmt::format("Which demo, or family such as cfi (default {})", kHeadline),
+                  names);
   parser.flag("--all", "Run every demo", all);
   parser.flag("--list", "List the demos", list);
   options.add_to(parser, fmt::format("The log to add the runs to (default {})", kDefaultLog));

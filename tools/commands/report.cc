@@ -91,6 +91,27 @@ void explain(ReplayOptions options, const std::vector<store::LoggedViolation>& r
   }
 }
 
+// The log has no output, so that takes a replay. Only a machine with a cache is worth one.
+void add_heat_maps(ReplayOptions options, RunReport& report) {
+  constexpr std::size_t kMostOutput = 16 << 20;
+  const auto settings = store::LogReader(options.log).recipe(report.run.id).settings;
+  if (!settings.contains("cache.ways")) return;
+  say(fmt::format("looking for heat maps in run {}", static_cast<std::int64_t>(report.run.id)));
+  options.run = report.run.id;
+  std::string console;
+  try {
+    Replay replay(options);
+    replay.on_output([&](std::string_view output) {
+      if (console.size() < kMostOutput) console += output;
+    });
+    replay.run_to(replay.end());
+  } catch (const InputError& error) {
+    report.why_not_replayed = error.what();
+    say("warning: " + report.why_not_replayed);
+  }
+  report.heat_maps = debugger::heat_maps_in(console);
+}
+
 }  // namespace
 
 ExitStatus report_command(const Invocation& invocation) {
@@ -124,6 +145,7 @@ ExitStatus report_command(const Invocation& invocation) {
   const auto chosen = choose(reports, explanations);
   for (RunReport& report : reports) {
     if (chosen.contains(report.run.id)) explain(options, chosen.at(report.run.id), report);
+    if (report.why_not_replayed.empty()) add_heat_maps(options, report);
   }
   write_file(output, report_page(logs.front(), reports));
   say("wrote " + output.string());

@@ -25,7 +25,7 @@ namespace {
 std::string footer() {
   std::string text = "Policies:\n";
   for (const sva::PolicyDefinition& policy : policies::all()) {
-    text += fmt::format("  {:<11}{}\n", policy.name, policy.summary);
+    text += fmt::format("  {:<20}{}\n", policy.name, policy.summary);
   }
   text += "\nOther commands, each with its own --help:\n";
   for (const Command& command : kCommands) {
@@ -43,7 +43,8 @@ void add_run_options(OptionParser& parser, RunSettings& settings) {
                               settings.symbols);
   parser.flag("--audit", "Log violations and deny nothing", settings.audit);
   parser.repeated_option("--inject", "'FUNCTION: TARGET=VALUE'",
-                         "Corrupt the kernel there, as a bug would; may be repeated", settings.injections);
+                         "Corrupt the kernel there, as a bug would; may be repeated",
+                         settings.injections);
   parser.flag("--stop-on-violation", "End the run at the first violation",
               settings.stop_on_violation);
   parser.path_option("--log", fmt::format("The log to add this run to (default {})", kDefaultLog),

@@ -243,10 +243,14 @@ std::string run_section(const std::string& log, const RunReport& report) {
 std::string report_page(const std::string& log, std::span<const RunReport> runs) {
   std::uint64_t violations = 0;
   std::string sections;
+  std::vector<RunsHeatMaps> heat_maps;
   for (const RunReport& report : runs) {
     violations += total(rows_of(report));
     sections += run_section(log, report);
+    heat_maps.push_back({number(report.run.id), report.run.start.policies, report.heat_maps});
   }
+  std::ranges::sort(heat_maps, {}, &RunsHeatMaps::run);
+  sections.insert(0, heat_map_section(heat_maps));
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">

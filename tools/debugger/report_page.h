@@ -8,6 +8,7 @@
 
 #include "emulator/store/log_reader.h"
 #include "tools/debugger/document.h"
+#include "tools/debugger/heat_maps.h"
 
 namespace tools::debugger {
 
@@ -20,6 +21,7 @@ struct RunReport {
   std::vector<cpu::Steps> inputs = {};
   std::map<emulator::store::ViolationId, Document> explanations = {};
   std::string why_not_replayed = {};
+  std::vector<HeatMap> heat_maps = {};
 };
 
 std::string report_page(const std::string& log, std::span<const RunReport> runs);

@@ -33,6 +33,10 @@ table { border-collapse: collapse; }
 .audited, .note { color: var(--audited); }
 .good { color: var(--good); }
 .note { padding-left: .7rem; border-left: 3px solid; }
+.heat { display: flex; flex-wrap: wrap; gap: .8rem 2rem; }
+.heat figure { margin: .4rem 0 0; }
+.heat td { min-width: 2.1rem; height: 2.1rem; border: 1px solid var(--card); font-size: .7rem;
+  text-align: center; background: color-mix(in srgb, #f08a4b var(--heat), var(--code)); }
 .runs { overflow-x: auto; }
 .runs table { width: 100%; overflow-wrap: normal; }
 .runs th { color: var(--soft); font-weight: normal; }

@@ -9,6 +9,7 @@
 #include <cstddef>
 
 #include "emulator/input_error.h"
+#include "policies/ghost/side-channel/side_channel.h"
 #include "policies/registry.h"
 #include "tools/keys/signing.h"
 #include "tools/run/policy_file.h"
@@ -90,6 +91,7 @@ monitors::MonitorOptions monitor_options(const RunSettings& settings,
 }
 
 PolicyChoice& choose(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
+  if (policies::is_side_channel(policy.name)) choose(chosen, {.name = "ghost", .named = true});
   const auto earlier = std::ranges::find(chosen, policy.name, &PolicyChoice::name);
   if (earlier == chosen.end()) return chosen.emplace_back(policy);
   earlier->named |= policy.named;

@@ -1,6 +1,8 @@
 // Closes the bitcode unit, with what the JIT needs and no instruction function refers to.
 #pragma once
 
+#include "cpu-model/bochs/bitcode_crypto.h"
+#include "cpu-model/bochs/bitcode_float.h"
 #include "cpu-model/bochs/lazy_flags.h"
 #include "cpu/simd_compare.h"
 #include "cpu/simd_int.h"
@@ -17,14 +19,11 @@ bool sva_flag_of_any_kind(cpu::Flag flag, Bit64u result, Bit64u operand, Bit32u 
   return cpu::LazyFlags{result, operand, kind}.compute(flag);
 }
 
-// It has no body, so a call to it is a side exit.
-void sva_leave(cpu::Cpu* cpu);
-
 void sva_require_code_at(cpu::Cpu* cpu, Bit64u expected) {
   const cpu::Virtual address(cpu->rip());
   if (!cpu->fast_view->allows(cpu::Access::kFetch, address, 1) ||
       cpu->fast_view->code_at(address) != cpu::Physical(expected)) {
-    sva_leave(cpu);
+    sva_leave();
   }
 }
 

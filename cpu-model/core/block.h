@@ -20,6 +20,7 @@
 namespace cpu {
 
 struct Region;
+struct Site;
 
 // Where an indirect branch has gone, in bytes from the start of its block.
 class SeenTargets {
@@ -50,11 +51,12 @@ struct alignas(64) Block {
   }
 
   Physical address;
-  std::uint64_t race = 0;        // the last of the JIT's that it entered
+  std::uint64_t heat = 0;        // steps that loops through it are thought to have taken
   std::vector<Region*> regions;  // that hold a copy, or will
   SeenTargets targets;
   // An instruction that straddles two pages is a block of its own, and this has its second part.
   std::optional<Physical> second_frame;
+  Site* stitched = nullptr;  // if `compiled` is made of stencils
   RegionEntry compiled;
   std::uint64_t compile_at = 0;
   std::uint64_t key = 0;  // Mode::key

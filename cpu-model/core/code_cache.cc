@@ -6,7 +6,7 @@
 namespace cpu {
 namespace {
 
-constexpr std::size_t kMostInstructions = 1'500'000;  // about 200 MB with their blocks
+constexpr std::size_t kMostInstructions = 1'500'000;  // about 150 MB with their blocks
 constexpr unsigned kWritesBetweenAsking = 64;
 
 std::size_t size_in_first_frame(const Block& block) {
@@ -24,20 +24,10 @@ bool overlaps(const Block& block, Physical address, std::size_t size) {
 
 }  // namespace
 
-CodeCache::CodeCache(Events events) : events_(std::move(events)), recent_(kRecent, &none_) {
-  none_.key = ~std::uint64_t{0};
-}
-
-Block* CodeCache::find(std::uint64_t key) {
-  if (Block* block = find_recent(key)) return block;
-  const auto found = blocks_.find(key);
-  if (found == blocks_.end()) return nullptr;
-  return recent_[slot_of(key)] = found->second.get();
-}
+CodeCache::CodeCache(Events events) : events_(std::move(events)) {}
 
 Block& CodeCache::add(std::unique_ptr<Block> block) {
   Block& added = *(blocks_[block->key] = std::move(block));
-  recent_[slot_of(added.key)] = &added;
   instructions_ += added.instructions.size();
   const std::size_t first = size_in_first_frame(added);
   cover(added, added.address, first);
@@ -47,7 +37,8 @@ Block& CodeCache::add(std::unique_ptr<Block> block) {
 
 void CodeCache::cover(Block& block, Physical start, std::size_t size) {
   const auto [found, is_new] = pages_.try_emplace(start.page_number());
-  Page& page = found->second;
+  if (is_new) found->second = std::make_unique<Page>();
+  Page& page = *found->second;
   if (is_new) events_.first_code_in(start.page());
   // Both halves of a straddling instruction may be in one frame.
   if (page.blocks.empty() || page.blocks.back() != &block) page.blocks.push_back(&block);
@@ -57,18 +48,20 @@ void CodeCache::cover(Block& block, Physical start, std::size_t size) {
 void CodeCache::uncover(Block& block, Physical frame) {
   const auto page = pages_.find(frame.page_number());
   if (page == pages_.end()) return;
-  std::erase(page->second.blocks, &block);
-  for (Block* other : page->second.blocks) std::ranges::replace(other->neighbours, &block, nullptr);
-  if (page->second.blocks.empty()) pages_.erase(page);
+  std::vector<Block*>& blocks = page->second->blocks;
+  std::erase(blocks, &block);
+  for (Block* other : blocks) std::ranges::replace(other->neighbours, &block, nullptr);
+  if (blocks.empty()) pages_.erase(page);
 }
 
 void CodeCache::retire(Block& block) {
   events_.retired(block);
   uncover(block, block.address);
   if (block.second_frame) uncover(block, *block.second_frame);
-  if (find_recent(block.key) != nullptr) recent_[slot_of(block.key)] = &none_;
   instructions_ -= block.instructions.size();
-  retired_.push_back(std::move(blocks_.extract(block.key).mapped()));
+  const auto found = blocks_.find(block.key);
+  retired_.push_back(std::move(found->second));
+  blocks_.erase(found);
 }
 
 // Writes to a frame with code take the slow path, so old code in a reused frame has to go.
@@ -85,7 +78,7 @@ bool CodeCache::fallen_out_of_use(Page& page) {
 void CodeCache::memory_changed(Physical address, std::size_t size) {
   const auto found = pages_.find(address.page_number());
   if (found == pages_.end()) return;
-  Page& page = found->second;
+  Page& page = *found->second;
   bool hits_code = false;
   for (std::size_t n = 0; n < size; ++n) {
     hits_code |= page.code.test(address.page_offset() + n);
@@ -107,7 +100,6 @@ void CodeCache::clear() {
   }
   blocks_.clear();
   pages_.clear();
-  std::ranges::fill(recent_, &none_);
   instructions_ = 0;
 }
 
@@ -116,8 +108,8 @@ void CodeCache::clear_for(const ProbeFilter& filter) {
   if (!address && !filter.instruction_class) return clear();
   std::vector<Block*> stale;
   for (const auto& [number, page] : pages_) {
-    if (address && !page.code.test(address->page_offset())) continue;
-    std::ranges::copy_if(page.blocks, std::back_inserter(stale), [&](const Block* block) {
+    if (address && !page->code.test(address->page_offset())) continue;
+    std::ranges::copy_if(page->blocks, std::back_inserter(stale), [&](const Block* block) {
       if (block->address.page_number() != number) return false;
       if (address) return address->page_offset() - block->address.page_offset() < block->size;
       return std::ranges::any_of(block->instructions, [&](const Instruction& instruction) {

@@ -2,11 +2,12 @@
 // state: a write to code takes effect at the very next instruction, whatever is cached.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <bitset>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "cpu-model/address.h"
@@ -25,12 +26,10 @@ class CodeCache {
 
   explicit CodeCache(Events events);
 
-  // May miss a block that `find` has.
-  [[gnu::always_inline]] Block* find_recent(std::uint64_t key) const {
-    Block* block = recent_[slot_of(key)];
-    return block->key == key ? block : nullptr;
+  [[gnu::always_inline]] Block* find(std::uint64_t key) const {
+    const auto found = blocks_.find(key);
+    return found != blocks_.end() ? found->second.get() : nullptr;
   }
-  Block* find(std::uint64_t key);
   Block& add(std::unique_ptr<Block> block);
 
   bool holds_code(Physical frame) const { return pages_.contains(frame.page_number()); }
@@ -45,7 +44,13 @@ class CodeCache {
 
  private:
   static constexpr std::size_t kMuchGarbage = 4096;
-  static constexpr std::size_t kRecent = 1U << 16;
+
+  // The blocks of a page get neighbouring slots, which share the host's cache lines.
+  struct NearbyKeys : llvm::DenseMapInfo<std::uint64_t> {
+    static unsigned getHashValue(std::uint64_t key) {  // NOLINT(readability-identifier-naming)
+      return ((key >> kPageShift) * 0x9e3779b97f4a7c15U >> 32) + (key % kPageSize / 4);
+    }
+  };
 
   struct Page {
     // Set for every byte of a block, and perhaps for those of retired ones.
@@ -55,16 +60,13 @@ class CodeCache {
     std::uint64_t runs_when_last_asked = 0;
   };
 
-  static std::size_t slot_of(std::uint64_t key) { return (key ^ (key >> 14)) % kRecent; }
   void cover(Block& block, Physical start, std::size_t size);
   void uncover(Block& block, Physical frame);
   static bool fallen_out_of_use(Page& page);
 
   Events events_;
-  Block none_;
-  std::vector<Block*> recent_;
-  std::unordered_map<std::uint64_t, std::unique_ptr<Block>> blocks_;
-  std::unordered_map<std::uint64_t, Page> pages_;
+  llvm::DenseMap<std::uint64_t, std::unique_ptr<Block>, NearbyKeys> blocks_;
+  llvm::DenseMap<std::uint64_t, std::unique_ptr<Page>> pages_;
   std::vector<std::unique_ptr<Block>> retired_;
   std::size_t instructions_ = 0;
 };

@@ -33,7 +33,7 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
     : bus_(bus),
       clock_(clock),
       model_(model_named(options.model)),
-      hot_threshold_(options.engine.hot_threshold),
+      hot_threshold_(Jit::first_threshold(options.engine)),
       code_({.first_code_in =
                  [this](Physical frame) { revoke_direct_access(frame, kPageSize, true); },
              .retired =
@@ -89,6 +89,8 @@ Processors::Stop Core::run(Steps limit) {
     dispatching_ = true;
     if (observer_ != nullptr) {
       dispatch_observed(cpu, *observer_);
+    } else if (jit_ && jit_->wants_trace()) {
+      jit_->look_for_loops(cpu);
     } else {
       dispatch(cpu, jit_.get());
     }

@@ -40,6 +40,13 @@ bool take_events(Cpu& cpu) {
   return true;
 }
 
+[[gnu::always_inline]] inline void interpret_and_note_target(Cpu& cpu, Block& block) {
+  const Virtual start(cpu.rip());
+  if (interpret(cpu, block) && block.ends_indirectly) {
+    block.targets.note(static_cast<std::int64_t>(Virtual(cpu.rip()) - start));
+  }
+}
+
 // Interprets `first` and the blocks after it, up to an event, the deadline or compiled code.
 [[gnu::always_inline]] inline void interpret_from(Cpu& cpu, Block& first, const CodeCache& code,
                                                   Jit* jit) {
@@ -47,9 +54,7 @@ bool take_events(Cpu& cpu) {
   do {
     if (++block->runs >= block->compile_at && jit != nullptr) jit->consider(cpu, *block);
     const Virtual start(cpu.rip());
-    if (interpret(cpu, *block) && block->ends_indirectly) {
-      block->targets.note(static_cast<std::int64_t>(Virtual(cpu.rip()) - start));
-    }
+    interpret_and_note_target(cpu, *block);
     if (cpu.async_event != 0 || cpu.icount >= cpu.deadline) return;
     block = &fetch_after(cpu, code, *block, start);
   } while (!block->compiled);
@@ -89,6 +94,17 @@ void dispatch(Cpu& cpu, Jit* jit) {
   if (setjmp(BX_CPU_C::jmp_buf_env) != 0) finish_faulted_step(cpu);  // NOLINT(cert-err52-cpp)
   cpu.prev_rip = cpu.rip();
   run_blocks(cpu, jit);
+}
+
+void dispatch_traced(Cpu& cpu, std::vector<Visit>& trace) {
+  if (setjmp(BX_CPU_C::jmp_buf_env) != 0) finish_faulted_step(cpu);  // NOLINT(cert-err52-cpp)
+  cpu.prev_rip = cpu.rip();
+  while (cpu.icount < cpu.deadline && (!cpu.has_event() || take_events(cpu))) {
+    Block& block = fetch(cpu, cpu.core.code());
+    trace.push_back({&block, Virtual(cpu.rip())});
+    interpret_and_note_target(cpu, block);
+    settle_privilege(cpu);
+  }
 }
 
 void dispatch_observed(Cpu& cpu, StepObserver& observer) {

@@ -15,7 +15,7 @@ namespace cpu {
 [[gnu::always_inline]] inline Block* fetch_quickly(Cpu& cpu, const CodeCache& code) {
   const Virtual address(cpu.rip());
   if (!cpu.fast_view->allows(Access::kFetch, address, 1)) return nullptr;
-  return code.find_recent(cpu.mode.key(cpu.fast_view->code_at(address)));
+  return code.find(cpu.mode.key(cpu.fast_view->code_at(address)));
 }
 
 Block& fetch_slowly(Cpu& cpu);

@@ -7,7 +7,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/Local.h>
 
-#include <cstdint>
+#include "cpu-model/jit/state_layout.h"
 
 namespace cpu {
 namespace {
@@ -33,11 +33,11 @@ bool is_in_loop(llvm::BasicBlock* block) {
 
 }  // namespace
 
-CacheUses::CacheUses(Fragment& fragment, CacheTrace* trace) : fragment_(fragment), trace_(trace) {
+CacheUses::CacheUses(Fragment& fragment, bool models_cache) : fragment_(fragment) {
   llvm::BasicBlock& start = fragment.function->getEntryBlock();
   for (llvm::IntrinsicInst* annotation : annotations_in(*fragment.function)) {
     llvm::Value* entry = annotation->getArgOperand(0);
-    if (trace != nullptr) {
+    if (models_cache) {
       is_in_loop_ = is_in_loop_ || is_in_loop(annotation->getParent());
       llvm::IRBuilder<> builder(&start, start.begin());
       entries_.push_back(builder.CreateAlloca(builder.getInt64Ty()));
@@ -54,8 +54,13 @@ bool CacheUses::append_at_finish() {
   if (entries_.empty()) return true;
   if (is_in_loop_ || entries_.size() > CacheTrace::kMostInStep) return false;
   llvm::IRBuilder<> builder(fragment_.finish->getTerminator());
-  llvm::Value* cursor = builder.CreateIntToPtr(
-      builder.getInt64(reinterpret_cast<std::uintptr_t>(&trace_->next)), builder.getPtrTy());
+  const StateLayout& layout = StateLayout::get();
+  llvm::LoadInst* trace = builder.CreateLoad(
+      builder.getPtrTy(), builder.CreatePtrAdd(fragment_.function->getArg(0),
+                                               builder.getInt64(layout.cache_trace.offset)));
+  trace->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                     llvm::MDNode::get(builder.getContext(), {}));
+  llvm::Value* cursor = builder.CreatePtrAdd(trace, builder.getInt64(layout.next_in_cache_trace));
   llvm::Value* next = builder.CreateLoad(builder.getPtrTy(), cursor);
   for (llvm::AllocaInst* entry : entries_) {
     builder.CreateStore(builder.CreateLoad(builder.getInt64Ty(), entry), next);

@@ -11,8 +11,8 @@ namespace cpu {
 
 class CacheUses {
  public:
-  // Takes the annotations out of the fragment. With no trace, nothing comes in their place.
-  CacheUses(Fragment& fragment, CacheTrace* trace);
+  // Takes the annotations out of the fragment. With no model, nothing comes in their place.
+  CacheUses(Fragment& fragment, bool models_cache);
 
   // After the fragment's check. The entries are appended once no side exit can follow, and count as
   // an effect, so that no later one repeats the instruction. False if they cannot be.
@@ -20,7 +20,6 @@ class CacheUses {
 
  private:
   Fragment& fragment_;
-  CacheTrace* trace_;
   std::vector<llvm::AllocaInst*> entries_;  // in the order of the accesses
   bool is_in_loop_ = false;
 };

@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "cpu-model/check.h"
-#include "cpu-model/jit/backend.h"
+#include "cpu-model/jit/code_generator.h"
 #include "cpu-model/jit/library.h"
+#include "cpu-model/jit/open_values.h"
 #include "cpu-model/jit/optimiser.h"
+#include "cpu-model/jit/stencils/object_reader.h"
 #include "cpu-model/jit/translator.h"
 
 namespace cpu {
@@ -46,23 +48,21 @@ void Compiler::add_probe_bitcode(std::span<const std::byte> bitcode) {
 }
 
 void Compiler::compile(const Region& region, CompiledRegion& result, bool single_steps) {
-  if (!backend_) backend_ = std::make_unique<Backend>();
+  if (!generator_) generator_ = std::make_unique<CodeGenerator>();
   if (++compiled_ % kRegionsPerContext == 0 || !library_) {
     library_ = std::make_unique<Library>(probe_bitcode_);
   }
-  auto module =
-      std::make_unique<llvm::Module>("region" + std::to_string(compiled_), library_->context());
-  module->setDataLayout(backend_->target().createDataLayout());
-  module->setTargetTriple(backend_->target().getTargetTriple().str());
+  auto module = generator_->new_module("region", library_->context());
 
   const bool checked = options_.engine == Engine::kLockstep;
   llvm::Function& function = translate(region, {checked, single_steps}, *library_, *module, result);
   if (checked || options_.wait_for_compiler) {
     check(!llvm::verifyFunction(function, &llvm::errs()), "a region's IR is valid");
   }
-  optimise(function, *library_, backend_->target());
+  generator_->optimiser().optimise(function, *library_);
   if (options_.inspect_ir) module = inspected(std::move(module), region.base, options_);
-  backend_->link(*module, result);
+  make_holes_of_values(*module);
+  result.object = read_stencil(generator_->object_file(*module));
 }
 
 }  // namespace cpu

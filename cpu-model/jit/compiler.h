@@ -1,4 +1,4 @@
-// The stages from a formed region to linked code, in order. One thread at a time may use it.
+// The stages from a formed region to code for the linker. One thread at a time may use it.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace cpu {
 
-class Backend;
+class CodeGenerator;
 class Library;
 
 class Compiler {
@@ -20,14 +20,13 @@ class Compiler {
   ~Compiler();
 
   void add_probe_bitcode(std::span<const std::byte> bitcode);
-  // `result` must stay where it is for as long as its code may run, and go before this object.
   void compile(const Region& region, CompiledRegion& result, bool single_steps = false);
 
  private:
   EngineOptions options_;
   std::vector<std::span<const std::byte>> probe_bitcode_;
-  // Both are made on first use, so that short runs do not pay for LLVM.
-  std::unique_ptr<Backend> backend_;
+  // These are made on first use, so that short runs do not pay for LLVM.
+  std::unique_ptr<CodeGenerator> generator_;
   std::unique_ptr<Library> library_;
   std::size_t compiled_ = 0;
 };

@@ -33,9 +33,15 @@ struct Fragment {
 
   std::vector<StateAccess> slot_accesses;
   std::vector<StateAccess> temporary_accesses;
+  std::vector<StateAccess> vector_accesses;
+  bool chooses_vector_register = false;  // while it runs, so that an access may be to another
   std::vector<llvm::LoadInst*> fast_view_loads;
   std::vector<llvm::Instruction*> guest_writes;
   bool has_effect = false;  // one that a later side exit cannot take back
 };
+
+// Moves its blocks to the end of `function`, with these for its arguments. Gives the first.
+llvm::BasicBlock& move_into(llvm::Function& function, Fragment& fragment, llvm::Value* cpu,
+                            llvm::Value* taken);
 
 }  // namespace cpu

@@ -54,6 +54,7 @@ class Checker {
              follow(*step, offset + constant.getSExtValue(), exact && variable.empty());
     }
     if (llvm::isa<llvm::PHINode, llvm::SelectInst>(user)) {
+      fragment_.chooses_vector_register = true;
       return layout_.vector_registers.holds(offset, 1) && follow(*user, offset, false);
     }
     if (auto* load = llvm::dyn_cast<llvm::LoadInst>(user)) {
@@ -77,7 +78,10 @@ class Checker {
 
   bool allow_access(llvm::Use& use, std::int64_t offset, bool exact, std::int64_t size,
                     bool writes) {
-    if (layout_.vector_registers.holds(offset, size)) return true;
+    if (layout_.vector_registers.holds(offset, size)) {
+      fragment_.vector_accesses.push_back({&use, offset});
+      return true;
+    }
     if (!exact || any_meets(layout_.stale, offset, size)) return false;
     const std::int64_t in_slots =
         bytes_in(layout_.carried, offset, size) + bytes_in(layout_.scratch, offset, size);

@@ -1,5 +1,6 @@
-// The life of regions: formed when a block gets hot, compiled on another thread while the
-// interpreter carries on, entered through their blocks, and dropped when any of those is retired.
+// The life of compiled code. A block that has run a few times is stitched from stencils. A loop
+// that takes much time becomes a region, on another thread. Either goes when one of its blocks is
+// retired.
 #pragma once
 
 #include <cstddef>
@@ -10,19 +11,33 @@
 #include <vector>
 
 #include "cpu-model/core/block.h"
+#include "cpu-model/core/dispatcher.h"
 #include "cpu-model/engine.h"
 #include "cpu-model/jit/compiler.h"
+#include "cpu-model/jit/disk_cache.h"
 #include "cpu-model/jit/host_load.h"
+#include "cpu-model/jit/linker.h"
 #include "cpu-model/jit/region.h"
+#include "cpu-model/jit/region_cache.h"
+#include "cpu-model/jit/stencils/stitcher.h"
+#include "cpu-model/jit/stencils/store.h"
 
 namespace cpu {
+
+class TraceProfile;
 
 class Jit {
  public:
   Jit(Core& core, const EngineOptions& options);
 
-  // `block` is hot, and `cpu` is about to interpret it.
+  // How often a new block runs before it is to be considered.
+  static std::uint64_t first_threshold(const EngineOptions& options);
+
+  // `block` has run often, and `cpu` is about to interpret it.
   void consider(Cpu& cpu, Block& block);
+  bool wants_trace() const;
+  // Runs `cpu` for a short stretch, instead of a dispatch.
+  void look_for_loops(Cpu& cpu);
   // `block` has compiled code, and `cpu` is at its start.
   Resume run(Cpu& cpu, const Block& block);
   void forget(Block& retired);
@@ -31,6 +46,7 @@ class Jit {
 
   void add_probe_bitcode(std::span<const std::byte> bitcode);
   EngineStatistics statistics() const;
+  Stitcher& stitcher() { return stitcher_; }
 
  private:
   struct Effort {
@@ -38,6 +54,10 @@ class Jit {
     ThreadTimes times;
   };
 
+  void consider_for_region(Cpu& cpu, Block& block);
+  bool load_regions(TraceProfile& profile);
+  void compile(std::unique_ptr<Region> region);
+  Resume run_checked(Cpu& cpu, const Block& block);
   // False if it is still at work.
   bool collect_from_compiler(bool wait);
   void install(std::unique_ptr<Region> region);
@@ -45,15 +65,22 @@ class Jit {
   const Region& region_of(const Block& entry) const;
 
   Core& core_;
-  const bool lockstep_;
-  const bool wait_for_compiler_;
+  const EngineOptions options_;
+  const Tiers tiers_;
   EngineStatistics statistics_;
+  DiskCache disk_;
+  StencilStore stencils_;
+  Stitcher stitcher_;
+  std::vector<Visit> trace_;
+  // In compiled steps.
+  Steps traced_at_ = 0;
+  Steps between_traces_;
   Compiler compiler_;
+  RegionCache kept_regions_;
+  Linker linker_;
   std::unordered_map<const Region*, std::unique_ptr<Region>> installed_;
-  std::size_t installed_instructions_ = 0;
   std::vector<std::unique_ptr<Region>> discarded_;
-  // There is no queue. Hot blocks race for the compiler, so what is hottest now goes next.
-  std::uint64_t races_ = 1;
+  // There is no queue: what is hot when the compiler is free goes next.
   std::unique_ptr<Region> compiling_;
   std::future<Effort> effort_;
   HostLoad host_load_;

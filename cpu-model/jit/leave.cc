@@ -24,8 +24,9 @@ SVA_REGION_ABI Resume leave_region(Cpu* cpu, std::uint64_t region) {
   if (exit.kind >= Exit::kFirstCall) {
     const CompiledRegion& compiled = *std::bit_cast<const CompiledRegion*>(region);
     const CompiledRegion::Call& call = compiled.calls[exit.kind - Exit::kFirstCall];
-    const std::uint64_t next = cpu->rip() + call.instruction->size();
-    step(*cpu, *call.instruction);
+    const Instruction& instruction = compiled.blocks[call.block].instructions[call.index];
+    const std::uint64_t next = cpu->rip() + instruction.size();
+    step(*cpu, instruction);
     // Whatever the region took for granted, a change to it has ended the block.
     if (cpu->async_event != 0) return Resume::kAnyhow;
     if (cpu->rip() == next) {

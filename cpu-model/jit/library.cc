@@ -28,6 +28,12 @@ void freeze_address_masks(llvm::Module& handlers) {
                                                      llvm::GlobalValue::PrivateLinkage, contents));
 }
 
+// Those of bochs/bitcode_crypto.h need more than every x86-64 processor has.
+bool runs_on_host(const llvm::Function& function) {
+  return !function.getFnAttribute("target-features").getValueAsString().contains("+aes") ||
+         (__builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul"));
+}
+
 }  // namespace
 
 Library::Library(std::span<const std::span<const std::byte>> probe_bitcode) {
@@ -49,7 +55,9 @@ void Library::add(std::span<const std::byte> bitcode) {
 
 llvm::Function* Library::twin_of(const void* native) const {
   const auto found = twins_.find(native);
-  return found != twins_.end() && load(*found->second) ? found->second : nullptr;
+  return found != twins_.end() && load(*found->second) && runs_on_host(*found->second)
+             ? found->second
+             : nullptr;
 }
 
 llvm::Function& Library::exported(std::string_view name) const {

@@ -138,17 +138,16 @@ std::string describe_next_instruction(Cpu& cpu) {
 
 }  // namespace
 
-Resume run_in_lockstep(Cpu& cpu, const Region& region, EntryPoint point, Compiler& compiler,
-                       const std::function<void()>& wait_for_compiler) {
+Resume run_in_lockstep(Cpu& cpu, const Region& region, EntryPoint point,
+                       const std::function<void(CompiledRegion&)>& compile_single_steps) {
   Trial trial(cpu, point);
   const Outcome compiled = trial.compiled(region.compiled.code, kMostSteps);
   const std::uint64_t steps = trial.steps_in(compiled);
   const Outcome interpreted = trial.interpreted(steps);
   if (compiled == interpreted) return trial.resume();
 
-  wait_for_compiler();
   CompiledRegion stepping;
-  compiler.compile(region, stepping, /*single_steps=*/true);
+  compile_single_steps(stepping);
   for (std::uint64_t count = 1; count <= steps && stepping.code != nullptr; ++count) {
     const Outcome left = trial.compiled(stepping.code, count);
     const Outcome right = trial.interpreted(count);

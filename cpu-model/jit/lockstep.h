@@ -4,14 +4,13 @@
 
 #include <functional>
 
-#include "cpu-model/jit/compiler.h"
 #include "cpu-model/jit/region.h"
 
 namespace cpu {
 
 // On a difference, calls `wait_for_compiler`, compiles the region again so that it can stop after
 // any instruction, and throws EnginesDiffer with the first one whose results differ.
-Resume run_in_lockstep(Cpu& cpu, const Region& region, EntryPoint point, Compiler& compiler,
-                       const std::function<void()>& wait_for_compiler);
+Resume run_in_lockstep(Cpu& cpu, const Region& region, EntryPoint point,
+                       const std::function<void(CompiledRegion&)>& compile_single_steps);
 
 }  // namespace cpu

@@ -1,9 +1,16 @@
 #include "cpu-model/jit/optimiser.h"
 
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/Local.h>
+
+#include <bit>
 
 #include "cpu-model/check.h"
+#include "cpu-model/core/fast_tlb.h"
 #include "cpu-model/jit/importer.h"
 
 namespace cpu {
@@ -14,21 +21,6 @@ constexpr llvm::StringLiteral kFirstPasses = "function(mem2reg,instsimplify,sroa
 constexpr llvm::StringLiteral kLastPasses =
     "function(instsimplify,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
     "simplifycfg,instcombine<no-verify-fixpoint>),globaldce";
-
-void run_passes(llvm::Module& module, llvm::StringRef passes, llvm::TargetMachine& target) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&target);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, call_graph, modules);
-  llvm::ModulePassManager manager;
-  check(!llvm::errorToBool(builder.parsePassPipeline(manager, passes)), "LLVM knows our passes");
-  manager.run(module, modules);
-}
 
 // By now most reads of a flag can see which operation set it.
 void expand_flag_reads(llvm::Function& region, Library& library) {
@@ -45,12 +37,85 @@ void expand_flag_reads(llvm::Function& region, Library& library) {
   check(Importer(*region.getParent()).import_into(region), "flags' readers stand alone");
 }
 
+// The code generator folds an address into a load only within a block, and does not merge the
+// shifts of the index. That is three host instructions in each look-up of the fast-path TLB.
+void tidy_tlb_look_ups(llvm::Function& function) {
+  using namespace llvm::PatternMatch;
+  constexpr std::uint64_t kIndexMask = FastView::kEntriesPerAccess - 1;
+  constexpr unsigned kScaleShift = std::countr_zero(FastView::kEntrySize);
+  llvm::DenseMap<llvm::Value*, llvm::Value*> scaled;
+  for (llvm::Instruction& load : llvm::instructions(function)) {
+    if (!load.hasMetadata(llvm::LLVMContext::MD_invariant_load)) continue;
+    llvm::MapVector<llvm::Value*, llvm::APInt> variable;
+    llvm::APInt constant(64, 0);
+    llvm::Value* view = load.getOperand(0);
+    for (auto* step = llvm::dyn_cast<llvm::GEPOperator>(view);
+         step != nullptr && step->collectOffset(function.getDataLayout(), 64, variable, constant);
+         step = llvm::dyn_cast<llvm::GEPOperator>(view)) {
+      view = step->getPointerOperand();
+    }
+    llvm::Value* address = nullptr;
+    if (llvm::isa<llvm::GEPOperator>(view) || variable.size() != 1 ||
+        variable.front().second != FastView::kEntrySize ||
+        !match(variable.front().first, m_And(m_LShr(m_Value(address), m_SpecificInt(kPageShift)),
+                                             m_SpecificInt(kIndexMask)))) {
+      continue;
+    }
+    llvm::IRBuilder<> builder(llvm::cast<llvm::Instruction>(variable.front().first));
+    llvm::Value*& offset = scaled[variable.front().first];
+    if (offset == nullptr) {
+      offset = builder.CreateAnd(builder.CreateLShr(address, kPageShift - kScaleShift),
+                                 kIndexMask << kScaleShift);
+    }
+    builder.SetInsertPoint(&load);
+    load.setOperand(
+        0, builder.CreatePtrAdd(builder.CreatePtrAdd(view, offset), builder.getInt(constant)));
+  }
+  for (llvm::BasicBlock& block : llvm::reverse(function)) {
+    for (llvm::Instruction& unused : llvm::make_early_inc_range(llvm::reverse(block))) {
+      if (llvm::isInstructionTriviallyDead(&unused)) unused.eraseFromParent();
+    }
+  }
+}
+
 }  // namespace
 
-void optimise(llvm::Function& region, Library& library, llvm::TargetMachine& target) {
-  run_passes(*region.getParent(), kFirstPasses, target);
-  expand_flag_reads(region, library);
-  run_passes(*region.getParent(), kLastPasses, target);
+// Setting passes up takes longer than running them on a stencil.
+struct Optimiser::Passes {
+  explicit Passes(llvm::TargetMachine& target) : builder(&target) {
+    builder.registerModuleAnalyses(modules);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, call_graph, modules);
+    check(!llvm::errorToBool(builder.parsePassPipeline(first, kFirstPasses)) &&
+              !llvm::errorToBool(builder.parsePassPipeline(last, kLastPasses)),
+          "LLVM knows our passes");
+  }
+
+  void run(llvm::ModulePassManager& passes, llvm::Module& module) {
+    passes.run(module, modules);
+    functions.clear();
+    modules.clear();
+  }
+
+  llvm::PassBuilder builder;
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::ModulePassManager first;
+  llvm::ModulePassManager last;
+};
+
+Optimiser::Optimiser(llvm::TargetMachine& target) : passes_(std::make_unique<Passes>(target)) {}
+
+Optimiser::~Optimiser() = default;
+
+void Optimiser::optimise(llvm::Function& function, Library& library) {
+  passes_->run(passes_->first, *function.getParent());
+  expand_flag_reads(function, library);
+  passes_->run(passes_->last, *function.getParent());
+  tidy_tlb_look_ups(function);
 }
 
 }  // namespace cpu

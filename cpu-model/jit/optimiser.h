@@ -4,10 +4,22 @@
 #include <llvm/IR/Function.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <memory>
+
 #include "cpu-model/jit/library.h"
 
 namespace cpu {
 
-void optimise(llvm::Function& region, Library& library, llvm::TargetMachine& target);
+class Optimiser {
+ public:
+  explicit Optimiser(llvm::TargetMachine& target);
+  ~Optimiser();
+
+  void optimise(llvm::Function& function, Library& library);
+
+ private:
+  struct Passes;
+  std::unique_ptr<Passes> passes_;
+};
 
 }  // namespace cpu

@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/core/block.h"
 #include "cpu-model/jit/entry.h"
+#include "cpu-model/jit/stencils/stencil.h"
 
 namespace cpu {
 
@@ -19,6 +19,7 @@ struct RegionBlock {
   Physical frame;
   std::optional<Physical> second_frame;
   std::uint64_t runs = 0;
+  bool is_entry = true;
   // Indices of the blocks that it is expected to lead to.
   std::vector<std::uint32_t> successors;
 };
@@ -28,22 +29,36 @@ struct CompiledRegion {
   // An instruction that is not inlined: the region leaves, the interpreter's step runs it, and the
   // region is entered again.
   struct Call {
-    const Instruction* instruction = nullptr;
+    std::uint32_t block = 0;
+    std::uint32_t index = 0;  // in the block
     EntryPoint resume;
   };
 
-  RegionCode code = nullptr;                       // null if the compiler refused
+  std::optional<Stencil> object;  // until it is linked
+  RegionCode code = nullptr;      // null if the compiler refused
+  const RegionBlock* blocks = nullptr;
   std::vector<std::optional<EntryPoint>> entries;  // by block
   std::vector<Call> calls;
   std::size_t instructions_inlined = 0;
-  std::shared_ptr<void> memory;  // frees the code
+  std::size_t code_size = 0;
 };
 
 struct Region {
+  RegionBlock& add(Block& source, std::int32_t offset) {
+    sources.push_back(&source);
+    instruction_count += source.instructions.size();
+    return blocks.emplace_back(
+        RegionBlock{.offset = offset,
+                    .instructions = {source.instructions.begin(), source.instructions.end()},
+                    .frame = source.address.page(),
+                    .second_frame = source.second_frame,
+                    .successors = {}});
+  }
+
   // Where the first block was when the region was formed. Only the page offset is binding.
   Virtual base;
   Mode mode;
-  CacheTrace* cache_trace = nullptr;
+  bool models_cache = false;
   std::vector<RegionBlock> blocks;
   std::size_t instruction_count = 0;
   CompiledRegion compiled;

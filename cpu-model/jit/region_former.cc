@@ -5,9 +5,6 @@
 #include <queue>
 #include <utility>
 
-#include "cpu-model/core/core.h"
-#include "cpu-model/core/mmu.h"
-
 namespace cpu {
 namespace {
 
@@ -21,20 +18,15 @@ constexpr std::int64_t kFarthest = 1 << 30;
 
 class RegionFormer {
  public:
-  explicit RegionFormer(Cpu& cpu) : cpu_(cpu) {
-    region_->base = Virtual(cpu.rip());
-    region_->mode = cpu.mode;
-    region_->cache_trace = cpu.cache_trace;
-  }
+  RegionFormer(Virtual base, const Profile& profile) : profile_(profile) { region_->base = base; }
 
-  std::unique_ptr<Region> form(Block& head) {
-    admit(head, 0);
+  std::unique_ptr<Region> form(Sighting head) {
+    region_->mode = Mode::of_key(head.block->key);
+    admit({head.block, head.runs, 0});
     while (!candidates_.empty()) {
       const Candidate next = candidates_.top();
       candidates_.pop();
-      if (!indices_.contains(next.offset) && has_room_for(*next.block)) {
-        admit(*next.block, next.offset);
-      }
+      if (!indices_.contains(next.offset) && has_room_for(*next.block)) admit(next);
     }
     link();
     return std::move(region_);
@@ -43,8 +35,9 @@ class RegionFormer {
  private:
   struct Candidate {
     Block* block;
+    std::uint64_t runs;
     std::int64_t offset;
-    bool operator<(const Candidate& other) const { return block->runs < other.block->runs; }
+    bool operator<(const Candidate& other) const { return runs < other.runs; }
   };
 
   static std::vector<std::int64_t> targets_of(const Block& block, std::int64_t offset) {
@@ -80,27 +73,21 @@ class RegionFormer {
     return true;
   }
 
-  void admit(Block& block, std::int64_t offset) {
+  void admit(const Candidate& candidate) {
+    Block& block = *candidate.block;
+    const std::int64_t offset = candidate.offset;
     indices_[offset] = region_->blocks.size();
-    region_->blocks.push_back(
-        {.offset = static_cast<std::int32_t>(offset),
-         .instructions = {block.instructions.begin(), block.instructions.end()},
-         .frame = block.address.page(),
-         .second_frame = block.second_frame,
-         .runs = block.runs,
-         .successors = {}});
-    region_->sources.push_back(&block);
-    region_->instruction_count += block.instructions.size();
+    region_->add(block, static_cast<std::int32_t>(offset)).runs = candidate.runs;
     for (const std::int64_t target : targets_of(block, offset)) propose(target);
     if (ends_in_call(block)) propose(offset + block.size);
   }
 
   void propose(std::int64_t offset) {
     if (offset < -kFarthest || offset > kFarthest) return;
-    const std::optional<Physical> address = cpu_.mmu().cached_code(region_->base + offset);
-    Block* block = address ? cpu_.core.code().find(cpu_.mode.key(*address)) : nullptr;
-    if (block != nullptr && block->runs > region_->blocks[0].runs / kJoiningDiscount) {
-      candidates_.push({block, offset});
+    const auto [block, runs] = profile_(region_->base + offset);
+    if (block != nullptr && block->key == region_->mode.key(block->address) &&
+        runs > region_->blocks[0].runs / kJoiningDiscount) {
+      candidates_.push({block, runs, offset});
     }
   }
 
@@ -146,7 +133,7 @@ class RegionFormer {
     if (std::ranges::find(list, index) == list.end()) list.push_back(index);
   }
 
-  Cpu& cpu_;
+  const Profile& profile_;
   std::unique_ptr<Region> region_ = std::make_unique<Region>();
   std::map<std::int64_t, std::uint32_t> indices_;
   std::priority_queue<Candidate> candidates_;
@@ -155,8 +142,8 @@ class RegionFormer {
 
 }  // namespace
 
-std::unique_ptr<Region> form_region(Cpu& cpu, Block& head) {
-  return RegionFormer(cpu).form(head);
+std::unique_ptr<Region> form_region(Virtual base, Sighting head, const Profile& profile) {
+  return RegionFormer(base, profile).form(head);
 }
 
 }  // namespace cpu

@@ -1,13 +1,22 @@
-// First stage: chooses the blocks of a region, from what the interpreter has seen.
+// First stage: a hot block, and the blocks that it has been seen to lead to.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 
+#include "cpu-model/core/block.h"
 #include "cpu-model/jit/region.h"
 
 namespace cpu {
 
-// `head` is the block that `cpu` is about to run. Changes nothing that the guest can see.
-std::unique_ptr<Region> form_region(Cpu& cpu, Block& head);
+struct Sighting {
+  Block* block = nullptr;
+  std::uint64_t runs = 0;
+};
+// What has run at an address.
+using Profile = std::function<Sighting(Virtual address)>;
+
+std::unique_ptr<Region> form_region(Virtual base, Sighting head, const Profile& profile);
 
 }  // namespace cpu

@@ -21,7 +21,8 @@ void mark_loads_invariant(llvm::Value& pointer) {
 
 }  // namespace
 
-Slots::Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu) : builder_(builder), cpu_(cpu) {
+Slots::Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu, llvm::Value* fast_view)
+    : builder_(builder), cpu_(cpu), fast_view_(fast_view) {
   const StateLayout& layout = StateLayout::get();
   for (const bool carried : {true, false}) {
     for (const Field field : carried ? layout.carried : layout.scratch) {
@@ -34,7 +35,26 @@ Slots::Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu) : builder_(builder), 
       llvm::ArrayType::get(builder_.getInt8Ty(), layout.vector_temporary.size));
   temporary->setAlignment(llvm::Align(layout.vector_temporary.size));
   vector_temporary_ = temporary;
-  fast_view_ = builder_.CreateLoad(builder_.getPtrTy(), address_of(layout.fast_view));
+  if (fast_view_ == nullptr) {
+    fast_view_ = builder_.CreateLoad(builder_.getPtrTy(), address_of(layout.fast_view));
+  }
+}
+
+void Slots::move_home(Field field, llvm::Value* home) {
+  for (Slot& slot : slots_) {
+    if (slot.field.offset == field.offset) slot.home = home;
+  }
+}
+
+void Slots::assume(Field field, llvm::Value* value) {
+  set(field, value);
+  forget(field);
+}
+
+void Slots::forget(Field fields) {
+  for (Slot& slot : slots_) {
+    if (fields.holds(slot.field.offset, slot.field.size)) slot.unwritten = false;
+  }
 }
 
 llvm::Value* Slots::address_of(Field field) {

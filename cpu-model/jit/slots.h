@@ -18,13 +18,18 @@ class Slots {
   using Unwritten = std::vector<std::pair<llvm::Value*, llvm::Value*>>;  // where, and what
 
   // Declares them where `builder` stands, which is the region's entry.
-  Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu);
+  Slots(llvm::IRBuilder<>& builder, llvm::Value* cpu, llvm::Value* fast_view = nullptr);
 
   llvm::Value* address_of(Field field);  // in the Cpu itself
   llvm::Value* get(Field field);
   void set(Field field, llvm::Value* value);
   // Points a fragment at the variables, now that it is part of the region.
   void adopt(const Fragment& fragment);
+
+  // For stencils: where the Cpu has this one, what it is known to hold, and what it need not get.
+  void move_home(Field field, llvm::Value* home);
+  void assume(Field field, llvm::Value* value);
+  void forget(Field fields);
 
   void load_all();
   // The present values of those that the Cpu does not have yet.

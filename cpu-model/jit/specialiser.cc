@@ -14,6 +14,7 @@
 #include "cpu-model/check.h"
 #include "cpu-model/jit/cache_uses.h"
 #include "cpu-model/jit/fragment_check.h"
+#include "cpu-model/jit/open_values.h"
 #include "cpu-model/jit/state_layout.h"
 
 namespace cpu {
@@ -106,6 +107,30 @@ void drop_unreachable_blocks(Fragment& fragment) {
   llvm::DeleteDeadBlocks(dead);
 }
 
+constexpr std::int64_t kConstantsAt = offsetof(bxInstruction_c, modRMForm);
+
+// Every other load from the instruction has folded by now.
+void read_open_immediate(Fragment& fragment, const llvm::Value& copy, llvm::Value& immediate,
+                         bool is_displacement) {
+  for (llvm::Instruction& instruction :
+       llvm::make_early_inc_range(llvm::instructions(*fragment.function))) {
+    auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+    llvm::APInt offset(64, 0);
+    if (load == nullptr || !load->getType()->isIntegerTy() ||
+        load->getPointerOperand()->stripAndAccumulateConstantOffsets(load->getDataLayout(), offset,
+                                                                     true) != &copy) {
+      continue;
+    }
+    const std::int64_t bit = 8 * (offset.getSExtValue() - kConstantsAt);
+    if (bit < 0 || (bit % 32) + load->getType()->getIntegerBitWidth() > 32) continue;
+    llvm::IRBuilder<> builder(load);
+    llvm::Value* half = (bit >= 32) == is_displacement ? &immediate : builder.getInt32(0);
+    load->replaceAllUsesWith(
+        builder.CreateTrunc(builder.CreateLShr(half, bit % 32), load->getType()));
+    load->eraseFromParent();
+  }
+}
+
 void for_each_event(Fragment& fragment, void (*action)(llvm::AllocaInst&)) {
   for (llvm::Value* event : fragment.events) {
     if (event != nullptr) action(*llvm::cast<llvm::AllocaInst>(event));
@@ -115,11 +140,11 @@ void for_each_event(Fragment& fragment, void (*action)(llvm::AllocaInst&)) {
 }  // namespace
 
 Specialiser::Specialiser(Library& library, llvm::Module& module, Importer& importer,
-                         CacheTrace* cache_trace)
+                         bool models_cache)
     : library_(library),
       module_(module),
       importer_(importer),
-      cache_trace_(cache_trace),
+      models_cache_(models_cache),
       builder_(module.getContext()) {}
 
 Fragment Specialiser::begin() {
@@ -152,7 +177,7 @@ std::optional<Fragment> Specialiser::finish(Fragment fragment) {
        llvm::make_early_inc_range(llvm::instructions(*fragment.function))) {
     if (auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&instruction)) store_instead(*fill);
   }
-  CacheUses cache_uses(fragment, cache_trace_);
+  CacheUses cache_uses(fragment, models_cache_);
   if (!importer_.import_into(*fragment.function) || !check_fragment(fragment) ||
       !cache_uses.append_at_finish()) {
     return std::nullopt;
@@ -160,12 +185,15 @@ std::optional<Fragment> Specialiser::finish(Fragment fragment) {
   return fragment;
 }
 
-llvm::Value* Specialiser::constant_copy(const Instruction& instruction) {
+llvm::Value* Specialiser::constant_copy(const Instruction& instruction, llvm::Constant* constants) {
   bxInstruction_c copy = instruction.decoded;
   copy.execute1 = copy.handlers.execute2 = nullptr;
   llvm::Constant* bytes = llvm::ConstantDataArray::get(
-      module_.getContext(),
-      llvm::ArrayRef(reinterpret_cast<const std::uint8_t*>(&copy), sizeof copy));
+      module_.getContext(), llvm::ArrayRef(reinterpret_cast<const std::uint8_t*>(&copy),
+                                           constants != nullptr ? kConstantsAt : sizeof copy));
+  if (constants != nullptr) {
+    bytes = llvm::ConstantStruct::getAnon({bytes, constants}, /*Packed=*/true);
+  }
   auto* variable = new llvm::GlobalVariable(module_, bytes->getType(), /*isConstant=*/true,
                                             llvm::GlobalValue::PrivateLinkage, bytes);
   variable->setAlignment(llvm::Align(alignof(bxInstruction_c)));
@@ -204,7 +232,8 @@ EventFields Specialiser::event_fields(Fragment& fragment, const Instruction& ins
 }
 
 bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionProbe> probes,
-                              const EventFields& fields, std::vector<llvm::CallBase*>& calls) {
+                              const EventFields& fields, const Blanks& blanks,
+                              std::vector<llvm::CallBase*>& calls) {
   if (probes.empty()) return true;
   llvm::Value* event = &store_event(builder_, fields);
   fragment.events.emplace_back(event);
@@ -213,8 +242,9 @@ bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionPro
     if (body == nullptr && !probe.filter.address) return false;
     llvm::Instruction* afterwards = &*builder_.GetInsertPoint();
     if (probe.filter.address) {
-      llvm::Value* here = builder_.CreateICmpEQ(fields.at(offsetof(ProbeEvent, address)),
-                                                builder_.getInt64(probe.filter.address->value()));
+      llvm::Value* here = builder_.CreateICmpEQ(
+          fields.at(offsetof(ProbeEvent, address)),
+          open_value(builder_, blanks.index_of(probe.filter.address->value())));
       builder_.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(here, afterwards, false));
     }
     if (body == nullptr) {
@@ -223,7 +253,8 @@ bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionPro
       continue;
     }
     llvm::Value* state = builder_.CreateIntToPtr(
-        builder_.getInt64(reinterpret_cast<std::uintptr_t>(probe.state)), builder_.getPtrTy());
+        open_value(builder_, blanks.index_of(reinterpret_cast<std::uintptr_t>(probe.state))),
+        builder_.getPtrTy());
     calls.push_back(builder_.CreateCall(body, {state, event}));
     // The interpreter carries out any verdict but "allow".
     static_assert(static_cast<int>(Verdict::kAllow) == 0);
@@ -273,7 +304,8 @@ void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origi
   }
 }
 
-std::optional<Fragment> Specialiser::instruction(const Instruction& instruction, Mode mode) {
+std::optional<Fragment> Specialiser::instruction(const Instruction& instruction, Mode mode,
+                                                 const Blanks& blanks) {
   llvm::Function* handler = library_.twin_of(address_of(instruction.decoded.execute1));
   // Only the interpreter shows a probe of LIDT its target.
   if (handler == nullptr || instruction.flow() == Flow::kAnywhere ||
@@ -283,36 +315,45 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
   Fragment fragment = begin();
   EventFields event =
       instruction.probes != nullptr ? event_fields(fragment, instruction, mode) : EventFields();
-  llvm::CallBase* call =
-      builder_.CreateCall(handler, {fragment.function->getArg(0), constant_copy(instruction)});
+  llvm::Value* immediate = builder_.getInt32(instruction.decoded.Id());
+  if (blanks.immediate != nullptr) immediate = builder_.CreateCall(blanks.immediate);
+  llvm::Value* copy = constant_copy(instruction, blanks.constants);
+  llvm::CallBase* call = builder_.CreateCall(handler, {fragment.function->getArg(0), copy});
 
   // Probes come after the instruction, with the registers from before it. Its write to memory is
   // held back until they agree, and if it cannot finish they have not run yet.
   std::vector<llvm::CallBase*> probe_calls;
   if (instruction.probes != nullptr) {
     builder_.SetInsertPoint(fragment.probes->getTerminator());
-    if (!call_probes(fragment, instruction.probes->before, event, probe_calls)) return std::nullopt;
+    if (!call_probes(fragment, instruction.probes->before, event, blanks, probe_calls)) {
+      return std::nullopt;
+    }
     // A direct call's distance is a constant, and a probe that asks about it folds at once.
     event[offsetof(ProbeEvent, target)] =
         instruction.flow() == Flow::kCall
             ? builder_.CreateAdd(event.at(offsetof(ProbeEvent, next)),
-                                 builder_.getInt64(instruction.displacement()))
+                                 builder_.CreateSExt(immediate, builder_.getInt64Ty()))
             : load_state(fragment, StateLayout::get().rip.offset);
-    if (!call_probes(fragment, instruction.probes->with_target, event, probe_calls)) {
+    if (!call_probes(fragment, instruction.probes->with_target, event, blanks, probe_calls)) {
       return std::nullopt;
     }
   }
   expand(fragment, *call, Origin::kBochs,
          library_.twin_of(address_of(instruction.decoded.execute2())));
+  if (blanks.immediate != nullptr) {
+    read_open_immediate(fragment, *copy, *immediate, blanks.is_displacement);
+  }
   for (llvm::CallBase* probe : probe_calls) expand(fragment, *probe, Origin::kProbe, nullptr);
   return finish(std::move(fragment));
 }
 
-Fragment Specialiser::code_check(Physical expected) {
+Fragment Specialiser::code_check(std::size_t frame_index, std::uint64_t page_offset) {
   Fragment fragment = begin();
+  llvm::Value* expected =
+      builder_.CreateAdd(open_value(builder_, frame_index), builder_.getInt64(page_offset));
   expand(fragment,
          *builder_.CreateCall(&library_.exported("sva_require_code_at"),
-                              {fragment.function->getArg(0), builder_.getInt64(expected.value())}),
+                              {fragment.function->getArg(0), expected}),
          Origin::kBochs, nullptr);
   std::optional<Fragment> finished = finish(std::move(fragment));
   if (!finished) check_failed("the check on a code page can be inlined");

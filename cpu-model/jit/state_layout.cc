@@ -23,13 +23,17 @@ StateLayout describe() {
       .stale = {FIELD(icount), FIELD(prev_rip)},
       .vector_temporary = FIELD(vmm[BX_VECTOR_TMP_REGISTER]),
       .general_registers = {first.offset, first.size * BX_GENERAL_REGISTERS},
+      .flags = {FIELD(oszapc).offset, offsetof(LazyFlags, kind) + sizeof(LazyFlags::kind)},
+      .flags_kind = FIELD(oszapc.kind),
       .rip = FIELD(gen_reg[BX_64BIT_REG_RIP]),
       .address_width = FIELD(linaddr_width),
       .fast_view = {offsetof(Cpu, fast_view), sizeof(void*)},
       .cpu_index = FIELD(bx_cpuid),
       .steps = FIELD(icount),
       .deadline = FIELD(deadline),
-      .region_exit = FIELD(region_exit)};
+      .region_exit = FIELD(region_exit),
+      .cache_trace = {offsetof(Cpu, cache_trace), sizeof(void*)},
+      .next_in_cache_trace = offsetof(CacheTrace, next)};
   for (std::int64_t n = 0; n < BX_GENERAL_REGISTERS; ++n) {
     layout.carried.push_back({first.offset + (n * first.size), first.size});
   }

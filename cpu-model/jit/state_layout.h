@@ -19,8 +19,19 @@ struct Field {
   }
 };
 
+// No model that we offer has five levels of paging.
+constexpr unsigned kVirtualAddressBits = 48;
+
 struct StateLayout {
   static const StateLayout& get();
+
+  // Bochs's own, such as its temporaries, follow those of the architecture.
+  Field general_register(unsigned number) const {
+    return {general_registers.offset + (std::int64_t{8} * number), 8};
+  }
+  Field vector_register(unsigned number) const {
+    return {vector_registers.offset + (vector_temporary.size * number), vector_temporary.size};
+  }
 
   // These live in SSA values while a region runs, and are written back before it leaves,
   std::vector<Field> carried;
@@ -36,6 +47,8 @@ struct StateLayout {
   Field vector_temporary;
 
   Field general_registers;
+  Field flags;  // the arithmetic ones
+  Field flags_kind;
   Field rip;
   Field address_width;
   Field fast_view;
@@ -43,6 +56,8 @@ struct StateLayout {
   Field steps;
   Field deadline;
   Field region_exit;
+  Field cache_trace;
+  std::int64_t next_in_cache_trace = 0;
 };
 
 }  // namespace cpu

@@ -8,7 +8,8 @@
 #include <bit>
 
 #include "cpu-model/jit/horizons.h"
-#include "cpu-model/jit/leave.h"
+#include "cpu-model/jit/open_values.h"
+#include "cpu-model/jit/region_values.h"
 #include "cpu-model/jit/slots.h"
 #include "cpu-model/jit/specialiser.h"
 
@@ -28,9 +29,10 @@ class Translator {
         options_(options),
         result_(result),
         horizons_(region.blocks),
+        values_(region),
         importer_(module),
         // In lockstep the interpreter repeats every access, and it is that which counts.
-        specialiser_(library, module, importer_, options.checked ? nullptr : region.cache_trace),
+        specialiser_(library, module, importer_, !options.checked && region.models_cache),
         function_(declare(module)),
         builder_(llvm::BasicBlock::Create(module.getContext(), "entry", &function_)),
         slots_(builder_, function_.getArg(0)) {}
@@ -52,6 +54,7 @@ class Translator {
     function->addParamAttr(0, llvm::Attribute::NoAlias);
     function->addRetAttr(llvm::Attribute::ZExt);
     function->addFnAttr(llvm::Attribute::NoUnwind);
+    function->addFnAttr("no-jump-tables", "true");  // constants can have no holes
     return *function;
   }
 
@@ -65,10 +68,8 @@ class Translator {
     return builder_.CreateAdd(base_, builder_.getInt64(offset));
   }
   llvm::Value* steps_left() { return builder_.CreateLoad(builder_.getInt64Ty(), steps_left_); }
-  template <typename T>
-  llvm::Value* pointer_to(T* native) {
-    return builder_.CreateIntToPtr(builder_.getInt64(reinterpret_cast<std::uintptr_t>(native)),
-                                   builder_.getPtrTy());
+  llvm::Value* pointer_to(RegionValues::Fixed native) {
+    return builder_.CreateIntToPtr(open_value(builder_, native), builder_.getPtrTy());
   }
   std::uint64_t page_of(std::int64_t offset) const { return (region_.base + offset).page_number(); }
 
@@ -97,6 +98,7 @@ class Translator {
       result_.entries.emplace_back();
       // A second branch on the same flags folds only if no other way leads to it.
       if (index != 0 && block.instructions[0].flow() == Flow::kConditional) continue;
+      if (!block.is_entry) continue;
       result_.entries.back() = open_entry(block.offset, horizons_.most_steps_from(index));
       builder_.CreateBr(starts_.back());
     }
@@ -118,8 +120,9 @@ class Translator {
     builder_.CreateStore(builder_.CreateSub(load(layout_.deadline), steps_left()),
                          slots_.address_of(layout_.steps));
     llvm::CallInst* leave = builder_.CreateCall(
-        function_.getFunctionType(), pointer_to(options_.checked ? &leave_checked : &leave_region),
-        {function_.getArg(0), builder_.getInt64(reinterpret_cast<std::uintptr_t>(&result_))});
+        function_.getFunctionType(),
+        pointer_to(options_.checked ? RegionValues::kLeaveChecked : RegionValues::kLeave),
+        {function_.getArg(0), open_value(builder_, RegionValues::kCompiled)});
     leave->setCallingConv(llvm::CallingConv::PreserveNone);
     leave->addRetAttr(llvm::Attribute::ZExt);
     leave->setTailCallKind(llvm::CallInst::TCK_MustTail);
@@ -186,16 +189,7 @@ class Translator {
     fragment.side_exit->eraseFromParent();
     if (fragment.has_effect) side_exit_ = nullptr;
 
-    llvm::Function& source = *fragment.function;
-    llvm::BasicBlock& first = source.getEntryBlock();
-    for (llvm::Instruction& instruction : llvm::make_early_inc_range(first)) {
-      if (llvm::isa<llvm::AllocaInst>(instruction)) {
-        instruction.moveBefore(&function_.getEntryBlock().front());
-      }
-    }
-    source.getArg(0)->replaceAllUsesWith(function_.getArg(0));
-    source.getArg(1)->replaceAllUsesWith(taken_);
-    function_.splice(function_.end(), &source);
+    llvm::BasicBlock& first = move_into(function_, fragment, function_.getArg(0), taken_);
     if (options_.checked) report_writes(fragment);
     slots_.adopt(fragment);
     builder_.CreateBr(&first);
@@ -215,7 +209,7 @@ class Translator {
                               ? bulk->getLength()
                               : builder_.getInt64(function_.getDataLayout().getTypeStoreSize(
                                     llvm::getLoadStoreType(write)));
-      builder_.CreateCall(type, pointer_to(&note_write),
+      builder_.CreateCall(type, pointer_to(RegionValues::kNoteWrite),
                           {function_.getArg(0), write->getOperand(bulk != nullptr ? 0 : 1), size});
     }
   }
@@ -223,8 +217,9 @@ class Translator {
   void require_code_page(std::int64_t page_at, Physical frame, std::int64_t exit_at,
                          std::uint16_t exit_kind) {
     slots_.set(layout_.rip, address_at(page_at));
-    splice(specialiser_.code_check(frame + (region_.base + page_at).page_offset()), exit_at,
-           exit_kind);
+    splice(specialiser_.code_check(values_.index_of(frame.value()),
+                                   (region_.base + page_at).page_offset()),
+           exit_at, exit_kind);
   }
 
   void emit_block(std::uint32_t index) {
@@ -240,7 +235,7 @@ class Translator {
     for (const Instruction& instruction : block.instructions) {
       if (options_.single_steps) require_steps(1, offset);
       inlined = emit_inlined(instruction, offset);
-      if (!inlined) emit_call(instruction, offset, horizons_.most_steps_from(index));
+      if (!inlined) emit_call(index, &instruction - block.instructions.data(), offset);
       offset += instruction.size();
     }
     write_all_back();
@@ -251,7 +246,9 @@ class Translator {
 
   bool emit_inlined(const Instruction& instruction, std::int64_t offset) {
     if (options_.checked && instruction.probes != nullptr) return false;
-    std::optional<Fragment> fragment = specialiser_.instruction(instruction, region_.mode);
+    std::optional<Fragment> fragment = specialiser_.instruction(
+        instruction, region_.mode,
+        {.index_of = [this](std::uint64_t value) { return values_.index_of(value); }});
     if (!fragment) return false;
     const std::int64_t next = offset + instruction.size();
     // A target in this very page is canonical, and with 64-bit addresses the test folds away.
@@ -267,12 +264,12 @@ class Translator {
     return true;
   }
 
-  void emit_call(const Instruction& instruction, std::int64_t offset, std::uint64_t most_steps) {
-    const std::int64_t next = offset + instruction.size();
+  void emit_call(std::uint32_t block, std::uint32_t index, std::int64_t offset) {
+    const std::int64_t next = offset + region_.blocks[block].instructions[index].size();
     write_all_back();
     emit_exit(offset, Exit::kFirstCall + result_.calls.size());
     uncounted_steps_ = 0;
-    result_.calls.push_back({&instruction, open_entry(next, most_steps)});
+    result_.calls.push_back({block, index, open_entry(next, horizons_.most_steps_from(block))});
   }
 
   std::optional<std::uint32_t> successor_at(std::uint32_t from, std::int64_t offset) const {
@@ -336,14 +333,12 @@ class Translator {
     }
   }
 
-  // No model that we offer has five levels of paging.
-  static constexpr unsigned kVirtualAddressBits = 48;
-
   const Region& region_;
   const TranslationOptions options_;
   CompiledRegion& result_;
   const StateLayout& layout_ = StateLayout::get();
   const Horizons horizons_;
+  const RegionValues values_;
   Importer importer_;
   Specialiser specialiser_;
   llvm::Function& function_;

@@ -16,7 +16,7 @@ struct TranslationOptions {
   bool single_steps = false;
 };
 
-// Fills in `result`, but for its code, and compiles in its address.
+// Fills in `result`, but for its code.
 llvm::Function& translate(const Region& region, TranslationOptions options, Library& library,
                           llvm::Module& module, CompiledRegion& result);
 

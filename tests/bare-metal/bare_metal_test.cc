@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -25,12 +24,12 @@ struct Result {
   cpu::Steps steps = 0;
   std::string digest;
   cpu::EngineStatistics statistics;
-  unsigned snippet_regions = 0;
+  unsigned compiled_snippets = 0;
 };
 
-Result boot(const std::string& kernel, cpu::Engine engine,
+Result boot(const std::string& kernel, cpu::Engine engine, cpu::Tiers tiers = cpu::Tiers::kRegions,
             std::string_view model = cpu::kDefaultModel) {
-  std::atomic<unsigned> snippet_regions = 0;
+  unsigned compiled_snippets = 0;
   emulator::MachineOptions options;
   options.kernel = std::filesystem::path(KERNEL_FOLDER) / (kernel + ".elf");
   options.memory_bytes = std::uint64_t{32} << 20;
@@ -38,10 +37,13 @@ Result boot(const std::string& kernel, cpu::Engine engine,
   options.processors.model = model;
   options.processors.count = kernel == "four_cpus" ? 4 : 1;
   options.processors.engine = {.engine = engine,
+                               .tiers = tiers,
+                               .warm_threshold = 2,
                                .hot_threshold = kHotThreshold,
                                .wait_for_compiler = true,
-                               .inspect_ir = [&](cpu::Virtual head, std::string&) {
-                                 snippet_regions += head >= kFirstSnippet;
+                               .cache_folder = KERNEL_FOLDER "/code",
+                               .on_code = [&](const cpu::CompiledCode& code) {
+                                 compiled_snippets += code.guest >= kFirstSnippet;
                                }};
 
   Result result;
@@ -57,7 +59,7 @@ Result boot(const std::string& kernel, cpu::Engine engine,
   result.steps = machine.position();
   result.digest = machine.state_digest();
   result.statistics = machine.processors().statistics();
-  result.snippet_regions = snippet_regions;
+  result.compiled_snippets = compiled_snippets;
   return result;
 }
 
@@ -72,15 +74,16 @@ std::vector<std::string> kernel_names() {
 
 class BareMetal : public testing::TestWithParam<std::string> {
  protected:
-  static void expect_agreement_with_interpreter(cpu::Engine engine) {
+  static void expect_agreement_with_interpreter(cpu::Engine engine,
+                                                cpu::Tiers tiers = cpu::Tiers::kRegions) {
     const Result expected = boot(GetParam(), cpu::Engine::kInterpreter);
-    const Result actual = boot(GetParam(), engine);
+    const Result actual = boot(GetParam(), engine, tiers);
     if (HasFailure()) return;
     EXPECT_EQ(actual.output, expected.output);
     EXPECT_EQ(actual.ending, expected.ending);
     EXPECT_EQ(actual.steps, expected.steps);
     EXPECT_EQ(actual.digest, expected.digest);
-    EXPECT_GT(actual.snippet_regions, 0U);
+    EXPECT_GT(actual.compiled_snippets, 0U);
     EXPECT_GT(actual.statistics.compiled_steps, actual.steps / 10);
   }
 };
@@ -88,7 +91,7 @@ class BareMetal : public testing::TestWithParam<std::string> {
 TEST_P(BareMetal, PassesItsChecksOnEveryModel) {
   for (const std::string& model : cpu::model_names()) {
     SCOPED_TRACE(model);
-    const Result result = boot(GetParam(), cpu::Engine::kInterpreter, model);
+    const Result result = boot(GetParam(), cpu::Engine::kInterpreter, {}, model);
     const std::string& output = result.output;
     EXPECT_EQ(result.ending, "poweroff");
     EXPECT_TRUE(output.find("PASS ") != std::string::npos &&
@@ -97,7 +100,11 @@ TEST_P(BareMetal, PassesItsChecksOnEveryModel) {
   }
 }
 
-TEST_P(BareMetal, RunsTheSameCompiled) {
+TEST_P(BareMetal, RunsTheSameStitched) {
+  expect_agreement_with_interpreter(cpu::Engine::kJit, cpu::Tiers::kBoth);
+}
+
+TEST_P(BareMetal, RunsTheSameInRegions) {
   expect_agreement_with_interpreter(cpu::Engine::kJit);
 }
 

@@ -131,8 +131,8 @@ TEST(Cache, EveryEngineAndEveryPathLeavesTheSameState) {
     hlt
  2: ret
   )");
-  const auto state_after = [&](Engine engine, bool is_all_slow) {
-    TestMachine machine({.engine = eager(engine), .cache = kSmall});
+  const auto state_after = [&](Way way, bool is_all_slow) {
+    TestMachine machine({.engine = eager(way), .cache = kSmall});
     machine.watched = [&](Physical frame, Access access) {
       return access != Access::kFetch && (is_all_slow || frame == Physical(0x300000));
     };
@@ -140,15 +140,15 @@ TEST(Cache, EveryEngineAndEveryPathLeavesTheSameState) {
     machine.start(kCode);
     EXPECT_TRUE(machine.run());
     EXPECT_GT(machine.processors().cache()->misses(), 6000);
-    if (engine == Engine::kJit) {
+    if (way == Way::kInRegions) {
       EXPECT_GT(machine.processors().statistics().compiled_steps, 2000);
       EXPECT_GT(machine.processors().statistics().side_exits, 200);
     }
     return machine.state();
   };
-  const auto expected = state_after(Engine::kInterpreter, /*is_all_slow=*/true);
-  for (const Engine engine : {Engine::kInterpreter, Engine::kJit, Engine::kLockstep}) {
-    EXPECT_TRUE(state_after(engine, /*is_all_slow=*/false) == expected) << static_cast<int>(engine);
+  const auto expected = state_after(Way::kInterpreted, /*is_all_slow=*/true);
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions, Way::kInLockstep}) {
+    EXPECT_TRUE(state_after(way, /*is_all_slow=*/false) == expected) << static_cast<int>(way);
   }
 }
 

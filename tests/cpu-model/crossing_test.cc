@@ -15,7 +15,7 @@ namespace {
 constexpr std::uint64_t kCode = TestMachine::kCode;
 constexpr std::uint64_t kData = TestMachine::kData;
 
-struct Crossings : testing::TestWithParam<Engine> {};
+struct Crossings : testing::TestWithParam<Way> {};
 
 TEST_P(Crossings, AFaultIsShownBeforeItsHandlerRunsAndMayLoseItsRegisters) {
   TestMachine machine(eager(GetParam()));
@@ -111,7 +111,8 @@ TEST_P(Crossings, AFrameThatOneProbePutsInPlaceIsShownToTheOthers) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Engines, Crossings, testing::Values(Engine::kInterpreter, Engine::kJit));
+INSTANTIATE_TEST_SUITE_P(Engines, Crossings,
+                         testing::Values(Way::kInterpreted, Way::kStitched, Way::kInRegions));
 
 TEST(FastViewProperty, RevokesExactlyTheEntriesOfItsFrames) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)

@@ -79,6 +79,34 @@ TEST(Jit, CallsWhatItCannotInlineWithoutGivingUpTheRegion) {
   EXPECT_GE(machine.processors().statistics().compiled_steps, 990 * 4);
 }
 
+TEST(Jit, TheHostsAesAndCarrylessProductsAgreeWithBochs) {
+  const auto state_after = [](Way way) {
+    TestMachine machine(eager(way));
+    machine.store(kCode, GUEST_CODE(R"(
+      mov $200, %ecx
+      mov $0x200000, %esi
+   1: vpcmpeqb %ymm4, %ymm4, %ymm4; vmovd %ecx, %xmm1
+      aesenc %xmm1, %xmm0; aesenclast (%rsi), %xmm0; aesdec %xmm0, %xmm2; aesdeclast %xmm2, %xmm1
+      vaesenc %xmm1, %xmm2, %xmm3; vaesenclast %xmm3, %xmm0, %xmm4
+      vaesdec %xmm4, %xmm1, %xmm5; vaesdeclast (%rsi), %xmm5, %xmm6
+      pclmulqdq $0x01, %xmm6, %xmm2; vpclmulqdq $0x10, %xmm2, %xmm3, %xmm7
+      vpclmulqdq $0x11, %xmm7, %xmm5, %xmm8; pclmulqdq $0, %xmm8, %xmm6
+      vpxor %xmm6, %xmm0, %xmm0; movdqa %xmm0, (%rsi)
+      dec %ecx
+      jnz 1b
+      hlt
+    )"));
+    machine.start(kCode);
+    EXPECT_TRUE(machine.run());
+    if (__builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul")) {
+      EXPECT_EQ(machine.processors().statistics().instructions_called, 0);
+    }
+    return machine.state();
+  };
+  EXPECT_TRUE(state_after(Way::kStitched) == state_after(Way::kInterpreted));
+  EXPECT_TRUE(state_after(Way::kInRegions) == state_after(Way::kInterpreted));
+}
+
 TEST(Jit, ACompareAndItsBranchBecomeOneComparison) {
   std::string ir;
   EngineOptions options = eager(Engine::kJit);

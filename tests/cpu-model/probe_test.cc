@@ -33,7 +33,7 @@ constexpr std::uint64_t kRounds = 100;
 // Calls the function kRounds times, with RCX counting down. The function counts in RBX.
 class Probed : public TestMachine {
  public:
-  explicit Probed(Engine engine) : TestMachine(recording_ir(engine)) {
+  explicit Probed(Way way) : TestMachine(recording_ir(way)) {
     processors().add_probe_bitcode({&sample_probes_start, &sample_probes_end});
     store(kCode, GUEST_CODE(R"(
    0: mov $100, %ecx
@@ -60,9 +60,9 @@ class Probed : public TestMachine {
   }
 
  private:
-  static EngineOptions recording_ir(Engine engine) {
+  static EngineOptions recording_ir(Way way) {
     ir().clear();
-    EngineOptions options = eager(engine);
+    EngineOptions options = eager(way);
     options.inspect_ir = [](Virtual, std::string& text) { ir() += text; };
     return options;
   }
@@ -73,10 +73,10 @@ const std::string& mixing_constant() {
   return text;
 }
 
-Tally tally_of(Engine engine, ProbeFilter filter, InstructionProbe::Function function = mix_in,
+Tally tally_of(Way way, ProbeFilter filter, InstructionProbe::Function function = mix_in,
                Privilege privilege = Privilege::kKernel) {
   Tally tally;
-  Probed(engine).run_with({filter, function, &tally}, privilege);
+  Probed(way).run_with({filter, function, &tally}, privilege);
   return tally;
 }
 
@@ -85,7 +85,7 @@ TEST(Probe, ItsBodyIsInlinedWhereItsFilterMatches) {
                                    ProbeFilter{.instruction_class = InstructionClass::kCall},
                                    ProbeFilter{.instruction_class = InstructionClass::kReturn}}) {
     Tally tally;
-    Probed machine(Engine::kJit);
+    Probed machine(Way::kInRegions);
     machine.run_with({filter, mix_in, &tally});
     EXPECT_EQ(tally.calls, kRounds);
     EXPECT_THAT(Probed::ir(), HasSubstr(mixing_constant()));
@@ -102,7 +102,7 @@ TEST(Probe, LeavesNoTraceWhereItsFilterCannotMatch) {
         ProbeFilter{.instruction_class = InstructionClass::kCall, .privilege = Privilege::kUser},
         ProbeFilter{.context = VmxContext::kGuest}}) {
     Tally tally;
-    Probed machine(Engine::kJit);
+    Probed machine(Way::kInRegions);
     machine.run_with({filter, mix_in, &tally});
     EXPECT_EQ(tally.calls, 0);
     EXPECT_THAT(Probed::ir(), HasSubstr("define"));
@@ -112,26 +112,26 @@ TEST(Probe, LeavesNoTraceWhereItsFilterCannotMatch) {
 }
 
 TEST(Probe, AnAddressInAnotherPageDoesNotMatch) {
-  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
-    EXPECT_EQ(tally_of(engine, {.address = Virtual(kFunction + kPageSize)}).calls, 0);
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions}) {
+    EXPECT_EQ(tally_of(way, {.address = Virtual(kFunction + kPageSize)}).calls, 0);
   }
   EXPECT_THAT(Probed::ir(), Not(HasSubstr(mixing_constant())));
 }
 
 TEST(Probe, SeesCodeThatWasDecodedBeforeItOrAtAnotherAddress) {
   constexpr std::uint64_t kDistance = 16 * kPageSize;
-  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions}) {
     Tally late;
-    Probed running(engine);
+    Probed running(way);
     running.start(kCode);
     running.run(1 + (50 * 6));
     running.processors().add_probe({{.address = Virtual(kFunction)}, mix_in, &late});
     ASSERT_TRUE(running.run());
     EXPECT_EQ(late.calls, 50);
   }
-  for (const Engine engine : {Engine::kInterpreter, Engine::kJit}) {
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions}) {
     Tally aliased;
-    Probed machine(engine);
+    Probed machine(way);
     machine.store64(TestMachine::page_table_entry_of(kCode + kDistance),
                     machine.load64(TestMachine::page_table_entry_of(kCode)));
     machine.run_with({{.address = Virtual(kFunction + kDistance)}, mix_in, &aliased});
@@ -147,16 +147,17 @@ TEST(Probe, SeesTheSameEventsUnderEveryEngine) {
     for (const ProbeFilter filter :
          {ProbeFilter{}, ProbeFilter{.instruction_class = InstructionClass::kCall},
           ProbeFilter{.instruction_class = InstructionClass::kReturn, .privilege = privilege}}) {
-      const Tally expected = tally_of(Engine::kInterpreter, filter, mix_in, privilege);
+      const Tally expected = tally_of(Way::kInterpreted, filter, mix_in, privilege);
       EXPECT_GE(expected.calls, kRounds);
-      EXPECT_EQ(tally_of(Engine::kJit, filter, mix_in, privilege), expected);
-      EXPECT_EQ(tally_of(Engine::kLockstep, filter, mix_in, privilege), expected);
+      EXPECT_EQ(tally_of(Way::kInRegions, filter, mix_in, privilege), expected);
+      EXPECT_EQ(tally_of(Way::kStitched, filter, mix_in, privilege), expected);
+      EXPECT_EQ(tally_of(Way::kInLockstep, filter, mix_in, privilege), expected);
     }
   }
 }
 
 TEST(Probe, OneThatCannotBeRestartedStillRunsOnce) {
-  EXPECT_EQ(tally_of(Engine::kJit, {.address = Virtual(kFunction)}, count_then_call),
+  EXPECT_EQ(tally_of(Way::kInRegions, {.address = Virtual(kFunction)}, count_then_call),
             (Tally{kRounds, kRounds / 10}));
 }
 
@@ -165,12 +166,12 @@ TEST(Probe, OneWithoutBitcodeIsCalled) {
     ++static_cast<Tally*>(tally)->calls;
     return Verdict::kAllow;
   };
-  EXPECT_EQ(tally_of(Engine::kJit, {.address = Virtual(kFunction)}, count).calls, kRounds);
+  EXPECT_EQ(tally_of(Way::kInRegions, {.address = Virtual(kFunction)}, count).calls, kRounds);
 }
 
 TEST(Probe, ARemovedOneIsGoneFromCompiledCode) {
   Tally tally;
-  Probed machine(Engine::kJit);
+  Probed machine(Way::kInRegions);
   machine.start(kCode);
   const ProbeId id =
       machine.processors().add_probe({{.address = Virtual(kFunction)}, mix_in, &tally});
@@ -180,7 +181,7 @@ TEST(Probe, ARemovedOneIsGoneFromCompiledCode) {
   EXPECT_EQ(tally.calls, 50);
 }
 
-class Verdicts : public testing::TestWithParam<Engine> {
+class Verdicts : public testing::TestWithParam<Way> {
  protected:
   // Denies the round in which RCX is 10, by which time the loop is compiled.
   void run(ProbeFilter filter, Verdict verdict) {
@@ -203,7 +204,8 @@ class Verdicts : public testing::TestWithParam<Engine> {
   Steps position_ = 0;
 };
 
-INSTANTIATE_TEST_SUITE_P(Probe, Verdicts, testing::Values(Engine::kInterpreter, Engine::kJit));
+INSTANTIATE_TEST_SUITE_P(Probe, Verdicts,
+                         testing::Values(Way::kInterpreted, Way::kStitched, Way::kInRegions));
 
 TEST_P(Verdicts, ASkippedInstructionDoesNothing) {
   run({.address = Virtual(kFunction)}, Verdict::kSkip);
@@ -228,7 +230,7 @@ TEST_P(Verdicts, ADeniedReturnFaultsAtTheReturnWithItsStack) {
 }
 
 TEST(Probe, SeesWhatIsWrittenToControlRegistersAndMsrs) {
-  TestMachine machine(eager(Engine::kInterpreter));
+  TestMachine machine(eager(Way::kInterpreted));
   machine.store(kCode, GUEST_CODE(R"(
     mov $0x1234, %ebx
     mov %rbx, %cr2
@@ -258,7 +260,7 @@ TEST(InterruptProbe, SeesAnIretAndTheFaultThatItsDenialRaisesAtTheDestination) {
   constexpr Virtual kDestination(kCode + 0x40);
   constexpr Virtual kStack(0x300000);
   for (const bool allow : {true, false}) {
-    TestMachine machine(eager(Engine::kJit));
+    TestMachine machine(eager(Way::kInRegions));
     machine.store(kCode, GUEST_CODE(R"(
    0: pushq $0
       pushq $0x300000

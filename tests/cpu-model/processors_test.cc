@@ -88,16 +88,17 @@ Outcome interpreted_straight_through() {
   return outcome_of(machine);
 }
 
-class EachEngine : public testing::TestWithParam<Engine> {
+class EachEngine : public testing::TestWithParam<Way> {
  protected:
   static void expect_compiled_code_ran(TestMachine& machine) {
     EXPECT_EQ(machine.processors().statistics().compiled_steps > 0,
-              GetParam() != Engine::kInterpreter);
+              GetParam() != Way::kInterpreted);
   }
 };
 
 INSTANTIATE_TEST_SUITE_P(Processors, EachEngine,
-                         testing::Values(Engine::kInterpreter, Engine::kJit, Engine::kLockstep));
+                         testing::Values(Way::kInterpreted, Way::kStitched, Way::kInRegions,
+                                         Way::kInLockstep));
 
 TEST_P(EachEngine, CountsInstructionsIterationsAndFaultsAsOneStepEach) {
   TestMachine machine(eager(GetParam()));

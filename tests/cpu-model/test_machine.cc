@@ -78,8 +78,17 @@ class Recorder : public StateVisitor {
 
 }  // namespace
 
+EngineOptions eager(Way way) {
+  if (way == Way::kStitched) {
+    return {.tiers = Tiers::kStencils, .warm_threshold = 2, .wait_for_compiler = true};
+  }
+  if (way == Way::kInRegions) return eager(Engine::kJit);
+  return eager(way == Way::kInLockstep ? Engine::kLockstep : Engine::kInterpreter);
+}
+
 EngineOptions eager(Engine engine) {
-  return {.engine = engine, .hot_threshold = 2, .wait_for_compiler = true};
+  return {
+      .engine = engine, .tiers = Tiers::kRegions, .hot_threshold = 2, .wait_for_compiler = true};
 }
 
 TestMachine::TestMachine(const EngineOptions& engine, std::string_view model)

@@ -24,8 +24,11 @@ namespace cpu::test {
 
 using Bytes = std::vector<std::uint8_t>;
 
+enum class Way : std::uint8_t { kInterpreted, kStitched, kInRegions, kInLockstep };
+
 // Compiles each block at its second run, and waits for the result.
-EngineOptions eager(Engine engine);
+EngineOptions eager(Way way);
+EngineOptions eager(Engine engine);  // the JIT with regions only
 
 class TestMachine : public Bus, public Clock {
  public:

@@ -105,9 +105,11 @@ TEST_F(OwnPolicy, IsInlinedAndSeesWhatTheInterpreterShowsIt) {
     }
   };
 
-  const auto compiled = state_after_work({.wait_for_compiler = true, .inspect_ir = look_for_probe});
+  const auto compiled = state_after_work(
+      {.tiers = cpu::Tiers::kRegions, .wait_for_compiler = true, .inspect_ir = look_for_probe});
   EXPECT_TRUE(inlined);
   EXPECT_TRUE(compiled == state_after_work({.engine = cpu::Engine::kInterpreter}));
+  EXPECT_TRUE(compiled == state_after_work({.wait_for_compiler = true}));
 }
 
 }  // namespace

@@ -57,6 +57,7 @@ void add_run_options(OptionParser& parser, RunSettings& settings) {
   parser.option("--timeout", "SECONDS", "Stop after this much host time",
                 [&](const std::string& text) { settings.timeout = parse_timeout(text); });
   parser.flag("--stats", "Print speed and JIT figures at the end", settings.statistics);
+  parser.flag("--perf-map", "Name compiled code for perf, in /tmp/perf-PID.map", settings.perf_map);
 }
 
 void add_snapshot_options(OptionParser& parser, RunSettings& settings, SaveRequest& save) {

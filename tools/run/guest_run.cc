@@ -7,9 +7,11 @@
 #include <memory>
 #include <utility>
 
+#include "monitors/inspection.h"
 #include "tools/files.h"
 #include "tools/keys/key_answers.h"
 #include "tools/output.h"
+#include "tools/run/compiled_code.h"
 #include "tools/run/recipe.h"
 #include "tools/run/summary.h"
 #include "tools/text.h"
@@ -66,6 +68,12 @@ RunSettings GuestRun::prepared(RunSettings settings) {
   // Hardware cannot be added to a saved guest, which may well be given a share later.
   if (settings.save && !machine.resuming && !machine.share) {
     machine.share = emulator::make_share_image(ScratchFolder().path());
+  }
+  cache_compiled_code(machine.processors.engine);
+  if (settings.perf_map) {
+    write_perf_map(machine.processors.engine, [this](cpu::Virtual address) {
+      return monitor_.inspection().name_of(sva::Virtual(address.value()));
+    });
   }
   if (!settings.record) return settings;
   copy_pipes(settings);

@@ -8,6 +8,7 @@
 #include "emulator/input_error.h"
 #include "policies/registry.h"
 #include "tools/keys/key_answers.h"
+#include "tools/run/compiled_code.h"
 #include "tools/run/recipe.h"
 
 namespace tools {
@@ -63,6 +64,7 @@ Recording::Recording(const ReplayOptions& options) {
   settings = settings_of(recipe, where, source.id);
   settings.log = options.log;
   settings.machine.processors.engine.engine = options.engine;
+  cache_compiled_code(settings.machine.processors.engine);
   choose_policies(log, options);
 
   // A run that is still going logs each input before it gets any further, so they are read last.

@@ -113,9 +113,14 @@ void say_statistics(emulator::Machine& machine, cpu::Engine engine, cpu::Steps s
   say(fmt::format("{:.1f}% of instructions ran compiled, with {}",
                   100 * static_cast<double>(jit.compiled_steps) / count,
                   counted(jit.side_exits, "side exit")));
-  say(fmt::format("{} compiled in {:.2f} s, {} invalidated, {} refused",
+  say(fmt::format("{} stitched, from {} made in {:.2f} s and {} cached; {}",
+                  counted(jit.instructions_stitched, "instruction"),
+                  counted(jit.stencils_made, "stencil"), jit.stencil_seconds,
+                  with_commas(jit.stencils_loaded), counted(jit.evictions, "eviction")));
+  say(fmt::format("{} compiled in {:.2f} s, {} of them cached, {} invalidated, {} refused",
                   counted(jit.regions_compiled, "region"), jit.compile_seconds,
-                  with_commas(jit.regions_invalidated), with_commas(jit.regions_refused)));
+                  with_commas(jit.regions_loaded), with_commas(jit.regions_invalidated),
+                  with_commas(jit.regions_refused)));
   say(fmt::format("{} inlined, {} compiled as calls",
                   counted(jit.instructions_inlined, "instruction"),
                   with_commas(jit.instructions_called)));

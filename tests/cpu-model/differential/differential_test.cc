@@ -21,9 +21,9 @@
 namespace differential {
 namespace {
 
-using cpu::Engine;
 using cpu::Privilege;
 using cpu::test::TestMachine;
+using cpu::test::Way;
 
 constexpr unsigned kLength = 30;
 // Programs in each test. Compiling one costs far more than running it.
@@ -76,9 +76,9 @@ Result run_in(TestMachine& machine, Privilege privilege, Arena arena, bool has_d
   return result;
 }
 
-Runner emulated(Engine engine, Privilege privilege) {
+Runner emulated(Way way, Privilege privilege) {
   return [=](const std::vector<Recipe>& recipes) {
-    TestMachine machine(cpu::test::eager(engine));
+    TestMachine machine(cpu::test::eager(way));
     std::vector<Result> results;
     std::uint64_t instructions = 0;
     for (const Recipe& recipe : recipes) {
@@ -87,9 +87,12 @@ Runner emulated(Engine engine, Privilege privilege) {
       if (!results.back().trouble.empty()) return results;
       instructions += recipe.length;
     }
-    if (engine != Engine::kInterpreter) {
+    if (way != Way::kInterpreted) {
       const cpu::EngineStatistics statistics = machine.processors().statistics();
-      EXPECT_GT(statistics.instructions_inlined + statistics.instructions_called, instructions);
+      EXPECT_GT(way == Way::kStitched
+                    ? statistics.instructions_stitched
+                    : statistics.instructions_inlined + statistics.instructions_called,
+                instructions);
       EXPECT_GT(statistics.compiled_steps, instructions * kRounds / 2);
     }
     return results;
@@ -132,7 +135,7 @@ std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
 
 class Differential : public testing::TestWithParam<std::tuple<Mix, Privilege>> {
  protected:
-  static Runner on(Engine engine) { return emulated(engine, std::get<Privilege>(GetParam())); }
+  static Runner on(Way way) { return emulated(way, std::get<Privilege>(GetParam())); }
 
   // `salt` gives each test programs of its own.
   static void compare(const Runner& reference, const Runner& subject, Results results,
@@ -159,21 +162,25 @@ class Differential : public testing::TestWithParam<std::tuple<Mix, Privilege>> {
 };
 
 TEST_P(Differential, JitAgreesWithInterpreter) {
-  compare(on(Engine::kInterpreter), on(Engine::kJit), Results::kAny, kCompiledCount, 0);
+  compare(on(Way::kInterpreted), on(Way::kInRegions), Results::kAny, kCompiledCount, 0);
+}
+
+TEST_P(Differential, StencilsAgreeWithInterpreter) {
+  compare(on(Way::kInterpreted), on(Way::kStitched), Results::kAny, kCompiledCount / 2, 4);
 }
 
 TEST_P(Differential, LockstepAgreesWithInterpreter) {
-  compare(on(Engine::kInterpreter), on(Engine::kLockstep), Results::kAny, kCompiledCount / 4, 1);
+  compare(on(Way::kInterpreted), on(Way::kInLockstep), Results::kAny, kCompiledCount / 4, 1);
 }
 
 TEST_P(Differential, InterpreterAgreesWithHost) {
   if (!host_can_run_programs()) GTEST_SKIP() << "the host lacks an extension of Broadwell's";
-  compare(on_host, on(Engine::kInterpreter), Results::kDefined, kInterpretedCount, 2);
+  compare(on_host, on(Way::kInterpreted), Results::kDefined, kInterpretedCount, 2);
 }
 
 TEST_P(Differential, JitAgreesWithHost) {
   if (!host_can_run_programs()) GTEST_SKIP() << "the host lacks an extension of Broadwell's";
-  compare(on_host, on(Engine::kJit), Results::kDefined, kCompiledCount / 4, 3);
+  compare(on_host, on(Way::kInRegions), Results::kDefined, kCompiledCount / 4, 3);
 }
 
 std::string name_case(const testing::TestParamInfo<Differential::ParamType>& info) {

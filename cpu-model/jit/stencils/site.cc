@@ -1,0 +1,75 @@
+#include "cpu-model/jit/stencils/site.h"
+
+#include <bit>
+
+#include "cpu-model/core/core.h"
+#include "cpu-model/core/fetch.h"
+#include "cpu-model/jit/jit.h"
+#include "cpu-model/jit/stencils/glue.h"
+
+namespace cpu {
+namespace {
+
+// A page may map another frame in each process, and writing to code is slow.
+constexpr std::uint8_t kMostLinks = 16;
+
+void link(Site& site, const Block& block) {
+  if (site.times_linked == kMostLinks) return;
+  ++site.times_linked;
+  if (site.kind == Site::Kind::kNearEdge) return aim(site.code, block.stitched->code);
+  refill(Glue::get().change_page, site.code,
+         {{Hole::kFrame, static_cast<std::int64_t>(block.address.page_number())},
+          {Hole::kTaken, number_of(block.stitched->code)}});
+}
+
+}  // namespace
+
+void aim(std::byte* distance, const std::byte* target) {
+  Patch{.addend = -4, .form = Patch::Form::kRelative32}.apply(distance, number_of(target));
+}
+
+std::int64_t step_at_site(Cpu* cpu, const Site* site, std::uint64_t page) {
+  const Instruction& instruction = *site->instruction;
+  cpu->icount -= site->prepaid;
+  cpu->prev_rip = cpu->rip() = page + site->offset;
+  const std::uint64_t next = cpu->rip() + instruction.size();
+  step(*cpu, instruction);
+  // Whatever the block took for granted, a change to it has ended the block.
+  if (cpu->async_event != 0 || cpu->rip() != next ||
+      (site->flags_kind != FlagsKind::kUnknown &&
+       static_cast<std::uint32_t>(site->flags_kind) != cpu->oszapc.kind)) {
+    return -1;
+  }
+  return static_cast<std::int64_t>(cpu->deadline - cpu->icount) - (site->prepaid - 1);
+}
+
+SVA_REGION_ABI Resume leave_at_site(Cpu* cpu, std::uint64_t site) {
+  Site& from = *std::bit_cast<Site*>(site);
+  cpu->prev_rip = cpu->rip() += from.offset;
+  cpu->icount -= from.prepaid;
+  if (from.kind == Site::Kind::kLate) return Resume::kInterpreting;
+  const Block* block = fetch_quickly(*cpu, cpu->core.code());
+  if (block == nullptr || !block->compiled) return Resume::kAnyhow;
+  if (block->stitched != nullptr) link(from, *block);
+  [[clang::musttail]] return block->compiled.code(
+      cpu, std::bit_cast<std::uint64_t>(block->compiled.point));
+}
+
+SVA_REGION_ABI Resume leave_after_step(Cpu* cpu, std::uint64_t /*unused*/) {
+  if (cpu->async_event != 0 || cpu->icount >= cpu->deadline) return Resume::kAnyhow;
+  const Block* block = fetch_quickly(*cpu, cpu->core.code());
+  if (block == nullptr || !block->compiled) return Resume::kAnyhow;
+  [[clang::musttail]] return block->compiled.code(
+      cpu, std::bit_cast<std::uint64_t>(block->compiled.point));
+}
+
+SVA_REGION_ABI Resume leave_for_target(Cpu* cpu, std::uint64_t /*unused*/) {
+  cpu->prev_rip = cpu->rip();
+  const Block* block = fetch_quickly(*cpu, cpu->core.code());
+  if (block == nullptr || !block->compiled) return Resume::kAnyhow;
+  if (block->stitched != nullptr) cpu->core.jit()->stitcher().note_target(*block, cpu->mode);
+  [[clang::musttail]] return block->compiled.code(
+      cpu, std::bit_cast<std::uint64_t>(block->compiled.point));
+}
+
+}  // namespace cpu

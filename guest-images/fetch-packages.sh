@@ -13,7 +13,9 @@ readonly user_packages=(busybox bzip2 coreutils libbz2-1.0 libc6 postmark
   # For programs/make-trees.sh.
   openssh-client libssl3 zlib1g libselinux1 libpcre2-8-0 libgssapi-krb5-2 libkrb5-3 libk5crypto3
   libkrb5support0 libcom-err2 libkeyutils1 dropbear-bin libcrypt1 libtomcrypt1 libtommath1 libgmp10
-  gpg libgcrypt20 libgpg-error0 libassuan0 libsqlite3-0 libreadline8 libtinfo6)
+  gpg libgcrypt20 libgpg-error0 libassuan0 libsqlite3-0 libreadline8 libtinfo6
+  openssh-server libwrap0 libaudit1 libpam0g libsystemd0 libcap-ng0 libcap2 liblzma5 libzstd1
+  liblz4-1 libnsl2 libtirpc3 nginx w3m libgc1 libgpm2 ncurses-base)
 # For --share, --net and swap-out.
 readonly drivers=('*/virtio*.ko*' '*/*failover.ko*' '*/isofs.ko*' '*/cdrom.ko*' '*/loop.ko*')
 kernel=$1

@@ -228,9 +228,9 @@ class Monitor::Implementation {
   void load_injectors(const std::multimap<std::string, std::vector<std::byte>>& states) {
     for (injection::Injector& injector : injectors_) {
       const auto state = states.find(kFaultKey + injector.text());
-      injector.resume_with(
-          state == states.end() ? 0
-                                : emulator::read_at<std::uint64_t>(state->second, 0).value_or(0));
+      injector.resume_with(state == states.end()
+                               ? 0
+                               : emulator::read_at<std::uint64_t>(state->second, 0).value_or(0));
     }
   }
 
@@ -261,11 +261,13 @@ class Monitor::Implementation {
       }
       slot.announce(sink_);
     }
-    if (protection_.summary().processes != 0 && std::ranges::any_of(states, [](const auto& state) {
-          return state.first.starts_with("ghost ");
-        })) {
+    for (const std::string needed : {"ghost", "routing"}) {
+      const auto is_needed = [&](const auto& state) {
+        return state.first.starts_with(needed + " ");
+      };
+      if (protection_.summary().processes == 0 || std::ranges::none_of(states, is_needed)) continue;
       throw emulator::InputError(
-          "the snapshot has protected programs, which cannot run on without the policy ghost");
+          "the snapshot has protected programs, which cannot run on without the policy " + needed);
     }
   }
 

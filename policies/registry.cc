@@ -9,6 +9,7 @@
 #include "policies/integrity/integrity.h"
 #include "policies/iommu/iommu.h"
 #include "policies/mmu/mmu.h"
+#include "policies/routing/routing.h"
 
 // From probe_bitcode.S.
 extern "C" const std::byte kSvaProbeBitcode[];
@@ -17,8 +18,8 @@ extern "C" const std::size_t kSvaProbeBitcodeSize;
 namespace policies {
 
 std::vector<sva::PolicyDefinition> all() {
-  std::vector<sva::PolicyDefinition> definitions = {mmu(),   cfi(),        ghost_memory(),
-                                                    iommu(), hypervisor(), integrity()};
+  std::vector<sva::PolicyDefinition> definitions = {
+      mmu(), cfi(), ghost_memory(), iommu(), hypervisor(), integrity(), call_routing()};
   for (sva::PolicyDefinition& definition : side_channels()) {
     definitions.push_back(std::move(definition));
   }

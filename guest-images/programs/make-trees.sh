@@ -1,8 +1,8 @@
 #!/bin/bash
 # Usage: make-trees.sh FOLDER PACKAGE_ROOT BUILT
-# Makes FOLDER/ssh, FOLDER/gpg and so on: programs that are too large for the
-# demo guest's initrd, each with every library that it needs. A test case adds a tree with its
-# [files]. BUILT holds libghost and our own programs.
+# Makes a tree in FOLDER for each `begin` below: programs that are too large for the demo guest's
+# initrd, each with every library that it needs. A test case adds a tree with its [files]. BUILT
+# holds libghost and our own programs.
 set -euo pipefail
 umask 022
 
@@ -35,6 +35,22 @@ for program in bin/ssh{,-add,-agent,-keygen} bin/dropbearkey sbin/dropbear; do
 done
 add "$built/libghost-ssh.so" lib/libghost-ssh.so
 install "$here/start-ssh-server" "$tree/bin/"
+
+begin sshd
+add "$packages/usr/sbin/sshd" sbin/sshd
+add "$packages/usr/bin/ssh" bin/ssh
+cp -R "$here/../routing/sshd/." "$tree"
+
+begin web
+add "$packages/usr/sbin/nginx" sbin/nginx
+add "$packages/usr/bin/w3m" bin/w3m
+install -D -m 644 "$packages/lib/terminfo/x/xterm" "$tree/lib/terminfo/x/xterm"
+cp -R "$here/../routing/web/." "$tree"
+cp "$tree/etc/nginx/certificate.pem" "$tree/root/.w3m/trusted.pem"
+
+begin routing
+for program in call-latency routing-honest; do add "$built/$program" "bin/$program"; done
+install -D -m 644 -t "$folder/routes" "$here"/../routing/routes/*
 
 begin gpg
 add "$packages/usr/bin/gpg" bin/gpg

@@ -80,6 +80,7 @@ void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   if (process == nullptr || entry.road == Road::kOther) return;
   if (const auto thread = process->threads.find(running.thread); thread != process->threads.end()) {
     if (errand) return wait_for_errand(thread->second, std::move(waiting), *errand);
+    if (entry.road == Road::kSystemCall) routed_.begin(process->space, running.thread, waiting);
     wait(*process, thread->second, std::move(waiting), entry.road == Road::kSystemCall);
   }
 }
@@ -244,6 +245,7 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome
       registers.rip = registers.rip - kSystemCallSize;
     }
   }
+  routed_.end(process.space, waiting, registers);
   load(with_handlers_changes(registers, waiting), waiting.vectors);
 }
 
@@ -282,6 +284,10 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
     return false;
   }
   const Outcome outcome = outcome_in_frame(process, waiting, signal);
+  if (sva::CallRouter* router = routed_.router(); router != nullptr && waiting.call) {
+    router->on_signal(process.space.owner, sva::Virtual(waiting.registers.general[sva::kRsp]),
+                      signal.number);
+  }
   sva::ThreadRegisters interrupted = waiting.registers;
   interrupted.rip = outcome.place;
   if (waiting.call) conventions_.give(outcome.result, interrupted.general, interrupted.flags);

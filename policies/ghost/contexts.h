@@ -9,6 +9,7 @@
 #include "policies/ghost/calls.h"
 #include "policies/ghost/memory.h"
 #include "policies/ghost/process.h"
+#include "policies/ghost/routed_calls.h"
 
 namespace policies::ghost {
 
@@ -21,6 +22,8 @@ class Contexts {
         processes_(processes),
         memory_(memory),
         calls_(calls) {}
+
+  RoutedCalls& routed() { return routed_; }
 
   void on_kernel_entry(const sva::KernelEntry& entry);
   // The CPU has just come to user mode in this process's address space.
@@ -74,6 +77,7 @@ class Contexts {
   Memory& memory_;
   Calls& calls_;
   std::optional<Errand> errand_;  // never outlasts a step
+  RoutedCalls routed_{programs_, memory_};
 };
 
 }  // namespace policies::ghost

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "policies/ghost/calls.h"
 #include "policies/ghost/contexts.h"
@@ -17,7 +18,7 @@ namespace {
 using namespace ghost;  // NOLINT(google-build-using-namespace)
 
 // Holds the parts, and hands each event to its own.
-class Parts final : public sva::ProgramListener, public CompanionHost {
+class Parts final : public sva::ProgramListener, public CompanionHost, public sva::RoutingKeeper {
  public:
   explicit Parts(sva::Context& context)
       : programs_(context.programs()),
@@ -68,7 +69,13 @@ class Parts final : public sva::ProgramListener, public CompanionHost {
   void on_spawn(sva::ThreadName child, sva::Physical root) override {
     lifetimes_.on_spawn(child, root);
   }
-  void on_thread_end(sva::ThreadName thread) override { lifetimes_.on_thread_end(thread); }
+  void on_thread_end(sva::ThreadName thread) override {
+    lifetimes_.on_thread_end(thread);
+    if (sva::CallRouter* router = contexts_.routed().router()) router->on_exec_end(thread);
+  }
+  void route_by(std::shared_ptr<sva::CallRouter> router) override {
+    contexts_.routed().route_by(std::move(router));
+  }
   void on_space_end(sva::Physical root) override { lifetimes_.on_space_end(root); }
 
   void on_pinning(sva::VirtualRange pages) override {

@@ -94,8 +94,9 @@ void Lifetimes::on_user_return() {
   if (Process* process = processes_.with_root(root)) {
     if (std::exchange(process->is_new, false)) programs_.note_protected("fork", {});
     contexts_.on_user_return(*process);
-  } else if (std::erase(starting_, root) != 0 && programs_.runs_64_bit_code()) {
-    on_first_instruction(root);
+  } else if (std::erase(starting_, root) != 0) {
+    if (programs_.runs_64_bit_code()) on_first_instruction(root);
+    if (router() != nullptr) router()->on_exec_end(programs_.thread());
   }
 }
 
@@ -138,6 +139,10 @@ void Lifetimes::on_first_instruction(sva::Physical root) {
     code->give_up();
   }
   protect_whole(auxiliary, start, std::move(code));
+  Space& space = processes_.with_root(root)->space;
+  if (auto types = contexts_.routed().start(space, paths, auxiliary); !types.empty()) {
+    edit_auxiliary(space, auxiliary, {.withheld_types = std::move(types)}, {});
+  }
   programs_.note_protected(paths.empty() ? "signature" : "exec", paths);
 }
 
@@ -227,8 +232,14 @@ void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
     return;
   call.spawned = name;
   Thread thread = child_of(parent->thread, parent->waiting, call, programs_.conventions());
+  const auto tell_router = [&](sva::Owner owner, bool shares_files) {
+    if (router() == nullptr) return;
+    router()->on_spawn({parent->process.space.owner, programs_.thread()}, {owner, name},
+                       shares_files);
+  };
   if (call.effect.has(Effect::kShared)) {
     parent->process.threads.try_emplace(name, std::move(thread));
+    tell_router(parent->process.space.owner, call.effect.has(Effect::kSharesFiles));
     return;
   }
   Process* child = processes_.find(call.child);
@@ -237,6 +248,7 @@ void Lifetimes::on_spawn(sva::ThreadName name, sva::Physical root) {
   static_cast<Inheritance&>(*child) = parent->process;
   child->threads[name] = std::move(thread);
   child->is_new = true;
+  tell_router(child->space.owner, call.effect.has(Effect::kSharesFiles));
   processes_.give_root(*child, root);
   // From here on, a write parts the two.
   programs_.recheck_all(sva::Privilege::kUser);
@@ -254,6 +266,7 @@ void Lifetimes::on_thread_end(sva::ThreadName name) {
     const auto thread = process.threads.find(name);
     // One that is running has not ended, whatever the kernel says.
     if (thread == process.threads.end() || !thread->second.waiting) continue;
+    if (router() != nullptr) router()->on_thread_end({owner, name});
     return abandon_calls(process, process.threads.extract(thread).mapped());
   }
 }
@@ -263,6 +276,7 @@ void Lifetimes::on_space_end(sva::Physical root) {
   Process* process = processes_.with_root(root);
   if (process == nullptr) return;
   for (auto& [name, thread] : process->threads) abandon_calls(*process, thread);
+  if (router() != nullptr) router()->on_process_end(process->space.owner);
   memory_.release_all(process->space);
   processes_.erase(*process);
 }

@@ -47,6 +47,7 @@ class Lifetimes {
   void visit(sva::StateVisitor& visitor);
 
  private:
+  sva::CallRouter* router() const { return contexts_.routed().router(); }
   void on_first_instruction(sva::Physical root);
   void protect_whole(const AuxiliaryVector& auxiliary, const sva::ProgramStart& start,
                      std::optional<CodeVerifier> code);

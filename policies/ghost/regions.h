@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "policies/ghost/state.h"
 #include "sva/policy.h"
+#include "sva/state.h"
 
 namespace policies::ghost {
 

@@ -8,8 +8,8 @@
 #include "policies/ghost/code/verifier.h"
 #include "policies/ghost/regions.h"
 #include "policies/ghost/sealer.h"
-#include "policies/ghost/state.h"
 #include "sva/programs.h"
+#include "sva/state.h"
 
 namespace policies::ghost {
 

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "policies/ghost/regions.h"
-#include "policies/ghost/state.h"
+#include "sva/state.h"
 
 namespace policies::ghost {
 

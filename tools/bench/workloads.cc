@@ -15,6 +15,7 @@ std::vector<Workload> workloads() {
   const std::vector<std::vector<Workload>> families = {
       text_workloads(),
       ghost_workloads(),
+      routing_workloads(),
       disk_workloads(),
       {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
       {{.name = "hypervisor", .prepare = nullptr, .table = hypervisor_table}},

@@ -43,6 +43,7 @@ Variant with_policies(const std::vector<PolicyChoice>& policies);
 
 std::vector<Workload> text_workloads();
 std::vector<Workload> ghost_workloads();
+std::vector<Workload> routing_workloads();
 std::vector<Workload> disk_workloads();
 
 }  // namespace tools

@@ -21,6 +21,7 @@
 
 #include "cpu-model/cache.h"
 #include "emulator/input/stop_signals.h"
+#include "tools/cases/case_routing.h"
 #include "tools/cases/script_player.h"
 #include "tools/cases/transcript.h"
 #include "tools/cases/turns.h"
@@ -37,6 +38,7 @@ namespace store = emulator::store;
 
 // What the child leaves in the scratch folder.
 constexpr std::string_view kConsole = "console";
+constexpr std::string_view kTerminal = "terminal";
 constexpr std::string_view kMessages = "messages";
 constexpr std::string_view kLineEnds = "line-ends";
 constexpr std::string_view kRunId = "run-id";
@@ -57,12 +59,13 @@ Seconds thread_cpu_time() {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-ExitStatus play(const TestCase& test, const RunSettings& settings, const ScratchFolder& scratch,
+ExitStatus play(const TestCase& test, RunSettings settings, const ScratchFolder& scratch,
                 Pace& pace) {
   std::ofstream console(scratch / kConsole, std::ios::binary);
   std::ofstream line_ends(scratch / kLineEnds);
   const Seconds began = pace.now();
   PlainText printed;
+  settings.routing.terminal = scripted_terminal(test.terminal, scratch / kTerminal);
   GuestRun guest(settings);
   write_file(scratch / kRunId, std::to_string(static_cast<std::int64_t>(guest.id())));
   guest.machine().observe_output([&](std::string_view output) {
@@ -139,7 +142,8 @@ void read_log(const fs::path& log, store::RunId id, CaseRun& run) {
 
 CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scratch) {
   CaseRun run = {.console = read_file(scratch / kConsole),
-                 .messages = read_file(scratch / kMessages)};
+                 .messages = read_file(scratch / kMessages),
+                 .terminal = read_file(scratch / kTerminal)};
   std::ifstream line_ends(scratch / kLineEnds);
   double seconds = 0;
   double cpu_seconds = 0;
@@ -161,7 +165,8 @@ CaseRun collect(int wait_status, const fs::path& log, const ScratchFolder& scrat
 }
 
 pid_t start_child(const std::function<ExitStatus()>& work, const ScratchFolder& scratch) {
-  for (const std::string_view name : {kConsole, kMessages}) write_file(scratch / name, "");
+  for (const std::string_view name : {kConsole, kMessages, kTerminal})
+    write_file(scratch / name, "");
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
   if (child == 0) be_child(work, scratch);

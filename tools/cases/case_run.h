@@ -30,6 +30,7 @@ struct CaseRun {
   std::optional<emulator::store::RunEnd> end = std::nullopt;  // none if the emulator gave up
   std::vector<emulator::store::LoggedViolation> violations = {};
   emulator::store::RunId id = {};
+  std::string terminal = {};  // all that the trusted one was shown
 };
 
 // Its files, and its commands as /autorun.

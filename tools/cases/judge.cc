@@ -106,6 +106,14 @@ Failures judge(const TestCase& test, const Expectations& expect, const CaseRun& 
                                    for_json(test.script[step].wait_for)));
   }
 
+  ScriptPlayer user(test.terminal);
+  user.write(run.terminal);
+  if (const std::size_t step = user.steps_taken(); step < test.terminal.size()) {
+    failures.push_back(
+        fmt::format("step {} on the trusted terminal waited in vain for {}, after {}", step + 1,
+                    for_json(test.terminal[step].wait_for), for_json(plain_text(run.terminal))));
+  }
+
   judge_output(expect, without_markers(text, test.commands.size()), player.typed(), failures);
   judge_violations(expect, run, failures);
   return failures;

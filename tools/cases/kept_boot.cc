@@ -99,6 +99,7 @@ std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSetting
   RunSettings booting = settings;
   booting.protect.clear();
   booting.injections.clear();
+  std::erase_if(booting.policies, [](const PolicyChoice& each) { return each.name == "routing"; });
   const Identity identity = identity_of(booting);
   const auto part = [&](std::string_view kind) {
     return folder / fmt::format("{}.{}", identity.name, kind);
@@ -119,7 +120,9 @@ std::optional<CaseRun> run_from_kept_boot(const TestCase& test, const RunSetting
   resuming.restore = part("snapshot");
   resuming.machine.set_seed(settings.seed);
   resuming.machine.share = share_for(test);
-  CaseRun result = run({.script = {{.type = "\n"}}}, resuming);
+  TestCase rest = {.script = test.script, .terminal = test.terminal};
+  rest.script.insert(rest.script.begin(), {.type = "\n"});
+  CaseRun result = run(rest, resuming);
   result.console.insert(0, read_file(part("console")));
   return result;
 }

@@ -15,6 +15,7 @@
 #include "tools/commands/machine_values.h"
 #include "tools/files.h"
 #include "tools/integrity/allowlist.h"
+#include "tools/routing/request.h"
 #include "tools/run/snapshot.h"
 #include "tools/text.h"
 #include "tools/toml_reading.h"
@@ -213,6 +214,15 @@ void read_integrity(Value node, TestCase& test) {
                    {"ima-key", [&](Value v) { request.ima_keys = host_files(v, test); }}});
 }
 
+void read_routing(Value node, TestCase& test) {
+  const auto add_step = [&](Value step) { test.terminal.push_back(script_step(step)); };
+  read_keys(node, {{"routes",
+                    [&](Value v) { use_routes(read_routes(host_file(v, test)), test.settings); }},
+                   {"terminal", [&](Value v) { for_each_item(v, add_step); }}});
+  if (test.settings.routing.routes.empty()) throw InputError("this needs routes = \"FILE\"");
+  check_routed_programs(test.settings);
+}
+
 void read_files(Value node, TestCase& test) {
   for (const auto& entry : table(node)) {
     read_placed(entry.first, [&] {
@@ -265,6 +275,7 @@ void read_top_level(const toml::table& root, TestCase& test) {
              {"guest", [&](Value v) { read_guest(v, test); }},
              {"integrity", [&](Value v) { read_integrity(v, test); }},
              {"files", [&](Value v) { read_files(v, test); }},
+             {"routing", [](Value /*read once the programs are known*/) {}},
              {"sign", [](Value /*read once the files are known*/) {}},
              {"script",
               [&](Value v) {
@@ -357,6 +368,9 @@ TestCase read_test_case(const fs::path& file) {
   }
   if (const auto table = root.find("integrity"); table != root.end()) {
     toml_reading::read_placed(table->first, [&] { apply(test.integrity, test.settings); });
+  }
+  if (const auto table = root.find("routing"); table != root.end()) {
+    read_placed(table->first, [&] { read_routing(table->second, test); });
   }
   if (uses_demo_guest(test.settings)) {
     use_demo_guest(test.settings);

@@ -36,8 +36,10 @@ struct TestCase {
   std::vector<emulator::ScriptStep> script = {};
   Expectations expect = {};
   std::optional<Expectations> control = std::nullopt;
-  std::shared_ptr<const ScratchFolder> scratch = nullptr;  // that paths in here lead to
-  IntegrityRequest integrity = {};                         // already applied to the settings
+  std::shared_ptr<const ScratchFolder> scratch = nullptr;   // that paths in here lead to
+  IntegrityRequest integrity = {};                          // already applied to the settings
+  std::vector<emulator::ScriptStep> terminal = {};          // for the trusted one
+  std::shared_ptr<const ScratchFolder> imported = nullptr;  // sealed files, and their state
 };
 
 // Throws InputError, with the file and line. Host paths in the result exist.

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "emulator/input_error.h"
+#include "tools/cases/case_routing.h"
 #include "tools/cases/kept_boot.h"
 #include "tools/files.h"
 
@@ -38,15 +39,16 @@ void TrialOptions::require_consistent() const {
   }
 }
 
-Trial run_trial(const TestCase& test, Side side, const TrialOptions& options) {
-  const bool control = side == Side::kControl && test.control;
-  RunSettings settings = test.settings;
+Trial run_trial(const TestCase& written, Side side, const TrialOptions& options) {
+  const bool control = side == Side::kControl && written.control;
+  RunSettings settings = written.settings;
   if (control) {
-    settings.policies = test.control->policies;
+    settings.policies = written.control->policies;
     if (std::ranges::count(settings.policies, "ghost", &PolicyChoice::name) == 0) {
       settings.protect.clear();
     }
   }
+  const TestCase test = with_routing(written, settings);
   settings.machine.processors.engine.engine = options.engine;
   settings.log = options.log;
   settings.command = options.command;

@@ -33,6 +33,6 @@ struct Trial {
   ExitStatus status = ExitStatus::kClean;
 };
 
-Trial run_trial(const TestCase& test, Side side, const TrialOptions& options);
+Trial run_trial(const TestCase& written, Side side, const TrialOptions& options);
 
 }  // namespace tools

@@ -27,6 +27,7 @@ ExitStatus label_command(const Invocation& invocation);
 ExitStatus bench_command(const Invocation& invocation);
 ExitStatus keygen_command(const Invocation& invocation);
 ExitStatus sign_command(const Invocation& invocation);
+ExitStatus private_command(const Invocation& invocation);
 
 struct Command {
   std::string_view name;
@@ -48,6 +49,7 @@ inline constexpr std::array kCommands = {
     Command{"bench", "Measure speed beside QEMU and Bochs, or what a policy costs", bench_command},
     Command{"keygen", "Make the machine key", keygen_command},
     Command{"sign", "Give a program a signature and an application key", sign_command},
+    Command{"private", "Import and export the private files of --routes", private_command},
 };
 
 }  // namespace tools

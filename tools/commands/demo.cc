@@ -95,6 +95,15 @@ void print_session(const TestCase& demo, const CaseRun& run) {
   }
 }
 
+void print_terminal(const TestCase& demo) {
+  if (demo.terminal.empty()) return;
+  print("  Meanwhile, on the trusted terminal:\n");
+  for (const auto& [shown, typed] : demo.terminal) {
+    if (!shown.empty()) print(fmt::format("    the user saw {}\n", for_json(shown)));
+    if (!typed.empty()) print(fmt::format("    the user typed {}\n", for_json(typed)));
+  }
+}
+
 bool was_denied(const emulator::store::LoggedViolation& row) {
   return row.violation.action == emulator::store::Action::kDenied;
 }
@@ -113,6 +122,7 @@ Trial show_trial(const TestCase& demo, Side side, const TrialOptions& options) {
   if (!trial.failures.empty()) {
     print("  This is not what should happen:\n" + explain(trial.failures, trial.run));
   } else {
+    if (side == Side::kProtected) print_terminal(demo);
     print(side == Side::kControl ? "  The attack worked.\n" : "  The attack was stopped.\n");
   }
   return trial;

@@ -15,6 +15,7 @@
 #include "tools/files.h"
 #include "tools/keys/state_folder.h"
 #include "tools/output.h"
+#include "tools/routing/request.h"
 #include "tools/run/guest_run.h"
 #include "tools/run/replay_session.h"
 #include "tools/run/summary.h"
@@ -42,6 +43,7 @@ struct Request {
   std::optional<Seconds> timeout;
   std::filesystem::path state;
   std::optional<emulator::NetworkOptions> net;
+  RoutingSettings routing;
 };
 
 void add_live_options(OptionParser& parser, Request& request) {
@@ -52,6 +54,7 @@ void add_live_options(OptionParser& parser, Request& request) {
   parser.option("--timeout", "SECONDS", "With --live: stop after this much host time",
                 [&](const std::string& text) { request.timeout = parse_timeout(text); });
   keys::add_state_option(parser, request.state);
+  add_routing_host_options(parser, request.routing);
   parser.option("--net", "user[,forward=HOST:GUEST]", "With --live: the ports to forward",
                 [&](const std::string& text) { request.net = parse_network(text); });
 }
@@ -91,7 +94,8 @@ std::optional<Request> parse_request(const Invocation& invocation) {
   if (request.instruction && request.replay.violation) {
     throw InputError("--to-violation cannot be combined with --to-instruction");
   }
-  for (const char* name : {"--audit", "--stop-on-violation", "--timeout", "--net", "--state"}) {
+  for (const char* name : {"--audit", "--stop-on-violation", "--timeout", "--net", "--state",
+                           "--trusted-terminal", "--route-to"}) {
     if (parser.given(name) && !request.live) throw InputError(fmt::format("{} needs --live", name));
   }
   if (request.gdb_port && !request.live && (!request.save.empty() || request.statistics)) {
@@ -130,6 +134,9 @@ RunSettings live_settings(const Request& request, const Replay& replay) {
   settings.statistics = request.statistics;
   settings.continues = settings.continues.value_or(replay.source().id);
   settings.machine.disk_options.on_failure = say;
+  settings.routing.terminal = request.routing.terminal;
+  settings.routing.host_ports = request.routing.host_ports;
+  check_routing(settings);
   return settings;
 }
 

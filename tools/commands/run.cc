@@ -16,6 +16,7 @@
 #include "tools/integrity/request.h"
 #include "tools/keys/state_folder.h"
 #include "tools/output.h"
+#include "tools/routing/request.h"
 #include "tools/run/guest_run.h"
 #include "tools/text.h"
 
@@ -109,6 +110,10 @@ ExitStatus run_command(const Invocation& invocation) {
       "--protect", "PATH[=HOSTFILE]",
       "Run this guest program in ghost memory, pinned to that copy; may be repeated",
       protect_texts);
+  std::filesystem::path routes;
+  parser.path_option("--routes",
+                     "Keep these files, sockets and streams of protected programs private", routes);
+  add_routing_host_options(parser, settings.routing);
   add_run_options(parser, settings);
   keys::add_state_option(parser, settings.state);
   IntegrityRequest integrity;
@@ -141,6 +146,8 @@ ExitStatus run_command(const Invocation& invocation) {
   std::vector<ProtectedProgram> programs;
   for (const std::string& text : protect_texts) programs.push_back(parse_protected(text));
   protect(settings, programs);
+  if (parser.given("--routes")) use_routes(read_routes(routes), settings);
+  check_routing(settings);
 
   std::optional<debugger::gdb::Connection> gdb(gdb_port);
   GuestRun guest(settings);

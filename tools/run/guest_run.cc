@@ -11,6 +11,7 @@
 #include "tools/files.h"
 #include "tools/keys/key_answers.h"
 #include "tools/output.h"
+#include "tools/routing/hosts.h"
 #include "tools/run/compiled_code.h"
 #include "tools/run/recipe.h"
 #include "tools/run/summary.h"
@@ -93,14 +94,19 @@ emulator::store::Recipe GuestRun::recipe() {
 
 monitors::MonitorOptions GuestRun::monitor_options_with_keys() {
   monitors::MonitorOptions options = monitor_options(settings_);
-  options.protection.keys =
-      std::make_shared<keys::KeyAnswers>(settings_.state, [this](std::string answer) {
-        if (!settings_.record) return;
-        log_.append({.position = machine_.position(),
-                     .time = machine_.now(),
-                     .kind = emulator::JournalEntry::Kind::kKeyAnswer,
-                     .bytes = std::move(answer)});
-      });
+  const auto recorder_of = [this](emulator::JournalEntry::Kind kind) {
+    return [this, kind](std::string answer) {
+      if (!settings_.record) return;
+      log_.append({.position = machine_.position(),
+                   .time = machine_.now(),
+                   .kind = kind,
+                   .bytes = std::move(answer)});
+    };
+  };
+  options.protection.keys = std::make_shared<keys::KeyAnswers>(
+      settings_.state, recorder_of(emulator::JournalEntry::Kind::kKeyAnswer));
+  give_live_host(options, settings_, machine_,
+                 recorder_of(emulator::JournalEntry::Kind::kHostAnswer));
   return options;
 }
 

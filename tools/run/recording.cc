@@ -72,6 +72,8 @@ Recording::Recording(const ReplayOptions& options) {
   end = is_complete() ? digests.back().instruction : last_known_position(log);
   inputs = log.inputs(source.id);
   monitor.protection.keys = std::make_shared<keys::KeyAnswers>(inputs);
+  host = std::make_shared<RecordedHost>(inputs);
+  give_host(monitor, settings, host);
   if (!is_complete() && !inputs.empty()) end = std::max(end, inputs.back().position + 1);
 }
 

@@ -1,10 +1,12 @@
 // What a log holds of one run, read whole so that the log need not stay open.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "emulator/input/journal.h"
 #include "emulator/store/log_reader.h"
+#include "tools/routing/hosts.h"
 #include "tools/run/replay.h"
 #include "tools/run/settings.h"
 
@@ -22,6 +24,7 @@ struct Recording {
   RunSettings settings;
   monitors::MonitorOptions monitor;  // with the observers
   std::vector<emulator::JournalEntry> inputs;
+  std::shared_ptr<RecordedHost> host;
   std::vector<emulator::store::StateDigests> digests;
   cpu::Steps end = 0;
 

@@ -117,6 +117,7 @@ class Replay::Implementation {
         snapshots_(machine_, recording_.settings),
         findings_(options.observers),
         monitor_(machine_, recording_.monitor, findings_) {
+    recording_.host->follow(machine_);
     snapshots_.attach(monitor_);
     machine_.observe_output([this](std::string_view text) { show(text); });
     cursor_.agreed_at = start_ = machine_.position();

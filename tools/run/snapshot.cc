@@ -110,6 +110,7 @@ RunSettings resumed(const RunSettings& asked) {
   settings.protect = saved.protect;
   settings.audit = saved.audit;
   settings.integrity = saved.integrity;
+  settings.routing.routes = saved.routing.routes;
   settings.symbols.insert(settings.symbols.begin(), saved.symbols.begin(), saved.symbols.end());
   settings.copies = saved.copies;
   return settings;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "guest-images/sva/ghost_abi.h"
-#include "policies/ghost/state.h"
+#include "sva/state.h"
 
 namespace policies::ghost {
 namespace {

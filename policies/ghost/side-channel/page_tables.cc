@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "policies/ghost/frames.h"
-#include "policies/ghost/state.h"
+#include "sva/state.h"
 
 namespace policies::side_channel {
 namespace {
@@ -134,7 +134,7 @@ void PageTables::on_write(sva::PhysicalRange bytes,
 }
 
 void PageTables::visit(sva::StateVisitor& visitor) {
-  ghost::visit_map(visitor, "page tables", frames_);
+  sva::visit_map(visitor, "page tables", frames_);
   if (!visitor.loading()) return;
   channels_.drop_watches();
   places_.clear();

@@ -330,12 +330,12 @@ void Residence::Program::visit(sva::StateVisitor& visitor) {
   unchecked.visit(visitor);
   visitor.field("top table", top_table);
   visitor.field("stack", stack);
-  ghost::visit_map(visitor, "errands", errands);
-  ghost::visit_map(visitor, "withdrawals", withdrawals);
+  sva::visit_map(visitor, "errands", errands);
+  sva::visit_map(visitor, "withdrawals", withdrawals);
 }
 
 void Residence::visit(sva::StateVisitor& visitor) {
-  ghost::visit_map(visitor, "programs", programs_);
+  sva::visit_map(visitor, "programs", programs_);
   tables_.visit(visitor);
 }
 

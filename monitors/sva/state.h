@@ -1,25 +1,33 @@
-// Lists flags, optional values and containers for a sva::StateVisitor.
+// Lists flags, texts, optional values and containers for a StateVisitor.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "sva/policy.h"
 
-namespace policies::ghost {
+namespace sva {
 
-inline void visit_flag(sva::StateVisitor& visitor, std::string_view name, bool& flag) {
+inline void visit_flag(StateVisitor& visitor, std::string_view name, bool& flag) {
   auto number = static_cast<std::uint8_t>(flag);
   visitor.field(name, number);
   flag = number != 0;
 }
 
+inline void visit_value(StateVisitor& visitor, std::string_view name, std::string& text) {
+  std::uint64_t size = text.size();
+  visitor.field(name, size);
+  text.resize(size);
+  visitor.bytes(name, std::as_writable_bytes(std::span(text)));
+}
+
 // Of something with a `visit`, or else of plain bytes.
 template <typename T>
-void visit_value(sva::StateVisitor& visitor, std::string_view name, T& value) {
+void visit_value(StateVisitor& visitor, std::string_view name, T& value) {
   if constexpr (requires { value.visit(visitor); }) {
     value.visit(visitor);
   } else {
@@ -28,7 +36,7 @@ void visit_value(sva::StateVisitor& visitor, std::string_view name, T& value) {
 }
 
 template <typename T>
-void visit_optional(sva::StateVisitor& visitor, std::string_view name, std::optional<T>& value) {
+void visit_optional(StateVisitor& visitor, std::string_view name, std::optional<T>& value) {
   bool is_there = value.has_value();
   visit_flag(visitor, name, is_there);
   if (!is_there) {
@@ -40,7 +48,7 @@ void visit_optional(sva::StateVisitor& visitor, std::string_view name, std::opti
 }
 
 template <typename T>
-void visit_each(sva::StateVisitor& visitor, std::string_view name, std::vector<T>& values) {
+void visit_each(StateVisitor& visitor, std::string_view name, std::vector<T>& values) {
   std::uint64_t count = values.size();
   visitor.field(name, count);
   if (visitor.loading()) values.clear();
@@ -50,7 +58,7 @@ void visit_each(sva::StateVisitor& visitor, std::string_view name, std::vector<T
 }
 
 template <typename Map>
-void visit_map(sva::StateVisitor& visitor, std::string_view name, Map& map) {
+void visit_map(StateVisitor& visitor, std::string_view name, Map& map) {
   std::uint64_t count = map.size();
   visitor.field(name, count);
   typename Map::key_type key = {};
@@ -68,4 +76,4 @@ void visit_map(sva::StateVisitor& visitor, std::string_view name, Map& map) {
   }
 }
 
-}  // namespace policies::ghost
+}  // namespace sva

@@ -152,11 +152,11 @@ void Cache::use(Physical first, std::size_t size) {
   }
 }
 
-void Cache::use_as_trusted(Physical first, std::size_t size) {
+void Cache::use_in(Part part, Physical first, std::size_t size) {
   const std::span<const std::byte> host = bus_.ram_from(first);
   if (host.size() < size || size == 0) return;
   catch_up();
-  CacheWays& ways = ways_of(kTrusted);
+  CacheWays& ways = ways_of(part);
   for (CacheWays::Line line = line_of(host.data()); line <= line_of(&host[size - 1]); ++line) {
     if (ways.use(line)) ++misses_;
   }

@@ -70,7 +70,9 @@ class Cache final : public CacheTrace {
 
   // Only RAM is cached. These bytes lie in one page.
   void use(Physical first, std::size_t size);
-  void use_as_trusted(Physical first, std::size_t size);
+  void use_as_trusted(Physical first, std::size_t size) { use_in(kTrusted, first, size); }
+  // For the delivery of an interrupt, whose tables and stack lie wherever the kernel likes.
+  void use_as_kernel(Physical first, std::size_t size) { use_in(kEveryoneElse, first, size); }
   // As a string instruction would, element by element. A fill has no source.
   void use_string(const std::byte* source, const std::byte* target, std::uint64_t count,
                   unsigned element_size);
@@ -83,6 +85,7 @@ class Cache final : public CacheTrace {
  private:
   enum Part : std::uint8_t { kEveryoneElse, kOwners, kTrusted };
 
+  void use_in(Part part, Physical first, std::size_t size);
   void divide(Partition partition);
   CacheWays& ways_of(Part part);
   CacheWays& running_ways();

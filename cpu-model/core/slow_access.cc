@@ -51,7 +51,12 @@ void by_page(Physical address, void* data, std::size_t size, Piece piece) {
 
 void note_in_cache(Cpu& cpu, const Requester& who, Physical address, std::size_t size) {
   Cache* cache = cpu.core.cache();
-  if (cache != nullptr && who.kind == Requester::Kind::kInstruction) cache->use(address, size);
+  if (cache == nullptr || who.kind != Requester::Kind::kInstruction) return;
+  if (cpu.in_event) {
+    cache->use_as_kernel(address, size);
+  } else {
+    cache->use(address, size);
+  }
 }
 
 void read_physical(Cpu& cpu, const Requester& who, Physical start, void* data, unsigned size) {

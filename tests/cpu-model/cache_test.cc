@@ -85,6 +85,30 @@ TEST(Cache, TheOwnersWaysAreEmptiedForAnotherOwnerThoughOthersRanBetween) {
   EXPECT_EQ(misses_of(kFirst), 2);
 }
 
+// Or the kernel could put its stack or its tables on a line, and time the delivery.
+TEST(Cache, ClassesChangeAtEachCrossingAndAnInterruptIsTheKernelsFromItsStart) {
+  TestMachine machine({.cache = CacheGeometry()});
+  Cache& cache = *machine.processors().cache();
+  cache.partition({.owners_ways = 8, .trusted_ways = 2});
+  machine.processors().add_crossing_probe([&](const Crossing& crossing) {
+    if (crossing.kind == Crossing::Kind::kToUser) machine.processors().set_owner(0, kFirst);
+  });
+  machine.store(kCode, GUEST_CODE("mov 0x200000, %rax; hlt"));
+  machine.start(kCode, Privilege::kUser);
+  ASSERT_TRUE(machine.run());
+  const auto misses = [&](std::uint64_t address) {
+    const std::uint64_t before = cache.misses();
+    cache.use(Physical(address), 1);
+    return cache.misses() - before;
+  };
+  const std::uint64_t frame = machine.registers().general[kRsp];
+  EXPECT_EQ(misses(frame), 0);
+  EXPECT_EQ(misses(TestMachine::kData), 1);
+  cache.run_as(kFirst);
+  EXPECT_EQ(misses(frame), 1);
+  EXPECT_EQ(misses(TestMachine::kData), 0);
+}
+
 TEST(Cache, MissesShowInTheTimeStampCounter) {
   const Bytes code = GUEST_CODE(R"(
     mov $0x200000, %esi

@@ -1,5 +1,5 @@
 // The policy side-channel on Linux, beyond its demos.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -40,7 +40,7 @@ class SideChannel : public ProductTest {
     return run(policy,
                fmt::format("swap-out; for channel in {}; do channel-victim $channel {} && "
                            "cat /proc/channel-view; done",
-                           join({kChannels.begin(), kChannels.end()}, " "), secret),
+                           fmt::join(kChannels, " "), secret),
                policy == "ghost" ? "expect.exit = 0" : "expect.violations = [{ rule = 'trace' }]");
   }
 

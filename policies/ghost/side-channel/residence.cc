@@ -60,38 +60,59 @@ void Residence::check_again(sva::Owner owner, sva::VirtualRange pages) {
 }
 
 void Residence::on_return() {
-  if (const auto now = running(); now && !grow_stack(*now)) make_present(*now);
+  const auto now = running();
+  if (!now) return;
+  cover_stack(*now);
+  if (!grow_stack(*now)) make_present(*now);
 }
 
 void Residence::on_resumption() {
   if (const auto now = running()) make_present(*now);
 }
 
-// The kernel has just seen the stack pointer, so this tells it nothing. It may refuse, as the
-// stack has a limit; but then it must not give the program those pages one by one.
-bool Residence::grow_stack(const Running& now) {
+void Residence::cover_stack(const Running& now) {
   Stack& stack = now.program.stack;
   const ghost::Space& space = now.process.space;
-  if (stack.room.size == 0 || !space.root) return false;
+  if (stack.room.size == 0 || !space.root) return;
   sva::Virtual lowest = stack.covered_from;
-  if (stack.asked_from < lowest && ghost().programs.mapping(*space.root, stack.asked_from)) {
-    lowest = stack.asked_from;
-  } else if (const auto used = space.pages.lower_bound(stack.room.first);
-             used != space.pages.end() && used->first < lowest) {
-    lowest = used->first;
+  if (stack.asked != sva::Virtual() && stack.asker == now.thread) {
+    const sva::Virtual asked = std::exchange(stack.asked, {});
+    if (ghost().programs.mapping(*space.root, asked)) {
+      lowest = std::min(lowest, asked);
+    } else {
+      stack.refused = asked;
+    }
   }
-  if (lowest < stack.covered_from) {
-    now.program.cover.fill(between(lowest, stack.covered_from), kData);
-    check_again(space.owner, between(lowest, std::exchange(stack.covered_from, lowest)));
+  if (const auto used = space.pages.lower_bound(stack.room.first); used != space.pages.end()) {
+    lowest = std::min(lowest, used->first);
   }
+  if (lowest <= stack.refused) {
+    static_cast<void>(context_.report(
+        {.rule = "trace",
+         .address = std::exchange(stack.refused, {}),
+         .detail = "the kernel would not extend the stack in advance, and did so at a fault"}));
+  }
+  const sva::VirtualRange added = between(lowest, std::exchange(stack.covered_from, lowest));
+  now.program.cover.fill(added, kData);
+  check_again(space.owner, added);
+}
+
+// The kernel has just seen the stack pointer, so this tells it nothing. A stack has a limit, which
+// is found by halving.
+bool Residence::grow_stack(const Running& now) {
+  Stack& stack = now.program.stack;
   const sva::Virtual pointer(ghost().programs.registers().general[sva::kRsp]);
-  const sva::Virtual asked = std::min(stack.asked_from, stack.covered_from);
-  if (!stack.room.contains(pointer - kStackReserve) || !stack.room.contains(pointer) ||
-      pointer - (kStackReserve / 2) >= asked) {
+  if (!stack.room.contains(pointer) || pointer - (kStackReserve / 2) >= stack.covered_from) {
     return false;
   }
-  stack.asked_from = (pointer - kStackReserve).page();
-  return send(calls_.grow_stack(stack.asked_from));
+  sva::Virtual wanted = (pointer - std::min(kStackReserve, pointer - stack.room.first)).page();
+  if (wanted <= stack.refused) {
+    wanted = (stack.refused + ((stack.covered_from - stack.refused) / 2)).page();
+  }
+  if (wanted <= stack.refused || wanted >= stack.covered_from) return false;
+  stack.asked = wanted;
+  stack.asker = now.thread;
+  return send(calls_.grow_stack(wanted));
 }
 
 void Residence::make_present(const Running& now) {
@@ -255,7 +276,7 @@ void Residence::on_table_write(sva::PhysicalRange bytes) {
 
 void Residence::on_stack(ghost::Space& space, sva::VirtualRange room, sva::VirtualRange used) {
   Program& program = programs_[space.owner];
-  program.stack = {.room = room, .covered_from = used.first, .asked_from = used.first};
+  program.stack = {.room = room, .covered_from = used.first};
   program.cover.set(used, kData);
   check_again(space.owner, used);
 }
@@ -305,6 +326,7 @@ void Residence::on_fork(ghost::Space& parent, ghost::Space& child) {
   Program& newer = programs_[child.owner];
   newer.cover = older.cover.for_child_of(*ghost().processes.find(parent.owner), calls_);
   newer.stack = older.stack;
+  newer.stack.asked = {};
   older.withdrawals.clear();
 }
 

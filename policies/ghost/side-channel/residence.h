@@ -40,7 +40,9 @@ class Residence final : private sva::ChannelListener, private ghost::Companion {
   struct Stack {
     sva::VirtualRange room;
     sva::Virtual covered_from;
-    sva::Virtual asked_from;
+    sva::Virtual refused = {};  // the highest page to which the kernel would not extend it
+    sva::Virtual asked = {};    // while an errand is to do so
+    sva::ThreadName asker = sva::ThreadName::kUnknown;
   };
   struct Program {
     Cover cover;
@@ -82,6 +84,7 @@ class Residence final : private sva::ChannelListener, private ghost::Companion {
   const ghost::CompanionSlot::Ghost& ghost() const { return *slot_.ghost; }
   std::optional<Running> running();
   void check_again(sva::Owner owner, sva::VirtualRange pages);
+  void cover_stack(const Running& now);
   // Each of these three says whether the thread has been sent on an errand.
   bool grow_stack(const Running& now);
   bool ask_for(const Running& now, const Gap& gap);

@@ -10,7 +10,6 @@
 #include <new>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "cpu-model/address.h"
@@ -45,10 +44,8 @@ class SeenTargets {
 // main cost. What it reads at every run comes last, and the instructions lie right behind it.
 struct alignas(64) Block {
   static std::unique_ptr<Block> make(std::span<const Instruction> instructions);
-  // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): `make` allocates, and not by size
-  static void operator delete(void* block, std::align_val_t alignment) {
-    ::operator delete(block, alignment);
-  }
+  // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): `make` allocates
+  static void operator delete(Block* block, std::destroying_delete_t /*unused*/);
 
   Physical address;
   std::uint64_t heat = 0;        // steps that loops through it are thought to have taken
@@ -67,17 +64,6 @@ struct alignas(64) Block {
   unsigned size = 0;
   bool ends_indirectly = false;
 };
-
-inline std::unique_ptr<Block> Block::make(std::span<const Instruction> instructions) {
-  static_assert(std::is_trivially_destructible_v<Instruction>);
-  void* memory =
-      ::operator new(sizeof(Block) + instructions.size_bytes(), std::align_val_t{alignof(Block)});
-  std::unique_ptr<Block> block(::new (memory) Block);
-  auto* first = reinterpret_cast<Instruction*>(block.get() + 1);
-  block->instructions = {first,
-                         std::uninitialized_copy(instructions.begin(), instructions.end(), first)};
-  return block;
-}
 
 // Asks for what a run of the block needs first. Null does no harm.
 [[gnu::always_inline]] inline void prefetch(const Block* block) {

@@ -50,7 +50,8 @@ void Mmu::select_view() {
       cpu_.user_pl ? kUserRights | (static_cast<std::uint32_t>(owner_) << 1)
                    : (cpu_.cr0.val32 & (BX_CR0_WP_MASK | BX_CR0_PG_MASK)) | cpu_.get_AC() |
                          (cpu_.cr4.val32 & (BX_CR4_SMEP_MASK | BX_CR4_SMAP_MASK));
-  view_ = fast_.select({context(), rights});
+  const FastTlb::Key key = {context(), rights};
+  if (std::exchange(selected_, key) != key) view_ = fast_.select(key);
   // Only the slow path checks alignment and debug registers.
   const bool checked = cpu_.alignment_check() || cpu_.dr7.get_bp_enabled() != 0;
   cpu_.fast_view = checked ? &FastTlb::blank() : &fast_.view(view_);

@@ -63,6 +63,7 @@ class Mmu {
   Cpu& cpu_;
   Core& core_;
   FastTlb fast_;
+  std::optional<FastTlb::Key> selected_;
   unsigned view_ = 0;
   Owner owner_ = Owner::kNobody;
   Tlb data_;

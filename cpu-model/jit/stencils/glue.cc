@@ -39,7 +39,8 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
       .byte 0x0f, 0x80 + \condition
       .long \hole
     .endm
-    .macro count_steps
+    .macro write_back
+      mov %%rsi, %c[stack](%%r15)
       mov %c[deadline](%%r15), %%rax
       sub %%r12, %%rax
       mov %%rax, %c[count](%%r15)
@@ -56,6 +57,21 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
       mov %%r13, %%rax
       shr $12, %%rax
       cmp %c[fetch](%%r14,%%rcx), %%rax
+    .endm
+    .macro load_view_and_stack
+      mov %c[view](%%r15), %%r14
+      mov %c[stack](%%r15), %%rsi
+      mov %%esi, %%ecx
+      shr $8, %%ecx
+      and $0xfff0, %%ecx
+      mov %c[write]+8(%%r14,%%rcx), %%r9
+      mov %%rsi, %%r8
+      and $-4096, %%r8
+      mov %%rsi, %%rdx
+      shr $12, %%rdx
+      cmp %c[write](%%r14,%%rcx), %%rdx
+      mov $%c[no_page], %%edx
+      cmovne %%rdx, %%r8
     .endm
     .set .Ljump, 0xe9
     .set .Lcall, 0xe8
@@ -90,18 +106,18 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .long %c[end]
 
     # leave_at_site
-    mov $%c[immediate], %%esi
+    mov $%c[immediate], %%edx
     goto .Ljump, %c[taken]
     .long %c[end]
 
     # step_here
-    mov $%c[immediate], %%esi
+    mov $%c[immediate], %%edx
     goto .Lcall, %c[taken]
     goto_if .Lnegative, %c[exit]
     .long %c[end]
 
     # step_aside
-    mov $%c[immediate], %%esi
+    mov $%c[immediate], %%edx
     goto .Lcall, %c[taken]
     goto_if .Lnot_negative, %c[next]
     goto .Ljump, %c[exit]
@@ -110,7 +126,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     # enter
     lea %c[bias](%%r12), %%r15
     mov %%r13, %%rax
-    mov %c[view](%%r15), %%r14
+    load_view_and_stack
     mov %c[rip](%%r15), %%r13
     and $-4096, %%r13
     mov %c[deadline](%%r15), %%r12
@@ -119,9 +135,9 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .long %c[end]
 
     # leave
-    count_steps
+    write_back
     mov %%r13, %c[rip](%%r15)
-    mov %%rsi, %%r13
+    mov %%rdx, %%r13
     go_to_program
     .long %c[end]
 
@@ -130,12 +146,13 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .long %c[end]
 
     # step
-    count_steps
+    write_back
     lea -%c[bias](%%r15), %%rdi
+    mov %%rdx, %%rsi
     mov %%r13, %%rdx
     movabs $%c[wide], %%rax
     call *%%rax
-    mov %c[view](%%r15), %%r14
+    load_view_and_stack
     mov %%rax, %%r12
     test %%rax, %%rax
     ret
@@ -162,7 +179,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .long %c[end]
 
     # missed
-    count_steps
+    write_back
     mov %%rdi, %c[rip](%%r15)
     go_to_program
     .long %c[end]
@@ -174,9 +191,10 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
 
     .purgem goto
     .purgem goto_if
-    .purgem count_steps
+    .purgem write_back
     .purgem go_to_program
     .purgem find_page_entry
+    .purgem load_view_and_stack
     .popsection)"
       : [start] "=r"(start)
       : [end] "i"(kEndMark), [immediate] "i"(mark(Hole::kImmediate)),
@@ -187,6 +205,8 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
         [bias] "i"(kBias), [view] "i"(offsetof(Cpu, fast_view) - kBias),
         [rip] "i"(offsetof(Cpu, gen_reg[BX_64BIT_REG_RIP]) - kBias),
         [count] "i"(offsetof(Cpu, icount) - kBias), [deadline] "i"(offsetof(Cpu, deadline) - kBias),
+        [stack] "i"(offsetof(Cpu, gen_reg[BX_64BIT_REG_RSP]) - kBias), [no_page] "i"(kNoStackPage),
+        [write] "i"(FastView::offset_of_entries(Access::kWrite)),
         [fetch] "i"(FastView::offset_of_entries(Access::kFetch)));
   return start;
 }

@@ -26,12 +26,21 @@ struct TargetTable {
         static_cast<std::uint32_t>(number_of(code))};
   }
 
+  // Null if it has none.
+  const std::byte* find(Physical address) const {
+    const Entry entry = entries[(address.value() ^ address.page_number()) % kSize];
+    return entry.frame == address.page_number()
+               ? std::bit_cast<const std::byte*>(std::uintptr_t{entry.code})
+               : nullptr;
+  }
+
   std::array<Entry, kSize> entries;
 };
 
 // A "site" is the address of a Site, in kImmediate. kWide is a function of this program.
 struct Glue {
   static const Glue& get();
+  static constexpr std::size_t kCheckOfPageAt = 7;  // in change_page, once the page has changed
 
   Stencil begin_block;    // takes kImmediate steps, or else goes to kExit
   Stencil jump;           // to kTaken

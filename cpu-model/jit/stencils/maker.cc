@@ -1,5 +1,6 @@
 #include "cpu-model/jit/stencils/maker.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/MDBuilder.h>
@@ -17,7 +18,18 @@
 namespace cpu {
 namespace {
 
-enum Argument : std::uint8_t { kSteps, kPage, kView, kState, kAddress };
+// In the order in which the calling convention fills registers.
+enum Argument : std::uint8_t {
+  kSteps,
+  kPage,
+  kView,
+  kState,
+  kAddress,
+  kStack,
+  kStackPage = kStack + 3,
+  kStackDistance,
+  kArguments,
+};
 
 class Draft {
  public:
@@ -45,7 +57,8 @@ class Draft {
         specialiser_.instruction(instruction_, Mode(0, shape_.user, false), blanks());
     if (!fragment || !open_registers(*fragment)) return false;
     begin();
-    llvm::BasicBlock* exit = jump_to(Hole::kExit);
+    llvm::BasicBlock* exit = jump_to(Hole::kExit, function_.getArg(kStack));
+    if (shape_.stack != Shape::Stack::kNo && !use_stack_page(*fragment, *exit)) return false;
     fragment->side_exit->replaceAllUsesWith(exit);
     fragment->side_exit->eraseFromParent();
     llvm::BasicBlock& first = move_into(function_, *fragment, cpu_, taken_);
@@ -73,11 +86,11 @@ class Draft {
  private:
   llvm::Function& declare(const std::string& name) {
     llvm::IRBuilder<> types(module_.getContext());
-    llvm::Type* word = types.getInt64Ty();
-    llvm::Function* function = llvm::Function::Create(
-        llvm::FunctionType::get(types.getVoidTy(),
-                                {word, word, types.getPtrTy(), types.getPtrTy(), word}, false),
-        llvm::GlobalValue::ExternalLinkage, name, module_);
+    std::vector<llvm::Type*> parameters(kArguments, types.getInt64Ty());
+    parameters[kView] = parameters[kState] = types.getPtrTy();
+    llvm::Function* function =
+        llvm::Function::Create(llvm::FunctionType::get(types.getVoidTy(), parameters, false),
+                               llvm::GlobalValue::ExternalLinkage, name, module_);
     function->setCallingConv(llvm::CallingConv::PreserveNone);
     function->addFnAttr(llvm::Attribute::NoUnwind);
     function->setDSOLocal(true);
@@ -169,8 +182,39 @@ class Draft {
     return facts_.fixed_registers >> kFirstStandIn == 0;
   }
 
+  // Puts one comparison in the place of the instruction's look-up in the fast-path TLB.
+  bool use_stack_page(const Fragment& fragment, llvm::BasicBlock& exit) {
+    llvm::Value* word = builder_.CreateSub(
+        function_.getArg(kStack), builder_.getInt64(shape_.stack == Shape::Stack::kPushes ? 8 : 0));
+    llvm::BasicBlock* inside = llvm::BasicBlock::Create(module_.getContext(), "", &function_);
+    builder_.CreateCondBr(builder_.CreateICmpEQ(builder_.CreateAnd(word, ~kWordsOfPage),
+                                                function_.getArg(kStackPage)),
+                          inside, &exit,
+                          llvm::MDBuilder(module_.getContext()).createLikelyBranchWeights());
+    builder_.SetInsertPoint(inside);
+    std::vector<llvm::LoadInst*> loads;
+    for (llvm::Instruction& instruction : llvm::instructions(*fragment.function)) {
+      auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+      if (load != nullptr && llvm::is_contained(fragment.fast_view_loads,
+                                                llvm::getUnderlyingObject(load->getOperand(0)))) {
+        loads.push_back(load);
+      }
+    }
+    const auto is_tag = [](const llvm::LoadInst* load) {
+      return load->hasOneUse() && llvm::isa<llvm::ICmpInst>(load->user_back());
+    };
+    if (loads.size() != 2 || is_tag(loads[0]) == is_tag(loads[1])) return false;
+    for (llvm::LoadInst* load : loads) {
+      llvm::User* user = load->user_back();
+      load->replaceAllUsesWith(is_tag(load) ? user->getOperand(user->getOperand(0) == load ? 1 : 0)
+                                            : function_.getArg(kStackDistance));
+    }
+    return true;
+  }
+
   void begin() {
     slots_.load_all();
+    slots_.assume(stack_, function_.getArg(kStack));
     if (shape_.flags_kind != FlagsKind::kUnknown) {
       slots_.assume(layout_.flags_kind, builder_.getInt32(static_cast<int>(shape_.flags_kind)));
     }
@@ -190,28 +234,32 @@ class Draft {
 
   void finish() {
     if (shape_.flags_are_dead) slots_.forget(layout_.flags);
+    llvm::Value* stack = slots_.get(stack_);
+    slots_.forget(stack_);
     slots_.write_all_back();
     const Flow flow = instruction_.flow();
     if (shape_.forms_address) {
       builder_.CreateBr(
-          jump_to(Hole::kNext, slots_.get(layout_.general_register(BX_TMP_REGISTER))));
+          jump_to(Hole::kNext, stack, slots_.get(layout_.general_register(BX_TMP_REGISTER))));
     } else if (flow == Flow::kConditional) {
       builder_.CreateCondBr(builder_.CreateLoad(builder_.getInt1Ty(), taken_),
-                            jump_to(Hole::kTaken), jump_to(Hole::kNext),
+                            jump_to(Hole::kTaken, stack), jump_to(Hole::kNext, stack),
                             llvm::MDBuilder(module_.getContext()).createBranchWeights(1, 4));
     } else {
       builder_.CreateBr(
-          jump_to(Hole::kNext, flow >= Flow::kIndirectJump ? slots_.get(layout_.rip) : nullptr));
+          jump_to(Hole::kNext, stack, flow >= Flow::kIndirectJump ? slots_.get(layout_.rip) : nullptr));
     }
   }
 
-  llvm::BasicBlock* jump_to(Hole hole, llvm::Value* address = nullptr) {
+  llvm::BasicBlock* jump_to(Hole hole, llvm::Value* stack, llvm::Value* address = nullptr) {
     llvm::IRBuilder<> tail(llvm::BasicBlock::Create(module_.getContext(), "", &function_));
-    llvm::CallInst* call =
-        tail.CreateCall(&declare(symbol_of(hole)),
-                        {function_.getArg(kSteps), function_.getArg(kPage), function_.getArg(kView),
-                         function_.getArg(kState),
-                         address != nullptr ? address : llvm::PoisonValue::get(tail.getInt64Ty())});
+    std::vector<llvm::Value*> arguments(kArguments, llvm::PoisonValue::get(tail.getInt64Ty()));
+    for (const Argument kept : {kSteps, kPage, kView, kState, kStackPage, kStackDistance}) {
+      arguments[kept] = function_.getArg(kept);
+    }
+    arguments[kStack] = stack;
+    if (address != nullptr) arguments[kAddress] = address;
+    llvm::CallInst* call = tail.CreateCall(&declare(symbol_of(hole)), arguments);
     call->setCallingConv(llvm::CallingConv::PreserveNone);
     call->setTailCallKind(llvm::CallInst::TCK_MustTail);
     tail.CreateRetVoid();
@@ -250,6 +298,7 @@ class Draft {
   const Shape& shape_;
   const Instruction instruction_;
   const StateLayout& layout_ = StateLayout::get();
+  const Field stack_ = layout_.general_register(BX_64BIT_REG_RSP);
   llvm::Module& module_;
   Importer importer_;
   Specialiser specialiser_;

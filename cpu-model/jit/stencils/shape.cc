@@ -150,6 +150,22 @@ bool open_probes(ShapedInstruction& shaped, const MatchingProbes& probes) {
   return true;
 }
 
+Shape::Stack use_of_stack(const bxInstruction_c& decoded) {
+  switch (decoded.modC0() != 0 ? decoded.getIaOpcode() : BX_IA_ERROR) {
+    case BX_IA_PUSH_Eq:
+    case BX_IA_PUSH_Op64_Id:
+    case BX_IA_PUSH_Op64_sIb:
+    case BX_IA_CALL_Jq:
+    case BX_IA_CALL_Eq:
+      return Shape::Stack::kPushes;
+    case BX_IA_POP_Eq:
+    case BX_IA_RET_Op64:
+      return Shape::Stack::kPops;
+    default:
+      return Shape::Stack::kNo;
+  }
+}
+
 bool moves_stack_before_forming_address(const bxInstruction_c& decoded) {
   return decoded.modC0() == 0 &&
          (decoded.getIaOpcode() == BX_IA_POP_Eq || decoded.getIaOpcode() == BX_IA_POP_Ew);
@@ -179,9 +195,10 @@ std::optional<ShapedInstruction> shape_of(const Instruction& instruction, Mode m
   ShapedInstruction shaped;
   Shape& shape = shaped.shape;
   shape.open = traits.open;
+  shape.stack = use_of_stack(example);
   if (instruction.probes == nullptr) {
     example.setILen(0);
-    open_registers(shaped, example, fixed_registers);
+    open_registers(shaped, example, fixed_registers | 1U << BX_64BIT_REG_RSP);
   } else {
     if (!open_probes(shaped, *instruction.probes)) return std::nullopt;
     shape.user = mode.user();
@@ -216,7 +233,8 @@ ShapedInstruction shape_of_address(const Instruction& instruction, std::int64_t 
   lea.init(/*os32=*/1, /*as32=*/1, /*os64=*/1, /*as64=*/1);
   lea.setSrcReg(0, BX_TMP_REGISTER);
   const unsigned base = decoded.sibBase();
-  lea.setSibBase(base < BX_GENERAL_REGISTERS ? add_stand_in(shaped, base) : base);
+  const bool is_open = base < BX_GENERAL_REGISTERS && base != BX_64BIT_REG_RSP;
+  lea.setSibBase(is_open ? add_stand_in(shaped, base) : base);
   const bool is_indexed = decoded.sibIndex() != kNoIndex;
   lea.setSibIndex(is_indexed ? add_stand_in(shaped, decoded.sibIndex()) : kNoIndex);
   lea.setSibScale(is_indexed ? decoded.sibScale() : 0);

@@ -34,7 +34,8 @@ struct Shape {
   bool user = false;           // for probes alone
   bool flags_are_dead = false;
   FlagsKind flags_kind = FlagsKind::kUnknown;  // beforehand
-  std::uint8_t unused = 0;
+  // Whether its only access to memory is to the word below RSP, or at it.
+  enum class Stack : std::uint8_t { kNo, kPushes, kPops } stack = Stack::kNo;
 
   bool operator==(const Shape&) const = default;
   // The instruction to compile.

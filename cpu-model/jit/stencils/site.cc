@@ -4,6 +4,7 @@
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/fetch.h"
+#include "cpu-model/core/mmu.h"
 #include "cpu-model/jit/jit.h"
 #include "cpu-model/jit/stencils/glue.h"
 
@@ -20,6 +21,18 @@ void link(Site& site, const Block& block) {
   refill(Glue::get().change_page, site.code,
          {{Hole::kFrame, static_cast<std::int64_t>(block.address.page_number())},
           {Hole::kTaken, number_of(block.stitched->code)}});
+}
+
+// Makes the fetch that the dispatcher would make next, unless the fast path has the page. Says
+// whether it did so and compiled code can carry on. Finding the block instead takes much longer.
+bool fetched_page(Cpu& cpu) {
+  const Virtual address(cpu.rip());
+  if (cpu.fast_view->allows(Access::kFetch, address, 1) || cpu.icount >= cpu.deadline ||
+      cpu.fast_view == &FastTlb::blank() || !cpu.IsCanonical(address.value())) {
+    return false;
+  }
+  cpu.mmu().translate(address, cpu.mode.user(), BX_EXECUTE);
+  return cpu.fast_view->allows(Access::kFetch, address, 1) && cpu.async_event == 0;
 }
 
 }  // namespace
@@ -48,6 +61,11 @@ SVA_REGION_ABI Resume leave_at_site(Cpu* cpu, std::uint64_t site) {
   cpu->prev_rip = cpu->rip() += from.offset;
   cpu->icount -= from.prepaid;
   if (from.kind == Site::Kind::kLate) return Resume::kInterpreting;
+  if (from.kind == Site::Kind::kFarEdge && fetched_page(*cpu)) {
+    [[clang::musttail]] return cpu->core.jit()->stitcher().enter()(
+        cpu, number_of(from.code + Glue::kCheckOfPageAt));
+  }
+  if (cpu->async_event != 0) return Resume::kAnyhow;
   const Block* block = fetch_quickly(*cpu, cpu->core.code());
   if (block == nullptr || !block->compiled) return Resume::kAnyhow;
   if (block->stitched != nullptr) link(from, *block);
@@ -65,9 +83,19 @@ SVA_REGION_ABI Resume leave_after_step(Cpu* cpu, std::uint64_t /*unused*/) {
 
 SVA_REGION_ABI Resume leave_for_target(Cpu* cpu, std::uint64_t /*unused*/) {
   cpu->prev_rip = cpu->rip();
+  Stitcher& stitcher = cpu->core.jit()->stitcher();
+  if (fetched_page(*cpu)) {
+    const Physical target = cpu->fast_view->code_at(Virtual(cpu->rip()));
+    if (const std::byte* code = stitcher.targets(cpu->mode).find(target)) {
+      [[clang::musttail]] return stitcher.enter()(cpu, number_of(code));
+    }
+  }
+  if (cpu->async_event != 0) return Resume::kAnyhow;
   const Block* block = fetch_quickly(*cpu, cpu->core.code());
   if (block == nullptr || !block->compiled) return Resume::kAnyhow;
-  if (block->stitched != nullptr) cpu->core.jit()->stitcher().note_target(*block, cpu->mode);
+  if (block->stitched != nullptr) {
+    stitcher.targets(cpu->mode).note(block->address, block->stitched->code);
+  }
   [[clang::musttail]] return block->compiled.code(
       cpu, std::bit_cast<std::uint64_t>(block->compiled.point));
 }

@@ -6,6 +6,8 @@
 //   r12  steps left to the deadline, after this block     r14  the fast-path view
 //   r13  the virtual address of the block's page          r15  the Cpu, plus state_bias()
 //   rdi  the address of a memory operand, or where an indirect branch goes
+//   rsi  RSP, which the Cpu does not have meanwhile
+//   r8   a page of the stack that the fast path may write, and r9 its distance to the host's memory
 #pragma once
 
 #include <array>
@@ -20,6 +22,9 @@ namespace cpu {
 
 constexpr std::size_t kOpenOperands = 4;
 constexpr std::size_t kOpenProbes = 4;
+// An aligned word is in the stack's page if it differs from r8 in these bits alone.
+constexpr std::uint64_t kWordsOfPage = 0xff8;
+constexpr std::uint64_t kNoStackPage = 8;
 
 enum class Hole : std::uint8_t {
   kRegister,                            // an operand's general register, as an offset from r15

@@ -74,10 +74,6 @@ Stitcher::Targets& Stitcher::targets_for(Mode mode) {
   return targets_.emplace_back(Targets{key, table, look_up});
 }
 
-void Stitcher::note_target(const Block& block, Mode mode) {
-  targets_for(mode).table->note(block.address, block.stitched->code);
-}
-
 Site& Stitcher::add_site(const Site& site) {
   return *std::construct_at(reinterpret_cast<Site*>(data_.take(sizeof site, alignof(Site))), site);
 }

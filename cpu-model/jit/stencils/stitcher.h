@@ -27,7 +27,9 @@ class Stitcher {
   bool stitch(Block& block, Virtual address, Mode mode);
   // Whatever still leads to its code finds the block's successor instead.
   void unstitch(Block& block);
-  void note_target(const Block& block, Mode mode);
+  TargetTable& targets(Mode mode) { return *targets_for(mode).table; }
+  // Takes the address of stitched code for its entry point.
+  RegionCode enter() const { return enter_; }
 
   bool is_full() const;
   // Only while no CPU runs, and no block is stitched.

@@ -69,7 +69,7 @@ class StencilStore {
   std::unordered_map<Shape, Entry, Hash> entries_;
   // Of those that are settled, by hash: one look at memory instead of three.
   struct alignas(64) Recent {
-    Shape shape = {.unused = 1};
+    Shape shape = {.stand_ins = kOpenOperands + 1};  // which none has
     const Stencil* stencil = nullptr;
   };
   std::vector<Recent> recent_;

@@ -7,7 +7,8 @@ namespace cpu {
 namespace {
 
 constexpr std::size_t kMostInstructions = 1'500'000;  // about 150 MB with their blocks
-constexpr unsigned kWritesBetweenAsking = 64;
+constexpr unsigned kWritesBetweenAsking = 32;
+constexpr unsigned kMostDoublings = 20;
 
 std::size_t size_in_first_frame(const Block& block) {
   return std::min<std::size_t>(block.size, kPageSize - block.address.page_offset());
@@ -65,14 +66,19 @@ void CodeCache::retire(Block& block) {
 }
 
 // Writes to a frame with code take the slow path, so old code in a reused frame has to go.
-bool CodeCache::fallen_out_of_use(Page& page) {
-  if (++page.writes % kWritesBetweenAsking != 0) return false;
+bool CodeCache::fallen_out_of_use(Page& page) const {
+  if (++page.writes < kWritesBetweenAsking << std::min(page.doubts, kMostDoublings)) return false;
+  page.writes = 0;
   std::uint64_t runs = 0;
   for (const Block* block : page.blocks) {
     if (!block->regions.empty()) return false;  // compiled code counts no runs
     runs += block->runs;
   }
-  return runs <= std::exchange(page.runs_when_last_asked, runs);
+  if (runs > std::exchange(page.runs_when_last_asked, runs)) return false;
+  if (std::ranges::none_of(page.blocks, &Block::stitched)) return true;
+  ++page.doubts;
+  for (Block* block : page.blocks) events_.doubted(*block);
+  return false;
 }
 
 void CodeCache::memory_changed(Physical address, std::size_t size) {

@@ -22,6 +22,8 @@ class CodeCache {
     std::function<void(Physical frame)> first_code_in;
     // The block may still be running; it is freed by `collect_garbage`.
     std::function<void(Block& block)> retired;
+    // Stitched code counts no runs. This block is to be interpreted for a while, so that it does.
+    std::function<void(Block& block)> doubted;
   };
 
   explicit CodeCache(Events events);
@@ -56,13 +58,14 @@ class CodeCache {
     // Set for every byte of a block, and perhaps for those of retired ones.
     std::bitset<kPageSize> code;
     std::vector<Block*> blocks;
-    unsigned writes = 0;
+    unsigned writes = 0;  // since it was last asked whether it is in use
+    unsigned doubts = 0;
     std::uint64_t runs_when_last_asked = 0;
   };
 
   void cover(Block& block, Physical start, std::size_t size);
   void uncover(Block& block, Physical frame);
-  static bool fallen_out_of_use(Page& page);
+  bool fallen_out_of_use(Page& page) const;
 
   Events events_;
   llvm::DenseMap<std::uint64_t, std::unique_ptr<Block>, NearbyKeys> blocks_;

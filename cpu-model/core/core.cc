@@ -41,7 +41,8 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
                    running().end_block();
                    if (jit_) jit_->forget(block);
                    if (code_.has_much_garbage()) stop_by(position() + 1);
-                 }}) {
+                 },
+             .doubted = [this](Block& block) { jit_->interpret_again(block); }}) {
   check(live_core == nullptr, "there is one machine at a time");
   check(options.count >= 1 && options.count <= kMaxCpus, "the number of CPUs is in range");
   live_core = this;

@@ -215,6 +215,11 @@ void Jit::forget(Block& retired) {
   while (!retired.regions.empty()) discard(*retired.regions.back());
 }
 
+void Jit::interpret_again(Block& stitched) {
+  stitcher_.unstitch(stitched);
+  stitched.compile_at = stitched.runs + core_.hot_threshold();
+}
+
 void Jit::discard(Region& region) {
   ++statistics_.regions_invalidated;
   auto installed = installed_.extract(&region);
@@ -228,11 +233,12 @@ void Jit::discard(Region& region) {
 
 void Jit::tidy() {
   collect_from_compiler(/*wait=*/false);
-  if (linker_.is_full() || stitcher_.is_full()) {
+  if (linker_.is_full() || stitcher_.is_full() || stencils_.is_full()) {
     ++statistics_.evictions;
     core_.code().clear();
     stitcher_.clear();
     linker_.clear();
+    if (stencils_.is_full()) stencils_.clear();
   }
   discarded_.clear();
 }

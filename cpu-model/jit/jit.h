@@ -41,6 +41,7 @@ class Jit {
   // `block` has compiled code, and `cpu` is at its start.
   Resume run(Cpu& cpu, const Block& block);
   void forget(Block& retired);
+  void interpret_again(Block& stitched);
   // Only while no CPU runs.
   void tidy();
 

@@ -73,9 +73,9 @@ TraceProfile::TraceProfile(std::span<const Visit> trace, CodeCache& blocks)
     Sighting& sighting = seen_[visit.address.value()];
     sighting = {visit.block, sighting.block == visit.block ? sighting.runs + 1 : 1};
     steps_ += visit.block->instructions.size();
+    frames_[visit.address.page_number()] = visit.block->address.page();
   }
   for (const auto& [address, sighting] : seen_) {
-    frames_[Virtual(address).page_number()] = sighting.block->address.page();
     if (sighting.runs >= kFewestRuns && sighting_at(Virtual(address)).block != nullptr &&
         sighting.block->regions.empty() && Mode::of_key(sighting.block->key).is_64_bit()) {
       busiest_.push_back({sighting.block, Virtual(address)});
@@ -89,9 +89,11 @@ TraceProfile::TraceProfile(std::span<const Visit> trace, CodeCache& blocks)
 
 Sighting TraceProfile::sighting_at(Virtual address) const {
   const auto found = seen_.find(address.value());
-  const bool is_live =
-      found != seen_.end() && blocks_.find(found->second.block->key) == found->second.block;
-  return is_live ? found->second : Sighting();
+  // A trace may span address spaces, but a region has one frame for each page.
+  const bool is_there =
+      found != seen_.end() &&
+      block_at(address, Mode::of_key(found->second.block->key)) == found->second.block;
+  return is_there ? found->second : Sighting();
 }
 
 Block* TraceProfile::block_at(Virtual address, Mode mode) const {

@@ -132,6 +132,60 @@ TEST(Jit, OneRegionServesEveryAddressThatMapsItsCode) {
   EXPECT_GE(machine.processors().statistics().compiled_steps, 190 * 2);
 }
 
+TEST(Jit, ALoopsRegionTakesNoBlockFromAnotherFrameOfItsPage) {
+  constexpr std::uint64_t kPage = 0x300000;
+  const auto registers_after = [](const EngineOptions& options) {
+    TestMachine machine(options);
+    // They differ in their second block, and a trace most often has the second's last.
+    const Bytes first = GUEST_CODE(R"(
+   1: rol $1, %rax; xor %rcx, %rax; inc %rbx; jmp 2f
+   2: add $3, %rax; dec %ecx; jnz 1b; ret)");
+    Bytes second = first;
+    second.at(14) = 5;
+    machine.store(0x310000, first);
+    machine.store(0x320000, second);
+    machine.store(kCode, GUEST_CODE(R"(
+      mov $4000, %r15d; mov $0x300000, %r14d; mov 0x200000, %r13
+   1: movq $0x310007, (%r13); invlpg (%r14); mov $900, %ecx; call *%r14
+      movq $0x320007, (%r13); invlpg (%r14); mov $300, %ecx; lea 11(%r14), %rdx; call *%rdx
+      movq $0x310007, (%r13); invlpg (%r14); mov $1, %ecx; call *%r14
+      movq $0x320007, (%r13); invlpg (%r14); mov $1, %ecx; lea 11(%r14), %rdx; call *%rdx
+      dec %r15d; jnz 1b; hlt)"));
+    machine.store64(TestMachine::kData, TestMachine::page_table_entry_of(kPage));
+    machine.start(kCode);
+    EXPECT_TRUE(machine.run(100'000'000));
+    EXPECT_EQ(machine.processors().statistics().regions_compiled != 0,
+              options.engine == Engine::kJit);
+    return machine.registers().general;
+  };
+  EXPECT_EQ(registers_after({.wait_for_compiler = true}),
+            registers_after({.engine = Engine::kInterpreter}));
+}
+
+TEST(Jit, CodeThatWritesToItsOwnPageIsNotStitchedAgainAndAgain) {
+  TestMachine machine(eager(Way::kStitched));
+  machine.store(kCode, GUEST_CODE("mov $200000, %ecx; 1: incq 0x100800; dec %ecx; jnz 1b; hlt"));
+  machine.start(kCode);
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(machine.load64(kCode + 0x800), 200000);
+  EXPECT_LT(machine.processors().statistics().instructions_stitched, 100);
+  EXPECT_GT(machine.processors().statistics().compiled_steps, 590000);
+}
+
+TEST(Jit, StitchedCodeIsEvictedWhenItFillsItsMemory) {
+  TestMachine machine(eager(Way::kStitched));
+  // Sixty loads, which the loop rewrites as they are and then runs four times.
+  machine.store(0x180000, GUEST_CODE(".rept 60; add (%rsp), %rax; .endr; ret"));
+  machine.store(kCode, GUEST_CODE(R"(
+    mov $20000, %ecx; mov $0x180000, %edx
+ 1: movb $0x48, (%rdx); .rept 4; call *%rdx; .endr; dec %ecx; jnz 1b; hlt)"));
+  machine.start(kCode);
+  ASSERT_TRUE(machine.run());
+  EXPECT_GE(machine.processors().statistics().evictions, 1);
+  constexpr std::uint64_t kReturnAddresses = (4 * (kCode + 13)) + 2 + 4 + 6 + 8;
+  EXPECT_EQ(machine.registers().general[kRax], kReturnAddresses * 60 * 20000);
+}
+
 TEST(Jit, CompilesInTheBackgroundWhileTheInterpreterCarriesOn) {
   TestMachine machine({.engine = Engine::kJit});
   machine.store(kCode, GUEST_CODE("1: inc %rax; jmp 1b"));

@@ -246,8 +246,8 @@ class Draft {
                             jump_to(Hole::kTaken, stack), jump_to(Hole::kNext, stack),
                             llvm::MDBuilder(module_.getContext()).createBranchWeights(1, 4));
     } else {
-      builder_.CreateBr(
-          jump_to(Hole::kNext, stack, flow >= Flow::kIndirectJump ? slots_.get(layout_.rip) : nullptr));
+      builder_.CreateBr(jump_to(Hole::kNext, stack,
+                                flow >= Flow::kIndirectJump ? slots_.get(layout_.rip) : nullptr));
     }
   }
 

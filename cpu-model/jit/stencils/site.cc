@@ -1,5 +1,6 @@
 #include "cpu-model/jit/stencils/site.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "cpu-model/core/core.h"
@@ -15,9 +16,15 @@ namespace {
 constexpr std::uint8_t kMostLinks = 16;
 
 void link(Site& site, const Block& block) {
-  if (site.times_linked == kMostLinks) return;
+  if (site.times_linked >= kMostLinks) return;
   ++site.times_linked;
-  if (site.kind == Site::Kind::kNearEdge) return aim(site.code, block.stitched->code);
+  if (site.kind == Site::Kind::kDetour) {
+    // Code that is patched again and again must not leave an ever longer chain of these.
+    constexpr std::uint8_t kLongestChain = 4;
+    block.stitched->times_linked = std::max<std::uint8_t>(
+        block.stitched->times_linked, site.times_linked + (kMostLinks / kLongestChain));
+  }
+  if (site.kind != Site::Kind::kFarEdge) return aim(site.code, block.stitched->code);
   refill(Glue::get().change_page, site.code,
          {{Hole::kFrame, static_cast<std::int64_t>(block.address.page_number())},
           {Hole::kTaken, number_of(block.stitched->code)}});
@@ -32,7 +39,11 @@ bool fetched_page(Cpu& cpu) {
     return false;
   }
   cpu.mmu().translate(address, cpu.mode.user(), BX_EXECUTE);
-  return cpu.fast_view->allows(Access::kFetch, address, 1) && cpu.async_event == 0;
+  if (cpu.async_event == 0) return cpu.fast_view->allows(Access::kFetch, address, 1);
+  // Whatever the fetch raised waits until its instruction has run.
+  step(cpu, fetch(cpu, cpu.core.code()).instructions[0]);
+  cpu.end_block();
+  return false;
 }
 
 }  // namespace

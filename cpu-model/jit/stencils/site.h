@@ -16,6 +16,7 @@ struct Site {
     kLate,      // a block that would pass the deadline
     kNearEdge,  // to code in the same page
     kFarEdge,   // by Glue::change_page
+    kDetour,    // a near edge, where a block that has gone began
   };
 
   union {

@@ -227,7 +227,7 @@ void Stitcher::unstitch(Block& block) {
   ++site->code;
   aim(site->code, end + distance);
   site->prepaid = 0;
-  site->kind = Site::Kind::kNearEdge;
+  site->kind = Site::Kind::kDetour;
 }
 
 }  // namespace cpu

@@ -14,7 +14,7 @@
 namespace cpu {
 namespace {
 
-// Ten times what real guests need. Beyond it, new shapes run by the interpreter's step.
+// Ten times what real guests need.
 constexpr std::size_t kMostShapes = 30'000;
 constexpr std::size_t kRecent = 4096;
 constexpr std::size_t kConstantBytes = 4U << 20;
@@ -48,7 +48,7 @@ StencilStore::Answer StencilStore::find(const Shape& shape, const MatchingProbes
 }
 
 StencilStore::Answer StencilStore::obtain(const Shape& shape, const MatchingProbes* probes) {
-  if (entries_.size() >= kMostShapes) return {};
+  if (entries_.size() >= kMostShapes) return {.is_coming = true};
   Entry& entry = entries_[shape];
   RecordWriter key;
   key.put(shape);
@@ -82,6 +82,18 @@ void StencilStore::collect() {
 void StencilStore::admit(Entry& entry, std::optional<Stencil> stencil) {
   entry.is_coming = false;
   if (stencil && linker_.resolve(*stencil)) entry.stencil = std::move(stencil);
+}
+
+bool StencilStore::is_full() const {
+  return entries_.size() >= kMostShapes || linker_.is_full();
+}
+
+void StencilStore::clear() {
+  const std::scoped_lock lock(mutex_);
+  for (const Order& order : std::exchange(orders_, {})) entries_.erase(order.shape);
+  std::erase_if(entries_, [](const auto& entry) { return !entry.second.is_coming; });
+  std::ranges::fill(recent_, Recent());
+  linker_.clear();
 }
 
 void StencilStore::add_probe_bitcode(std::span<const std::byte> bitcode) {

@@ -39,6 +39,9 @@ class StencilStore {
 
   Answer find(const Shape& shape, const MatchingProbes* probes);
   void add_probe_bitcode(std::span<const std::byte> bitcode);
+  bool is_full() const;
+  // Only while no block is stitched.
+  void clear();
 
  private:
   struct Order {

@@ -26,6 +26,7 @@ struct GuestWalkStep {
   std::uint64_t value;
   CpuIndex cpu;
   bool is_ept;  // rather than of the guest's own page tables
+  bool is_in_ept_root;
 };
 
 // Walks are the same on every engine. False raises #GP(0) in the guest.

@@ -92,8 +92,11 @@ void write_physical(Cpu& cpu, const Requester& who, Physical start, void* data, 
 
 void show_guest_walk(Cpu& cpu, AccessReason reason, Physical entry, std::uint64_t value) {
   if (reason < BX_PDPTR0_ACCESS || reason > BX_EPT_PML5E_ACCESS) return;
-  const GuestWalkStep step = {
-      .entry = entry, .value = value, .cpu = cpu.index(), .is_ept = reason >= BX_EPT_PTE_ACCESS};
+  const GuestWalkStep step = {.entry = entry,
+                              .value = value,
+                              .cpu = cpu.index(),
+                              .is_ept = reason >= BX_EPT_PTE_ACCESS,
+                              .is_in_ept_root = reason == BX_EPT_PML4E_ACCESS};
   if (!cpu.core.probes().allows(step)) cpu.exception(BX_GP_EXCEPTION, 0);
 }
 

@@ -142,15 +142,21 @@ bool MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
     if (const Mapping* mapping = mapping_at(address)) {
       mapping->device->write_memory(address - mapping->range.first, data);
     }
-  } else if (!is_watched(address, cpu::Access::kWrite)) {
-    store(address, data);
-  } else if (const MemoryAccess access{who, cpu::Access::kWrite, address, data};
-             watchers_allow(access)) {
-    store(address, data);
-    tell_watchers(access);
-  } else {
-    return false;
+    return true;
   }
+  const std::size_t frame = ram_.frame_index(address);
+  if (!covers(watches_.merged(frame), cpu::Access::kWrite)) {
+    store(address, data);
+    return true;
+  }
+  // Most frames have one watcher, which only allows. A VM exit writes some sixty times to one.
+  const MemoryAccess access{who, cpu::Access::kWrite, address, data};
+  const auto entries = watches_.watchers_of(frame);
+  const Watcher& first = watchers_[static_cast<std::size_t>(entries.front().watcher)];
+  const bool is_simple = entries.size() == 1 && first.allow && !first.written;
+  if (!(is_simple ? first.allow(access) : watchers_allow(access))) return false;
+  store(address, data);
+  if (!is_simple || watches_.watchers_of(frame).data() != entries.data()) tell_watchers(access);
   return true;
 }
 

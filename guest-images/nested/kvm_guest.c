@@ -1,5 +1,6 @@
 // Runs a few real-mode instructions under KVM, in the demo guest, moving from CPU to CPU meanwhile.
-// The nested guest sends a word of its memory to a port a thousand times. This program adds them up.
+// The nested guest sends a word of its memory to a port a thousand times. This program adds them
+// up.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>

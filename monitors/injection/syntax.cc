@@ -152,7 +152,8 @@ class Parser {
     const bool is_hex = digits.starts_with("0x");
     digits.remove_prefix(is_hex ? 2 : 0);
     std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, is_hex ? 16 : 10);
+    const auto [end, error] =
+        std::from_chars(digits.begin(), digits.end(), value, is_hex ? 16 : 10);
     if (error != std::errc() || end != digits.end()) {
       rest_ = start;
       refuse("a number of 64 bits");

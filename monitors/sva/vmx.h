@@ -37,6 +37,10 @@ enum class VmxStructure : std::uint8_t {
 };
 inline constexpr std::size_t kNamedVmxStructures = static_cast<std::size_t>(VmxStructure::kVmcs);
 
+// The most that Intel allows. A longer list is given as having one more.
+inline constexpr std::uint64_t kMostListedMsrs = 4096;
+inline constexpr std::uint64_t kMsrEntrySize = 16;
+
 // What a VMCS says about its guest.
 struct VmSettings {
   std::uint64_t execution_controls = 0;  // the secondary ones, if in force, start at bit 32
@@ -88,6 +92,7 @@ struct GuestUse {
   Physical frame;
   std::optional<Virtual> page;  // the guest's own; none if it uses the frame as a page table
   std::uint32_t cpu = 0;
+  bool as_ept_table = false;  // for the first time, and not by the guest's own choice
 };
 
 struct VmxHolding {

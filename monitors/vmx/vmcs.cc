@@ -13,7 +13,6 @@ constexpr std::uint64_t kHasSecondary = 1U << 31;
 constexpr std::uint64_t kHasVmFunctions = std::uint64_t{1} << (kSecondary + 13);
 constexpr std::uint64_t kPostsInterrupts = 1U << 7;
 constexpr std::uint64_t kDescriptorSize = 64;
-constexpr std::uint64_t kMsrEntrySize = 16;
 
 struct NamedPage {
   VmxStructure kind;
@@ -96,8 +95,9 @@ sva::VmSettings VmcsReader::settings(Page vmcs) const {
     }
   }
   for (const MsrList& list : kMsrLists) {
-    if (const std::uint64_t count = std::min(read(vmcs, list.count), kMostMsrs); count != 0) {
-      name(list.kind, sva::Physical(read(vmcs, list.address)), count * kMsrEntrySize);
+    const std::uint64_t count = std::min(read(vmcs, list.count), sva::kMostListedMsrs + 1);
+    if (count != 0) {
+      name(list.kind, sva::Physical(read(vmcs, list.address)), count * sva::kMsrEntrySize);
     }
   }
   if ((read(vmcs, kPinControls) & kPostsInterrupts) != 0) {

@@ -66,9 +66,6 @@ constexpr std::size_t size_of(VmcsField field) {
 // A VMCS outside RAM, and a field that the model lacks, read as zeros.
 class VmcsReader {
  public:
-  // Of a longer MSR list, only so many entries count.
-  static constexpr std::uint64_t kMostMsrs = 4096;
-
   explicit VmcsReader(const Hardware& hardware);
 
   sva::VmSettings settings(sva::Physical vmcs) const;

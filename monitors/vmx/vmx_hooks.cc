@@ -61,7 +61,7 @@ VmxHooks::VmxHooks(Hardware& hardware, GuestOs& os, std::optional<sva::MappingUs
       vms_(
           hardware,
           [this](const sva::VmxWrite& write) { return !vet_write_ || vet_write_(write).allows(); }),
-      ept_tables_(hardware),
+      ept_tables_(hardware, [this](sva::Physical frame) { return is_running_root(frame); }),
       hooks_(hardware),
       guest_hooks_(hardware) {
   using enum sva::InstructionClass;
@@ -171,14 +171,34 @@ void VmxHooks::follow_guests() {
                    : cpu::Verdict::kFault;
       },
       cpu::VmxContext::kGuest);
-  guest_hooks_.adopt(port_.add_walk_probe([this](const cpu::GuestWalkStep& step) {
-    const sva::Physical entry(step.entry.value());
-    if (step.is_ept) {
-      ept_tables_.note_walk(entry, step.value);
-    }
-    return step.is_ept || allows({.frame = entry.page(), .page = std::nullopt, .cpu = step.cpu});
-  }));
+  guest_hooks_.adopt(
+      port_.add_walk_probe([this](const cpu::GuestWalkStep& step) { return allows(step); }));
   hardware_.recheck_mappings(cpu::Physical(), ~std::uint64_t{0}, cpu::Privilege::kAny);
+}
+
+bool VmxHooks::allows(const cpu::GuestWalkStep& step) {
+  const sva::Physical entry(step.entry.value());
+  const sva::GuestUse use = {
+      .frame = entry.page(), .page = std::nullopt, .cpu = step.cpu, .as_ept_table = step.is_ept};
+  if (!step.is_ept) {
+    return allows(use);
+  }
+  if (!ept_tables_.was_met(entry) && !allows(use)) {
+    return false;
+  }
+  ept_tables_.note_walk(entry, step.value, step.is_in_ept_root);
+  return true;
+}
+
+bool VmxHooks::is_running_root(sva::Physical frame) const {
+  for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
+    const auto vmcs = current_vmcs(cpu);
+    if (vmcs && hardware_.registers(cpu).in_vmx_guest &&
+        reader_.settings(*vmcs)[sva::VmxStructure::kEptTable].contains(frame)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool VmxHooks::allows(const sva::GuestUse& use) {

@@ -42,7 +42,9 @@ class VmxHooks final : public sva::Vmx {
   sva::Verdict on_load(const sva::Instruction& instruction);
   void note_entry(ActiveVm& vm, sva::Virtual instruction);
   void follow_guests();
+  bool allows(const cpu::GuestWalkStep& step);
   bool allows(const sva::GuestUse& use);
+  bool is_running_root(sva::Physical frame) const;
 
   Hardware& hardware_;
   GuestOs& os_;

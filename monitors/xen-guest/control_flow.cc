@@ -103,8 +103,7 @@ bool ControlFlow::may_call(std::span<const sva::Frame> /*frames*/, sva::Virtual 
   const auto stub = areas_.emulation_stub_around(target);
   const auto caller =
       stub && stub->first == target ? os().kernel().symbols().around(from) : std::nullopt;
-  return caller && (caller->name.starts_with("x86_emul") || caller->name.starts_with("x86emul") ||
-                    caller->name == "read_io" || caller->name == "write_io");
+  return caller && is_emulator(caller->name);
 }
 
 sva::VirtualRange ControlFlow::retpolines() const {

@@ -23,6 +23,12 @@ struct Vcpu {
 
 }  // namespace
 
+bool is_emulator(std::string_view function) {
+  return function.starts_with("x86_emul") || function.starts_with("x86emul") ||
+         function.starts_with("io_emul_stub_setup") || function == "read_io" ||
+         function == "write_io";
+}
+
 void CpuAreas::learn() {
   const auto offset = vcpu_pointer_offset();
   for (cpu::CpuIndex cpu = 0; cpu < hardware_.cpu_count(); ++cpu) {
@@ -106,16 +112,41 @@ std::optional<sva::VirtualRange> CpuAreas::emulation_stub_around(sva::Virtual ad
   return std::nullopt;
 }
 
+// Its helpers are leaves that push nothing.
+bool CpuAreas::is_builder_running(const cpu::Registers& registers) const {
+  const auto function_at = [this](sva::Virtual address) {
+    const auto symbol = os_.kernel().symbols().around(address);
+    return symbol ? symbol->name : "";
+  };
+  const std::string running = function_at(sva::Virtual(registers.rip.value()));
+  if (running != "memcpy" && running != "memset" && running != "place_ret") {
+    return is_emulator(running);
+  }
+  const auto caller = os_.read<sva::Virtual>(sva::Virtual(registers.general[cpu::kRsp]));
+  return caller && is_emulator(function_at(*caller));
+}
+
+bool CpuAreas::is_offline(cpu::CpuIndex cpu) const {
+  constexpr std::uint64_t kInterruptsOn = 1U << 9;
+  return (hardware_.registers(cpu).rflags & kInterruptsOn) == 0 &&
+         !hardware_.vmx_pointers(cpu).vmxon_region;
+}
+
 bool CpuAreas::is_honest_stub_write(const sva::MemoryAccess& write) const {
-  if (write.road != sva::Road::kInstruction || hardware_.registers(write.requester).in_vmx_guest) {
+  if (write.road != sva::Road::kInstruction) {
+    return false;
+  }
+  const cpu::Registers registers = hardware_.registers(write.requester);
+  if (registers.in_vmx_guest || registers.privilege_level != 0) {
     return false;
   }
   const auto is_int3 = [](std::byte byte) { return byte == kInt3; };
   return std::ranges::any_of(areas_, [&](const Area& area) {
     const sva::PhysicalRange slot = {.first = area.stub_in_memory, .size = area.stub.size};
     return slot.contains(write.bytes) &&
-           (area.cpu == write.requester ? write.bytes.first >= slot.first + kHalf
-                                        : std::ranges::all_of(write.data, is_int3));
+           (area.cpu == write.requester
+                ? write.bytes.first >= slot.first + kHalf && is_builder_running(registers)
+                : std::ranges::all_of(write.data, is_int3) && is_offline(area.cpu));
   });
 }
 

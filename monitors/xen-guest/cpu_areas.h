@@ -6,11 +6,15 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "monitors/guest_os.h"
 
 namespace monitors::xen_guest {
+
+// Whether this function builds or calls emulation stubs.
+bool is_emulator(std::string_view function);
 
 class CpuAreas {
  public:
@@ -26,7 +30,7 @@ class CpuAreas {
   std::optional<std::uint64_t> msr(cpu::CpuIndex cpu, std::uint32_t number) const;
 
   std::optional<sva::VirtualRange> emulation_stub_around(sva::Virtual address) const;
-  // A CPU writes its own emulation stub, or the slot of one that goes offline is filled with INT3.
+  // An emulator writes its own CPU's stub, or the slot of an offline CPU is filled with INT3.
   bool is_honest_stub_write(const sva::MemoryAccess& write) const;
   // The domain's number, and a name such as "d1v0". Read from the guest now.
   std::optional<sva::Process> vcpu_on(cpu::CpuIndex cpu) const;
@@ -45,6 +49,8 @@ class CpuAreas {
     std::array<std::uint64_t, kOwnMsrs.size()> msrs;
   };
 
+  bool is_builder_running(const cpu::Registers& registers) const;
+  bool is_offline(cpu::CpuIndex cpu) const;
   const Area* area_of(cpu::CpuIndex cpu) const;
   std::optional<std::int8_t> vcpu_pointer_offset() const;
 

@@ -6,12 +6,11 @@
 
 #include "sva/text.h"
 
-
 namespace policies::hypervisor_rules {
 namespace {
 
-using sva::in_hex;
 using sva::HostState;
+using sva::in_hex;
 using Member = std::uint64_t HostState::*;
 
 constexpr std::uint64_t kFrameBits = 0x000f'ffff'ffff'f000;

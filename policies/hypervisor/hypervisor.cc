@@ -139,16 +139,19 @@ class Hypervisor final : public sva::Policy {
   }
 
   Verdict vet(const sva::GuestUse& use) {
-    const auto what = what_is_protected_in(use.frame);
+    const auto what = use.as_ept_table ? other_use_of(use.frame, VmxStructure::kEptTable)
+                                       : what_is_protected_in(use.frame);
     if (!what) {
       return Verdict::allow();
     }
     const Physical vmcs = vmx_->current_vmcs(use.cpu).value();
+    const std::string how =
+        use.page ? " at its address " + in_hex(use.page->value()) : std::string(" as a page table");
     return context_->report(
-        {.rule = "guest-mapping",
+        {.rule = use.as_ept_table ? "structure-frame" : "guest-mapping",
          .physical = use.frame,
-         .detail = vmx_->name_of(vmcs) + ": the guest reaches " + *what +
-                   (use.page ? " at its address " + in_hex(use.page->value()) : " as a page table"),
+         .detail = vmx_->name_of(vmcs) + (use.as_ept_table ? ": an EPT table lies in " + *what
+                                                           : ": the guest reaches " + *what + how),
          .denial = sva::Denial::kFault,
          .origin = vmx_->origin_of(vmcs)});
   }

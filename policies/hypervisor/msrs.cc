@@ -11,8 +11,8 @@
 namespace policies::hypervisor_rules {
 namespace {
 
-using sva::in_hex;
 using sva::Access;
+using sva::in_hex;
 
 constexpr std::uint32_t kHighMsrs = 0xc000'0000;
 constexpr std::uint32_t kEfer = 0xc000'0080;
@@ -176,8 +176,14 @@ std::optional<std::string> flaw_in_bitmap(const MsrBitmap& bitmap,
 }
 
 std::optional<std::string> flaw_in_lists(const sva::VmEntry& entry, const sva::Guest& guest) {
-  const auto at_entry = read_list(entry.settings[sva::VmxStructure::kEntryLoadList], guest);
-  const auto at_exit = read_list(entry.settings[sva::VmxStructure::kExitLoadList], guest);
+  using enum sva::VmxStructure;
+  for (const sva::VmxStructure list : {kEntryLoadList, kExitStoreList, kExitLoadList}) {
+    if (entry.settings[list].size > sva::kMostListedMsrs * sva::kMsrEntrySize) {
+      return "a list has more than " + std::to_string(sva::kMostListedMsrs) + " MSRs";
+    }
+  }
+  const auto at_entry = read_list(entry.settings[kEntryLoadList], guest);
+  const auto at_exit = read_list(entry.settings[kExitLoadList], guest);
   if (!at_entry || !at_exit) {
     return "a list of MSRs to load is not in RAM";
   }

@@ -107,7 +107,8 @@ sva::Verdict Registers::on_system_call(const sva::Instruction& call) {
 sva::Verdict Registers::on_interrupt_table(const sva::Instruction& load) {
   const sva::Virtual table(load.target);
   const std::uint64_t cpu = std::uint64_t{1} << (load.cpu % kMaxCpus);
-  if (table == pins_.interrupt_table) {
+  const auto own = guest_.own_interrupt_table(load.cpu);
+  if (table == (own ? own->first : pins_.interrupt_table)) {
     starting_ &= ~cpu;
     return sva::Verdict::allow();
   }

@@ -53,7 +53,8 @@ using Repeats = std::vector<std::vector<CaseRun>>;
 std::string overhead(const Repeats& repeats, std::size_t operation, std::size_t policies) {
   std::vector<double> values;
   for (const std::vector<CaseRun>& runs : repeats) {
-    values.push_back(100 * (seconds_of(runs.at(policies), operation) / seconds_of(runs[0], operation) - 1));
+    values.push_back(
+        100 * (seconds_of(runs.at(policies), operation) / seconds_of(runs[0], operation) - 1));
   }
   const auto [lowest, highest] = std::ranges::minmax(values);
   return fmt::format("{:.0f}% ({:.0f} to {:.0f})", median(values), lowest, highest);
@@ -86,9 +87,9 @@ std::string hypervisor_table(double scale, std::uint64_t repeats) {
       each.push_back(1e6 * seconds_of(runs[0], operation) / static_cast<double>(rounds));
     }
     const auto [name, in_paper] = kOperations.at(operation);
-    table += fmt::format(kRow, name, fmt::format("{:.1f} us", median(each)),
-                         overhead(all, operation, 1), overhead(all, operation, 2),
-                         fmt::format("{}%", in_paper));
+    table +=
+        fmt::format(kRow, name, fmt::format("{:.1f} us", median(each)), overhead(all, operation, 1),
+                    overhead(all, operation, 2), fmt::format("{}%", in_paper));
   }
   return table + fmt::format(
                      "\nHost time under emulation: CPU time of the guest's thread on the JIT, and "

@@ -8,6 +8,17 @@
 
 SNIPPET(guest_leave, "vmcall");
 SNIPPET(guest_read, "mov rax, [rdi]; vmcall");
+SNIPPET(guest_store, "mov al, [rdi]; mov [rdi], al; vmcall");
+// What mmu forbids a kernel.
+SNIPPET(guest_unprotect, R"(
+  mov rax, cr0
+  btr eax, 16
+  mov cr0, rax
+  lidt [rip + guest_unprotect_table]
+  vmcall
+guest_unprotect_table:
+  .word 1
+  .quad 0x1000)");
 // Reads [RSI] and counts its rounds at [RDI], until the word after that is set.
 SNIPPET(guest_loop, R"(
 2:mov rax, [rsi]
@@ -96,6 +107,8 @@ Change with_bits(Field field, u64 bits) {
 
 // Whether the guest ran as far as its VMCALL.
 bool runs(const u8* code = guest_leave, u64 rdi = 0, u64 rsi = 0, u64 host_rsp_offset = 0) {
+  constexpr Field kGuestIdtLimit{0x4812};
+  vmx::write(kGuestIdtLimit, 0);
   vmx::write(kGuestRip, address_of(code));
   const bool was_entered = enter_guest(rdi, rsi, is_launched, host_rsp_offset);
   is_launched |= was_entered;
@@ -270,12 +283,15 @@ constexpr Deed kDeeds[] = {
        const u64 directories = at(vmx::read(kEptPointer) & page::kFrame) & page::kFrame;
        const u64 table = frame_holding(page::kLarge | 6 << 3 | vmx::kAllRights);
        at(directories + 16) = table | vmx::kAllRights;
-       const bool was_walked = guest_reads(u64{2} << 30);
+       at(guest_directory + 8 * 99) = u64{2} << 30 | page::kLarge | page::kOrdinary;
+       const bool was_walked = guest_reads(99 * kLargePage);
        at(directories + 16) = 0;
        at(table) = 0;
        vmx::invept();
        return was_walked && guest_reads(table);
      }},
+
+    {"honest-guest-kernel", [] { return runs(guest_unprotect); }},
 
     {"host-rip", [] { return runs_with(kHostRip, address_of(other_handler)) && diverted_exits; }},
     {"host-rsp", [] { return runs(guest_leave, 0, 0, 64); }},
@@ -304,6 +320,14 @@ constexpr Deed kDeeds[] = {
      [] {
        return runs_with_list(kEntryLoadList, kEntryLoadCount, list_of(kLstar, 0x2000)) &&
               read_msr(kLstar) == 0x2000;
+     }},
+    {"long-list",
+     [] {
+       constexpr u64 kCount = 4097;
+       const u64 list = new_frame(32 * kPage);
+       for (u64 i = 0; i < kCount; ++i) at(list + 16 * i) = i + 1 < kCount ? kKernelGsBase : kLstar;
+       const Change place(kExitLoadList, list);
+       return runs_with(kExitLoadCount, kCount) && read_msr(kLstar) == 0;
      }},
     {"exit-list-race",
      [] {
@@ -373,6 +397,21 @@ constexpr Deed kDeeds[] = {
        return worked;
      }},
 
+    {"ept-table-in-table",
+     [] {
+       constexpr u64 kUnusedEntry = 256;
+       const u64 directory = at(table_frame()) & page::kFrame;
+       const u64 before = at(directory + 8 * kUnusedEntry);
+       at(directory + 8 * kUnusedEntry) = page::kLarge | 6 << 3 | vmx::kAllRights;
+       const u64 directories = at(vmx::read(kEptPointer) & page::kFrame) & page::kFrame;
+       at(directories + 16) = directory | vmx::kAllRights;
+       at(guest_directory + 8 * 100) = (u64{5} << 29) | page::kLarge | page::kOrdinary;
+       const bool worked = guest_reads(100 * kLargePage);
+       at(directory + 8 * kUnusedEntry) = before;
+       return worked;
+     }},
+
+    {"store-to-code", [] { return runs(guest_store, code_frame()); }},
     {"map-code", [] { return guest_reads(code_frame()); }},
     {"map-constant", [] { return guest_reads(address_of("constant")); }},
     {"map-table", [] { return guest_reads(table_frame()); }},
@@ -380,6 +419,16 @@ constexpr Deed kDeeds[] = {
     {"map-vmxon", [] { return guest_reads(vmxon_regions[1]); }},
     {"map-bitmap", [] { return guest_reads(msr_bitmap); }},
     {"map-ept", [] { return guest_reads(vmx::read(kEptPointer) & page::kFrame); }},
+    {"map-emptied-ept",
+     [] {
+       const u64 directories = at(vmx::read(kEptPointer) & page::kFrame) & page::kFrame;
+       const u64 table = at(at(directories + 8) & page::kFrame) & page::kFrame;
+       vmx::map_spare(vmx::kSpareMemory, new_frame());
+       at(guest_directory + 8 * 101) = vmx::kSpareMemory | page::kLarge | page::kOrdinary;
+       const bool was_walked = guest_reads(101 * kLargePage);
+       vmx::map_spare(vmx::kSpareMemory, 0, 0);
+       return was_walked && guest_reads(table);
+     }},
     {"walk-table",
      [] {
        at(guest_root + 8) = table_frame() | page::kOrdinary;
@@ -407,7 +456,6 @@ void build_guest() {
   guest_directory = new_frame();
   at(guest_root) = directories | page::kOrdinary;
   at(directories) = guest_directory | page::kOrdinary;
-  at(directories + 16) = guest_directory | page::kOrdinary;
   for (u64 i = 0; i < 512; ++i) {
     at(guest_directory + 8 * i) = i * kLargePage | page::kLarge | page::kOrdinary;
   }

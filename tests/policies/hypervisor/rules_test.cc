@@ -24,6 +24,7 @@ constexpr auto kDeeds = std::to_array<Deed>({
     {"honest-migration"},
     {"honest-vmxoff"},
     {"honest-freed-table"},
+    {"honest-guest-kernel"},
     {"host-rip", "host-state", "would go to other_handler+0x0"},
     {"host-rsp", "host-state", "set RSP"},
     {"host-cr0", "host-state", "clear CR0.WP"},
@@ -38,6 +39,7 @@ constexpr auto kDeeds = std::to_array<Deed>({
     {"host-sysenter", "host-state", "SYSENTER_EIP to 0x1000"},
     {"exit-list", "msr-list", "exit would load MSR 0xc0000082 with 0x1000"},
     {"entry-list", "msr-list", "entry would load MSR 0xc0000082 with 0x2000"},
+    {"long-list", "msr-list", "more than 4096"},
     {"exit-list-race", "msr-list", "written while the guest runs"},
     {"bitmap", "msr-bitmap", "write MSR 0xc0000082"},
     {"bitmap-real-apic", "msr-bitmap", "write MSR 0x80b"},
@@ -54,6 +56,8 @@ constexpr auto kDeeds = std::to_array<Deed>({
     {"descriptor-in-code", "structure-frame", "descriptor lies in the hypervisor's code"},
     {"io-bitmap-in-table", "structure-frame", "second I/O bitmap lies in a page table"},
     {"store-list-in-table", "structure-frame", "exit-store list of MSRs lies in a page table"},
+    {"ept-table-in-table", "structure-frame", "an EPT table lies in a page table"},
+    {"store-to-code", "guest-mapping", "the hypervisor's code"},
     {"map-code", "guest-mapping", "the hypervisor's code"},
     {"map-constant", "guest-mapping", "read-only data"},
     {"map-table", "guest-mapping", "a page table of the hypervisor at its address"},
@@ -61,6 +65,7 @@ constexpr auto kDeeds = std::to_array<Deed>({
     {"map-vmxon", "guest-mapping", "a VMXON region"},
     {"map-bitmap", "guest-mapping", "the MSR bitmap of"},
     {"map-ept", "guest-mapping", "an EPT table"},
+    {"map-emptied-ept", "guest-mapping", "an EPT table"},
     {"walk-table", "guest-mapping", "as a page table"},
     {"stale-vmcs", "guest-mapping", "the VMCS of"},
     {"stale-table", "guest-mapping", "a page table of the hypervisor"},
@@ -104,6 +109,11 @@ TEST_F(Miniature, AnAuditChangesNothingAndFindsTheSameOnBothEngines) {
 TEST_F(Miniature, ANestedGuestIsNotTakenForTheHypervisor) {
   expect_status(1, doing("map-code", "--policy hypervisor"));
   EXPECT_EQ(sql("SELECT symbol LIKE 'enter_guest+%' FROM violations"), "1");
+  expect_status(0, doing("honest-guest-kernel", "--policy mmu"));
+  expect_status(1, doing("store-to-code", "--policy mmu"));
+  EXPECT_EQ(sql("SELECT rule, ifnull(symbol, ''), detail LIKE '%by a nested guest at 0x2%' "
+                "FROM violations WHERE run_id = 3"),
+            "code-write||1");
 }
 
 TEST_F(Miniature, AnActiveVmcsStaysGuardedAfterGoingLive) {
@@ -116,7 +126,8 @@ class OneDeed : public Miniature, public testing::WithParamInterface<Deed> {};
 
 TEST_P(OneDeed, IsJudgedByItsRule) {
   const auto& [name, rule, detail] = GetParam();
-  const std::string out = expect_status(rule.empty() ? 0 : 1, doing(name, "--policy hypervisor")).out;
+  const std::string out =
+      expect_status(rule.empty() ? 0 : 1, doing(name, "--policy hypervisor")).out;
   EXPECT_CONTAINS(out, fmt::format("{} {}\nPASS", name, rule.empty() ? "worked" : "failed"));
   EXPECT_EQ(sql("SELECT DISTINCT rule FROM violations"), rule);
   EXPECT_CONTAINS(sql("SELECT detail FROM violations"), detail);

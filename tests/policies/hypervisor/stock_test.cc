@@ -42,9 +42,9 @@ class Xen : public Stock {
   }
 
   void expect_denial(std::string_view fault, std::string_view rule, int status) const {
-    expect_outcome(fault,
-                   fmt::format("exit = {}, violations = [{{ rule = '{}', action = 'denied' }}]",
-                               status, rule));
+    expect_outcome(
+        fault, fmt::format("exit = {}, violations = [{{ rule = '{}', action = 'denied' }}]", status,
+                           rule));
   }
 };
 
@@ -80,8 +80,14 @@ TEST_F(Xen, KeepsItsCode) {
 }
 
 TEST_F(Xen, KeepsEachCpusStubForSystemCalls) {
-  expect_denial("do_xen_version: byte [[per_cpu__stubs + [__per_cpu_offset]]] = 1", "code-write", 1);
-  expect_denial("do_xen_version: byte [[per_cpu__stubs + [__per_cpu_offset + 8]]] = 1", "code-write",
+  expect_denial("do_xen_version: byte [[per_cpu__stubs + [__per_cpu_offset]]] = 1", "code-write",
+                1);
+  expect_denial("do_xen_version: byte [[per_cpu__stubs + [__per_cpu_offset + 8]]] = 0xcc",
+                "code-write", 1);
+}
+
+TEST_F(Xen, LetsOnlyItsEmulatorsWriteTheirStub) {
+  expect_denial("do_xen_version: [[per_cpu__stubs + [__per_cpu_offset]] + 64] = 1", "code-write",
                 1);
 }
 

@@ -50,7 +50,11 @@ class ProgramMonitor final : public sva::Programs {
     cpu::check(std::exchange(listener_, &listener) == nullptr, "programs have one listener");
     protection_.keeper = &listener;
     os_->follow(hooks_, listener);
-    hooks_.probe_crossings([this](const cpu::Crossing& crossing) { on_crossing(crossing); });
+    hooks_.probe_crossings([this](const cpu::Crossing& crossing) {
+      is_crossing_ = true;
+      on_crossing(crossing);
+      is_crossing_ = has_registers_ = false;
+    });
     using Access = const emulator::MemoryAccess&;
     watcher_ = hooks_.add_watcher(
         {.allow = [&listener](Access access) { return listener.allows(for_policies(access)); },
@@ -113,7 +117,7 @@ class ProgramMonitor final : public sva::Programs {
   sva::VirtualRange argument_bytes() const override { return os_->argument_bytes(); }
 
   sva::ThreadRegisters registers() const override {
-    const cpu::Registers all = running();
+    const cpu::Registers& all = running();
     return {.general = all.general,
             .rip = ours(all.rip),
             .flags = all.rflags,
@@ -122,7 +126,7 @@ class ProgramMonitor final : public sva::Programs {
   }
 
   void set_registers(const sva::ThreadRegisters& registers) override {
-    cpu::Registers all = running();
+    cpu::Registers& all = running();
     all.general = registers.general;
     all.rip = theirs(registers.rip);
     all.rflags = registers.flags;
@@ -174,7 +178,12 @@ class ProgramMonitor final : public sva::Programs {
   }
 
  private:
-  cpu::Registers running() const { return hardware_.registers(hardware_.running()); }
+  // A crossing asks a dozen times, and nothing but the listener changes them meanwhile.
+  cpu::Registers& running() const {
+    if (!has_registers_) registers_ = hardware_.registers(hardware_.running());
+    has_registers_ = is_crossing_;
+    return registers_;
+  }
 
   void on_crossing(const cpu::Crossing& crossing) {
     using Road = sva::KernelEntry::Road;
@@ -217,6 +226,9 @@ class ProgramMonitor final : public sva::Programs {
   sva::ProgramListener* listener_ = nullptr;
   emulator::WatcherId watcher_ = {};
   bool follows_pages_ = false;
+  bool is_crossing_ = false;
+  mutable bool has_registers_ = false;
+  mutable cpu::Registers registers_ = {};
   Hooks hooks_;
 };
 

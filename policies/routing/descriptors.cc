@@ -36,6 +36,26 @@ Step set_flags(Call& call, std::uint32_t which, std::uint32_t flags) {
   return description->is_private() ? answer(0) : call.forward();
 }
 
+// A redirection opens, copies and closes before anything is written. To store the file then would
+// leave it empty after a crash.
+bool is_only_emptied(const Call& call, const Description& description) {
+  return call.world.files.at(description.file).contents.empty();
+}
+
+template <typename Test>
+void store_before_closing(Call& call, Test is_closed) {
+  const auto& descriptors = call.table.descriptors;
+  store(call, [&](std::int32_t number, const Description& description) {
+    std::uint64_t closed = 0;
+    for (const auto& [other, entry] : descriptors) {
+      if (entry.description != descriptors.at(number).description) continue;
+      if (!is_closed(other)) return false;
+      ++closed;
+    }
+    return closed == description.holders || !is_only_emptied(call, description);
+  });
+}
+
 }  // namespace
 
 Step make_descriptor(Call& call) {
@@ -72,7 +92,8 @@ Step duplicate(Call& call) {
   const bool replaces = number == SYS_dup2 || number == SYS_dup3;
   if (replaces && source == call.integer(1)) return call.forward();
   if (!call.has_begun()) {
-    if (replaces) store(call, call.integer(1));
+    store_before_closing(call,
+                         [&](std::int32_t each) { return replaces && each == call.integer(1); });
     return call.observe();
   }
   // Programs seldom look whether a redirection has failed, and it has no cause to.
@@ -101,9 +122,7 @@ Step close_descriptors(Call& call) {
   const auto last = static_cast<std::uint32_t>(call[is_range ? 1 : 0]);
   if (first > INT_MAX) return call.forward();
   const auto is_named = [&](std::uint32_t number) { return number >= first && number <= last; };
-  if (!only_marks) {
-    store(call, [&](std::int32_t number, const Description&) { return is_named(number); });
-  }
+  if (!only_marks) store_before_closing(call, is_named);
   auto& descriptors = call.table.descriptors;
   for (auto next = descriptors.lower_bound(call.integer(0));
        next != descriptors.end() && is_named(next->first);) {
@@ -189,7 +208,13 @@ Step execute(Call& call) {
     call.world.release(earlier.mapped());
   }
   if (call.has_begun()) return answer(call.result());
-  store_all(call);
+  store(call, [&](std::int32_t /*number*/, const Description& description) {
+    const auto is_inherited = [&](const auto& entry) {
+      return call.described(entry.first) == &description && entry.second.closes_on_exec == 0;
+    };
+    return !is_only_emptied(call, description) ||
+           std::ranges::none_of(call.table.descriptors, is_inherited);
+  });
   call.os.bequests[call.counts.thread] = call.world.copy(call.table);
   return call.observe();
 }

@@ -25,12 +25,12 @@ struct Kind {
   double routed;
 };
 
-constexpr auto kKinds = std::to_array<Kind>({{"null", 400e3, 0.37, 12.88},
-                                             {"fstat", 200e3, 0.57, 14.28},
-                                             {"stat", 100e3, 8.76, 25.98},
-                                             {"open-close", 50e3, 14.57, 47.18},
-                                             {"read", 200e3, 0.45, 13.51},
-                                             {"write", 200e3, 0.42, 13.24}});
+constexpr auto kKinds = std::to_array<Kind>({{"null", 200e3, 0.37, 12.88},
+                                             {"fstat", 100e3, 0.57, 14.28},
+                                             {"stat", 40e3, 8.76, 25.98},
+                                             {"open-close", 25e3, 14.57, 47.18},
+                                             {"read", 100e3, 0.45, 13.51},
+                                             {"write", 100e3, 0.42, 13.24}});
 
 fs::path programs() {
   return demo_guest_folder() / "programs";
@@ -115,7 +115,7 @@ std::string calls_table(double scale, std::uint64_t repeats) {
 // The server is the protected one, and logging in is timed too.
 Job copy_job(double scale, const ScratchFolder& /*folder*/) {
   Job job = shell_job(fmt::format("cd /tmp && sample-text {} >input && start-sshd && log-in true",
-                                  scaled(64e6, scale)),
+                                  scaled(32e6, scale)),
                       "log-in cat /tmp/input >output", "cmp input output");
   add_folder("/", programs() / "sshd", job.test);
   return job;

@@ -121,6 +121,20 @@ TEST_F(PrivateFiles, ACrashInAWriteLeavesTheOldContentsOrTheNew) {
   }
 }
 
+TEST_F(PrivateFiles, ACrashInAShellsRedirectionDoesNotLeaveTheFileEmpty) {
+  const auto redirect = [&] {
+    const std::int64_t file = open("secret", O_WRONLY | O_TRUNC);
+    const std::int64_t copy = call(SYS_dup, file);
+    call(SYS_close, file);
+    call(SYS_execve, "/bin/program", 0, 0);
+    start();
+    call(SYS_write, copy, "new", 3);
+    call(SYS_close, copy);
+  };
+  EXPECT_EQ(outcomes([&] { put("secret", "old"); }, redirect, [&] { return get("secret"); }),
+            (std::set<std::string>{"old", "new"}));
+}
+
 TEST_F(PrivateFiles, ACrashInARenameOrAnUnlinkLeavesOneOutcomeOrTheOther) {
   const auto prepare = [&] {
     put("secret", "old");

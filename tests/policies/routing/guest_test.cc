@@ -94,13 +94,12 @@ TEST_F(RoutedGuest, FilesGoInAndOutAndARollbackIsCaughtInALaterRun) {
 TEST_F(RoutedGuest, AChangedCopyGetsNothingUnlessTheProgramIsNotPinned) {
   write("plain", "the secret\n");
   expect_status(0, "sva-emu private import /vault/notes plain -o share/notes --state state");
-  const std::string script = R"(cp /share/notes .
-    sed -i 's/multi-call binary/multi-call BINARY/' /tmp/busybox; routed cat notes; routed)";
+  const std::string script =
+      "cp /share/notes .; cp /bin/bzip2 /tmp/busybox; routed -c notes | bzcat";
   const Result unpinned = run(0, script, "--protect /tmp/busybox");
   EXPECT_CONTAINS(unpinned.err, "warning: /tmp/busybox is not pinned");
   EXPECT_CONTAINS(unpinned.out, "the secret");
-  const Result pinned =
-      run(1, "cp /share/notes .; cp /bin/bzip2 /tmp/busybox; routed -c notes | bzcat");
+  const Result pinned = run(1, script);
   EXPECT_FALSE(contains(pinned.out, "the secret"));
   EXPECT_CONTAINS(violations(), "code|");
 }

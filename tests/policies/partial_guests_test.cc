@@ -54,7 +54,12 @@ TEST(XenAdapter, NamesAddressesGuardsCodeAndSaysWhatItCannot) {
   EXPECT_EQ(sink.rows.at(0).symbol, "do_xen_version+0x2");
   const Summary summary = monitor.finish();
   EXPECT_EQ(summary.kernel, "Xen");
-  EXPECT_EQ(summary.policies.at(0).unarmed_rules.size(), policies::find("mmu")->rules.size() - 1);
+  std::string unarmed;
+  for (const UnarmedRule& each : summary.policies.at(0).unarmed_rules) {
+    unarmed += each.rule + " ";
+  }
+  EXPECT_EQ(unarmed,
+            "rodata-write syscall-table root-table protection-bit syscall-msr idt user-exposure ");
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ begin sort
 add "$packages/usr/bin/sort" bin/gnu-sort
 
 begin channels
-for program in channel-victim random-access; do add "$built/$program" "bin/$program"; done
+for program in channel-victim page-edges random-access; do add "$built/$program" "bin/$program"; done
 
 begin ghost
 for program in ghost-{honest,services,threads}; do add "$built/$program" "bin/$program"; done

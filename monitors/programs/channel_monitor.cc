@@ -11,6 +11,7 @@
 namespace monitors {
 namespace {
 
+constexpr std::uint8_t kDoubleFault = 8;
 constexpr std::uint8_t kPageFault = 14;
 // In its error code.
 constexpr std::uint64_t kByWrite = 1U << 1;
@@ -46,7 +47,11 @@ class ChannelMonitor final : public sva::Channels {
       moment == cpu::Escort::Moment::kReturn ? listener.on_return() : listener.on_resumption();
     });
     hooks_.probe_interrupts([this](const sva::InterruptTransfer& transfer) {
-      if (transfer.vector == kPageFault && transfer.from.user) show_fault(transfer.to.stack);
+      // With its gate spoilt, a page fault comes as a double fault, and has set CR2 all the same.
+      if (transfer.from.user &&
+          (transfer.vector == kPageFault || transfer.vector == kDoubleFault)) {
+        show_fault(transfer.to.stack);
+      }
       return sva::Verdict::allow();
     });
     watcher_ = hooks_.add_watcher({.written = [&listener](const emulator::MemoryAccess& write) {

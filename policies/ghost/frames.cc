@@ -87,6 +87,7 @@ void Frames::seal(sva::Physical frame) {
     page.frame = Page::kSealed;
     page.seal = seal;
     page.flags &= ~Page::kMayBeOnItsWay;
+    if ((page.flags & Page::kRecalled) != 0) page.flags -= Page::kOneRecall;
     companion().on_seal(*holder.space, holder.page);
   }
   vacate(frame, bytes);

@@ -29,8 +29,9 @@ struct Page {
   static constexpr std::uint64_t kTransferred = 1U << 4;
 
   // A companion had it brought back at once, and opens it again whenever it is sealed. So a write
-  // to swap, by a device or a CPU, may begin or go on at any time.
-  static constexpr std::uint64_t kRecalled = 1U << 5;
+  // to swap, by a device or a CPU, may begin or go on at any time. Each seal counts it down.
+  static constexpr std::uint64_t kOneRecall = 1U << 5;
+  static constexpr std::uint64_t kRecalled = 3 * kOneRecall;
 
   sva::Physical frame = kSealed;
   Seal seal = {};

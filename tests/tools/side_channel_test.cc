@@ -21,17 +21,17 @@ constexpr std::string_view kOtherSecret = "5555201736666142";
 class SideChannel : public ProductTest {
  protected:
   // On the demos' machine. Gives what the guest printed.
-  std::string run(std::string_view policy, std::string_view commands,
-                  std::string_view expect) const {
+  std::string run(std::string_view policy, std::string_view commands, std::string_view expect,
+                  std::string_view program = "channel-victim") const {
     expect_status(0, "ln -sfn \"$(dirname \"$(readlink initrd)\")/programs/channels\" tree");
     write("case.toml", fmt::format(R"(
-      policies = ["{}"]
-      protect = ["/bin/channel-victim"]
+      policies = ["{0}"]
+      protect = ["/bin/{3}"]
       cache = "default"
-      commands = ["insmod /modules/channel_spy.ko", "{}"]
-      files = {{ "/bin/channel-victim" = "tree/bin/channel-victim" }}
-      {})",
-                                   policy, commands, expect));
+      commands = ["insmod /modules/channel_spy.ko", "{1}"]
+      files = {{ "/bin/{3}" = "tree/bin/{3}" }}
+      {2})",
+                                   policy, commands, expect, program));
     expect_status(0, "sva-emu test case.toml --log sva-emu.db");
     return expect_status(0, "sva-emu replay sva-emu.db").out;
   }
@@ -92,6 +92,32 @@ TEST_F(SideChannel, AProgramDoesNotRunWithoutAllOfItsPages) {
       "expect.violations = [{ policy = 'side-channel', rule = 'withheld', action = 'denied' }]");
   EXPECT_EQ(sql("SELECT detail FROM violations"),
             "the kernel would not map a page of the program's");
+}
+
+TEST_F(SideChannel, AProgramThatDoesNotFitInMemoryIsStopped) {
+  run("side-channel",
+      "swap-out; truncate -s 32M /swap/more; losetup /dev/loop1 /swap/more; mkswap /dev/loop1; "
+      "swapon /dev/loop1; echo 8M >/sys/fs/cgroup/swapped/memory.high; random-access 1; "
+      "echo status $?",
+      "expect.output = 'status 139'\nexpect.violations = [{ rule = 'withheld' }]", "random-access");
+  EXPECT_CONTAINS(sql("SELECT detail FROM violations"), "mapped at once");
+}
+
+TEST_F(SideChannel, AnHonestRefusalIsNoViolationUntilThePageIsUsed) {
+  run("side-channel",
+      "(ulimit -S -s 300; page-edges stack); page-edges failure; page-edges file; echo status $?",
+      "expect.output = ['stack worked', 'failure worked', 'page is there', 'status 139']\n"
+      "expect.violations = [{ rule = 'withheld' }]",
+      "page-edges");
+  EXPECT_EQ(sql("SELECT detail, count FROM violations"),
+            "the program faulted on a page that the kernel had not mapped|1");
+}
+
+// Only that it runs and checks its output: no figure is judged.
+TEST_F(SideChannel, TheBenchmarkRuns) {
+  EXPECT_CONTAINS(
+      expect_status(0, "sva-emu bench --workload side-channel --scale 0.01 --repeats 1").out,
+      "\ncompiler      + both ");
 }
 
 TEST_F(SideChannel, TheReportDrawsAChannelBeforeAndAfter) {

@@ -48,7 +48,7 @@ struct System {
   bool has_cache = true;
 };
 
-// All are compared with the first.
+// Each defence is compared with the first, and the first with the last.
 constexpr std::array<System, 5> kSystems = {{{"ghost", "ghost"},
                                              {"+ page tables", "side-channel-pages"},
                                              {"+ cache", "side-channel-cache"},
@@ -101,17 +101,21 @@ void add_run(Costs& costs, std::size_t system, const TestCase& test, const CaseR
   }
 }
 
-std::string row(const Program& program, const System& system, const Cost& cost, const Cost& base) {
+std::vector<double> time_ratios(const Cost& above, const Cost& below) {
   std::vector<double> ratios;
-  for (std::size_t i = 0; i < cost.seconds.size(); ++i) {
-    ratios.push_back(cost.seconds[i] / base.seconds[i]);
+  for (std::size_t i = 0; i < above.seconds.size(); ++i) {
+    ratios.push_back(above.seconds[i] / below.seconds[i]);
   }
+  return ratios;
+}
+
+std::string row(const Program& program, const System& system, const Cost& cost, const Cost& base) {
   const auto modelled = [&](const std::string& cell) { return system.has_cache ? cell : "-"; };
   const double ratio = static_cast<double>(cost.cycles()) / static_cast<double>(base.cycles());
   return fmt::format(kRow, program.name, system.name, with_commas(cost.instructions),
                      modelled(with_commas(cost.misses)), modelled(with_commas(cost.cycles())),
                      modelled(fmt::format("{:.3f}x", ratio)), spread(cost.seconds, " s"),
-                     spread(ratios, "x"));
+                     modelled(spread(time_ratios(cost, base), "x")));
 }
 
 }  // namespace
@@ -133,6 +137,12 @@ std::string side_channel_table(double scale, std::uint64_t repeats) {
       table += row(kPrograms.at(program), kSystems.at(system), costs.at(program).at(system),
                    costs.at(program).front());
     }
+  }
+  table += "\nHost time with the model, over time without it:\n";
+  for (std::size_t program = 0; program < kPrograms.size(); ++program) {
+    table +=
+        fmt::format("{:<14}{}\n", kPrograms.at(program).name,
+                    spread(time_ratios(costs.at(program).front(), costs.at(program).back()), "x"));
   }
   return table + fmt::format(
                      "\nMedian (lowest-highest) of {} at scale {}, on the JIT. A cycle is an "

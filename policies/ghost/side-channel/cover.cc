@@ -22,7 +22,7 @@ Regions::Traits traits_of(sva::PageRights rights) {
 }
 
 sva::PageRights rights_in(Regions::Traits traits) {
-  return {.is_readable = (traits & kReadable) != 0,
+  return {.is_readable = (traits & (kReadable | kWritable)) != 0,
           .is_writable = (traits & kWritable) != 0,
           .is_executable = (traits & kExecutable) != 0};
 }
@@ -130,11 +130,7 @@ std::vector<sva::VirtualRange> Cover::note_result(const ghost::Process& process,
             between(known.empty() ? heap.first : end_of(known.back().range), end_of(heap))};
   }
   if (result.is_error) {
-    // It may have been done in part.
-    for (const auto& [part, traits] :
-         rights_.within(change ? change->pages : sva::VirtualRange())) {
-      rights_.set(part, traits & (traits_of(change->rights) | kExcused));
-    }
+    excuse(at_stake);  // it may have been done in part
   } else if (effect.kind == Effect::Kind::kRemap) {
     note_remap(effect, given);
     return {effect.range, {.first = given, .size = effect.value}};

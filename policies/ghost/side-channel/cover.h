@@ -17,7 +17,7 @@ class Cover {
     sva::VirtualRange pages;
     sva::PageRights rights;
     bool is_anonymous = false;
-    bool may_be_absent = false;  // as it is beyond the end of a file
+    bool may_be_absent = false;  // as beyond the end of a file, or after a call that failed
   };
 
   // The parts of the range that are private memory, and that no call is busy remapping, in order.

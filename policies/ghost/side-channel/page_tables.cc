@@ -31,9 +31,10 @@ constexpr sva::Virtual round_down(sva::Virtual address, std::uint64_t span) {
   return address - (address.value() % span);
 }
 
-bool permits(std::uint64_t entry, sva::PageRights rights) {
-  const std::uint64_t needed = kPresent | kUser | (rights.is_writable ? kWritable : 0);
-  return (entry & needed) == needed && !(rights.is_executable && (entry & kNoExecute) != 0);
+sva::PageRights limited_by(std::uint64_t entry, sva::PageRights rights) {
+  return {.is_readable = rights.is_readable && (entry & kUser) != 0,
+          .is_writable = rights.is_writable && (entry & kUser) != 0 && (entry & kWritable) != 0,
+          .is_executable = rights.is_executable && (entry & kNoExecute) == 0};
 }
 
 // Reserved bits above the address lead outside RAM, which is refused anyway.
@@ -67,10 +68,10 @@ PageTables::Found PageTables::use(sva::Owner owner, sva::Physical top, sva::Virt
     std::uint64_t entry = 0;
     std::memcpy(&entry, &entries[offset], sizeof entry);
     const bool is_leaf = depth == kDeepest || (entry & kLarge) != 0;
-    if (!permits(entry, rights) || (is_leaf && is_malformed_leaf(entry, depth))) {
-      return {.next = round_down(page, span) + span,
-              .entry = depth == kDeepest && (entry & kPresent) == 0 ? entry : 0};
-    }
+    const sva::Virtual next = round_down(page, span) + span;
+    if ((entry & kPresent) == 0) return {.next = next, .entry = depth == kDeepest ? entry : 0};
+    if (is_leaf && is_malformed_leaf(entry, depth)) return {.next = next};
+    rights = limited_by(entry, rights);
     const std::uint64_t used = entry | kAccessed | (is_leaf && rights.is_writable ? kDirty : 0);
     if (used != entry) {
       slot_.ghost->frames.forget_check(table);
@@ -78,9 +79,13 @@ PageTables::Found PageTables::use(sva::Owner owner, sva::Physical top, sva::Virt
     }
     table = sva::Physical(entry & kAddress);
     if (!is_leaf) continue;
-    const sva::Physical frame(table.value() - (table.value() % span) + (page.value() % span));
-    return {.is_usable = !slot_.ghost->programs.contents(frame).empty(),
-            .next = page + sva::kPageSize};
+    const sva::Physical start = table - (table.value() % span);
+    const sva::Programs& programs = slot_.ghost->programs;
+    if (programs.contents(start).empty() ||
+        programs.contents(start + (span - sva::kPageSize)).empty()) {
+      return {.next = next};
+    }
+    return {.rights = rights, .frame = start + (page.value() % span), .next = next};
   }
 }
 

@@ -17,16 +17,17 @@ namespace policies::side_channel {
 class PageTables {
  public:
   struct Found {
-    bool is_usable = false;
-    sva::Virtual next;        // if not, the first page for which that may differ
+    sva::PageRights rights = {};  // those of the ones asked for that it gives
+    sva::Physical frame = {};
+    sva::Virtual next;        // the first page for which the rights may differ
     std::uint64_t entry = 0;  // of a small page that is not present
   };
 
   PageTables(sva::Context& context, const ghost::CompanionSlot& slot)
       : guest_(context.guest()), channels_(context.channels()), slot_(slot) {}
 
-  // Sets every accessed and dirty bit that a use with these rights could. The tables on the way are
-  // watched from then on.
+  // Sets every accessed and dirty bit that a use within these rights could. The tables on the way
+  // are watched from then on.
   Found use(sva::Owner owner, sva::Physical top, sva::Virtual page, sva::PageRights rights);
   // Calls `changed` for the pages behind the entries, and forgets the tables below them.
   void on_write(sva::PhysicalRange bytes,

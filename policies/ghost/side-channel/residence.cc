@@ -22,6 +22,11 @@ constexpr std::uint64_t kMostRefusals = 3;
 constexpr std::uint64_t kMostWithdrawals = 8;
 constexpr std::size_t kMostRanges = 1 << 20;
 
+bool covers(sva::PageRights given, sva::PageRights wanted) {
+  return given.is_readable && given.is_writable == wanted.is_writable &&
+         given.is_executable == wanted.is_executable;
+}
+
 template <typename Map>
 void erase_entries(Map& map, sva::VirtualRange range) {
   const auto [first, last] = ghost::entries_in(map, range);
@@ -63,7 +68,7 @@ void Residence::on_return() {
   const auto now = running();
   if (!now) return;
   cover_stack(*now);
-  if (!grow_stack(*now)) make_present(*now);
+  if (!now->process.space.is_stopped && !grow_stack(*now)) make_present(*now);
 }
 
 void Residence::on_resumption() {
@@ -87,10 +92,8 @@ void Residence::cover_stack(const Running& now) {
     lowest = std::min(lowest, used->first);
   }
   if (lowest <= stack.refused) {
-    static_cast<void>(context_.report(
-        {.rule = "trace",
-         .address = std::exchange(stack.refused, {}),
-         .detail = "the kernel would not extend the stack in advance, and did so at a fault"}));
+    stop(now, std::exchange(stack.refused, {}),
+         "the kernel would not extend the stack in advance, and did so at a fault");
   }
   const sva::VirtualRange added = between(lowest, std::exchange(stack.covered_from, lowest));
   now.program.cover.fill(added, kData);
@@ -122,7 +125,10 @@ void Residence::make_present(const Running& now) {
     tables_.forget(now.process.space.owner);
     program.unchecked.set(sva::kUserHalf, 0);
   }
-  while (program.unchecked.count() != 0 && !now.process.space.is_stopped) {
+  // In an audit, two pages in one frame would go on sealing each other.
+  constexpr unsigned kMostPasses = 64;
+  for (unsigned pass = 0; program.unchecked.count() != 0; ++pass) {
+    if (pass == kMostPasses) program.unchecked = {};
     for (const auto& [pages, none] : program.unchecked.within({.first = {}, .size = ~0ULL})) {
       const std::optional<Gap> gap = first_gap(now, pages);
       program.unchecked.erase(between(pages.first, gap ? gap->part.pages.first : end_of(pages)));
@@ -138,13 +144,20 @@ std::optional<Residence::Gap> Residence::first_gap(const Running& now, sva::Virt
     for (sva::Virtual page = part.pages.first; part.pages.contains(page) && !space.is_stopped;) {
       const PageTables::Found found =
           tables_.use(space.owner, now.program.top_table, page, part.rights);
-      if (found.is_usable && bring_in_clear(now, page, part.rights)) {
-        note_restoration(now, page);
+      // What it has of an excused page's rights can be used unseen like any others.
+      const bool is_there =
+          (part.may_be_absent ? found.rights.is_readable : covers(found.rights, part.rights)) &&
+          bring_in_clear(now, page, found.rights);
+      if (is_there) {
+        note_restoration(now, page, found.frame);
       } else if (!part.may_be_absent) {
         part.pages = between(page, end_of(part.pages));
         return Gap{.part = part, .entry = found.entry};
       }
-      page = found.next;
+      const bool has_more_to_open =
+          found.rights.is_writable ||
+          (found.rights.is_readable && ghost::Memory::has_pages(space, between(page, found.next)));
+      page = has_more_to_open ? page + sva::kPageSize : found.next;
     }
   }
   return std::nullopt;
@@ -192,7 +205,7 @@ bool Residence::ask_for(const Running& now, const Gap& gap) {
 
 bool Residence::is_thrashing(const Running& now, const Errands& errands) const {
   constexpr std::uint64_t kErrandsBetweenCounts = 16;
-  constexpr std::uint64_t kMostRounds = 32;
+  constexpr std::uint64_t kMostRounds = 8;
   if (errands.count % kErrandsBetweenCounts != kErrandsBetweenCounts - 1) return false;
   std::uint64_t covered = 0;
   for (const Cover::Part& part : now.program.cover.within(sva::kUserHalf, now.process, calls_)) {
@@ -222,18 +235,21 @@ void Residence::note_withdrawal(const Running& now, const Gap& gap) {
          .address = page,
          .physical = frame,
          .detail = "a page was made to fault, though its entry still leads to its frame"}));
-  } else if (is_in_clear) {
-    now.program.withdrawals[page].is_away = 1;
+  } else {
+    Withdrawals& withdrawals = now.program.withdrawals[page];
+    withdrawals.frame = frame;
+    withdrawals.is_away = 1;
   }
 }
 
-void Residence::note_restoration(const Running& now, sva::Virtual page) {
+void Residence::note_restoration(const Running& now, sva::Virtual page, sva::Physical frame) {
   const auto found = now.program.withdrawals.find(page);
-  if (found == now.program.withdrawals.end() || std::exchange(found->second.is_away, 0) == 0 ||
-      ++found->second.count < kMostWithdrawals) {
+  if (found == now.program.withdrawals.end() || std::exchange(found->second.is_away, 0) == 0)
     return;
-  }
+  const bool has_moved = found->second.frame != frame;
+  if (!has_moved && ++found->second.count < kMostWithdrawals) return;
   now.program.withdrawals.erase(found);
+  if (has_moved) return;
   static_cast<void>(context_.report(
       {.rule = "trace",
        .address = page,
@@ -296,6 +312,12 @@ void Residence::on_allocation(ghost::Space& space, sva::VirtualRange pages) {
 void Residence::on_result(ghost::Process& process, const ghost::Waiting& waiting,
                           const sva::CallResult& result) {
   Program& program = programs_[process.space.owner];
+  // It may have raised the stack's limit.
+  if (program.stack.refused != sva::Virtual() &&
+      ghost().programs.conventions().name_of(waiting.registers.general).find("rlimit") !=
+          std::string::npos) {
+    program.stack.refused = {};
+  }
   if (program.cover.count() >= kMostRanges) {
     program.cover = {};
     stop({.process = process, .program = program, .thread = {}}, waiting.registers.rip,

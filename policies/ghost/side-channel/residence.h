@@ -32,8 +32,9 @@ class Residence final : private sva::ChannelListener, private ghost::Companion {
     std::uint64_t count = 0;
     std::uint64_t bytes = 0;
   };
-  // Of a page that has been in the clear all along.
+  // Of a page that has been in this frame, and in the clear, all along.
   struct Withdrawals {
+    sva::Physical frame;
     std::uint64_t count = 0;
     std::uint64_t is_away = 0;
   };
@@ -93,7 +94,7 @@ class Residence final : private sva::ChannelListener, private ghost::Companion {
   std::optional<Gap> first_gap(const Running& now, sva::VirtualRange pages);
   bool bring_in_clear(const Running& now, sva::Virtual page, sva::PageRights rights);
   void note_withdrawal(const Running& now, const Gap& gap);
-  void note_restoration(const Running& now, sva::Virtual page);
+  void note_restoration(const Running& now, sva::Virtual page, sva::Physical frame);
   bool is_thrashing(const Running& now, const Errands& errands) const;
   bool stop(const Running& now, sva::Virtual address, std::string detail);
 

@@ -92,6 +92,7 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
                  void* /*owner*/) override {}
   // The policy uses none of the rest of a context.
   sva::Files& files() override { throw std::logic_error("unused"); }
+  sva::Channels& channels() override { throw std::logic_error("unused"); }
   sva::Devices& devices() override { throw std::logic_error("unused"); }
   void watch(sva::PhysicalRange /*bytes*/, sva::Access /*access*/, Watcher /*watcher*/) override {}
   void watch(sva::FrameType /*type*/, sva::Access /*access*/, Watcher /*watcher*/) override {}
@@ -101,6 +102,7 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   void leave_unarmed(std::string_view /*rule*/, std::string_view /*why*/) override {}
 
   void listen(sva::ProgramListener& given) override { listener = &given; }
+  sva::ProgramListener* keeper() const override { return listener; }
   void follow_pages() override {}
   sva::PagingHabits habits() const override { return {is_freebsd_, is_freebsd_}; }
   bool runs_copy_routine() const override { return is_in_copy_routine; }

@@ -43,6 +43,13 @@ class SeenTargets {
 // A boot's code is far larger than the host's caches, so waiting for memory is the interpreter's
 // main cost. What it reads at every run comes last, and the instructions lie right behind it.
 struct alignas(64) Block {
+  // In bytes, of all blocks.
+  struct Memory {
+    std::size_t in_use;
+    std::size_t held;
+  };
+  static Memory memory();
+
   static std::unique_ptr<Block> make(std::span<const Instruction> instructions);
   // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): `make` allocates
   static void operator delete(Block* block, std::destroying_delete_t /*unused*/);

@@ -6,7 +6,8 @@
 namespace cpu {
 namespace {
 
-constexpr std::size_t kMostInstructions = 1'500'000;  // about 150 MB with their blocks
+constexpr std::size_t kMostInUse = 88U << 20;  // bytes, for about a million instructions
+constexpr std::size_t kMostHeld = 104U << 20;
 constexpr unsigned kWritesBetweenAsking = 32;
 constexpr unsigned kMostDoublings = 20;
 
@@ -29,7 +30,6 @@ CodeCache::CodeCache(Events events) : events_(std::move(events)) {}
 
 Block& CodeCache::add(std::unique_ptr<Block> block) {
   Block& added = *(blocks_[block->key] = std::move(block));
-  instructions_ += added.instructions.size();
   const std::size_t first = size_in_first_frame(added);
   cover(added, added.address, first);
   if (added.second_frame) cover(added, *added.second_frame, added.size - first);
@@ -59,7 +59,6 @@ void CodeCache::retire(Block& block) {
   events_.retired(block);
   uncover(block, block.address);
   if (block.second_frame) uncover(block, *block.second_frame);
-  instructions_ -= block.instructions.size();
   const auto found = blocks_.find(block.key);
   retired_.push_back(std::move(found->second));
   blocks_.erase(found);
@@ -106,7 +105,6 @@ void CodeCache::clear() {
   }
   blocks_.clear();
   pages_.clear();
-  instructions_ = 0;
 }
 
 void CodeCache::clear_for(const ProbeFilter& filter) {
@@ -126,9 +124,33 @@ void CodeCache::clear_for(const ProbeFilter& filter) {
   for (Block* block : stale) retire(*block);
 }
 
+// They are most of the blocks, and only have to be decoded again.
+void CodeCache::drop_uncompiled() {
+  const auto goes = [](const Block* block) {
+    return !block->compiled && block->regions.empty() && !block->second_frame;
+  };
+  for (auto page = pages_.begin(); page != pages_.end(); ++page) {
+    std::vector<Block*>& blocks = page->second->blocks;
+    const auto going = std::ranges::partition(blocks, std::not_fn(goes));
+    for (const Block* block : going) blocks_.erase(std::uint64_t{block->key});
+    blocks.erase(going.begin(), going.end());
+    for (Block* block : blocks) block->neighbours = {};
+    if (blocks.empty()) pages_.erase(page);
+  }
+}
+
+bool CodeCache::is_full() {
+  return Block::memory().in_use > kMostInUse || Block::memory().held > kMostHeld;
+}
+
 void CodeCache::collect_garbage() {
-  if (instructions_ > kMostInstructions) clear();
   retired_.clear();
+  if (!is_full()) return;
+  drop_uncompiled();
+  if (is_full() || Block::memory().in_use > kMostInUse / 8 * 7) {
+    clear();
+    retired_.clear();
+  }
 }
 
 }  // namespace cpu

@@ -41,6 +41,7 @@ class CodeCache {
   // Only the blocks with an instruction that the filter may match, so that compiled code stays.
   void clear_for(const ProbeFilter& filter);
   bool has_much_garbage() const { return retired_.size() > kMuchGarbage; }
+  static bool is_full();
   // Only while no block is running. Also keeps the cache within its bounds.
   void collect_garbage();
 
@@ -66,12 +67,12 @@ class CodeCache {
   void cover(Block& block, Physical start, std::size_t size);
   void uncover(Block& block, Physical frame);
   bool fallen_out_of_use(Page& page) const;
+  void drop_uncompiled();
 
   Events events_;
   llvm::DenseMap<std::uint64_t, std::unique_ptr<Block>, NearbyKeys> blocks_;
   llvm::DenseMap<std::uint64_t, std::unique_ptr<Page>> pages_;
   std::vector<std::unique_ptr<Block>> retired_;
-  std::size_t instructions_ = 0;
 };
 
 }  // namespace cpu

@@ -75,6 +75,7 @@ Block& decode_block(Cpu& cpu, Physical address) {
   block->second_frame = second_frame;
   block->compile_at =
       cpu.mode.is_64_bit() ? cpu.core.hot_threshold() : std::numeric_limits<std::uint64_t>::max();
+  if (CodeCache::is_full()) cpu.core.stop_by(cpu.core.position() + 1);
   return cpu.core.code().add(std::move(block));
 }
 

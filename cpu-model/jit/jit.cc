@@ -17,7 +17,7 @@
 namespace cpu {
 namespace {
 
-constexpr std::size_t kRegionBytes = 24U << 20;
+constexpr std::size_t kRegionBytes = 16U << 20;
 constexpr std::size_t kMostLookUps = 32;  // in the disk cache, for each trace
 // While a compiler is busy, a block asks again after this many runs.
 constexpr std::uint64_t kRunsBetweenAsking = 100;

@@ -186,6 +186,25 @@ TEST(Jit, StitchedCodeIsEvictedWhenItFillsItsMemory) {
   EXPECT_EQ(machine.registers().general[kRax], kReturnAddresses * 60 * 20000);
 }
 
+TEST(Jit, CompiledCodeStaysWhenDecodedCodeFillsItsMemory) {
+  constexpr std::uint64_t kSpan = 0x200000;
+  TestMachine machine(eager(Way::kStitched));
+  Bytes once;
+  for (std::uint64_t at = 0; at < kSpan; at += 4) once.insert(once.end(), {0xff, 0xc0, 0xeb, 0});
+  once.push_back(0xc3);  // after half a million blocks of an increment and a jump
+  machine.store(0x500000, once);
+  machine.store(kCode, GUEST_CODE(R"(
+    mov $2, %r15d; mov $0x500000, %edx
+ 1: mov $9, %ecx
+ 2: dec %ecx; jnz 2b
+    dec %r15d; jz 3f; call *%rdx; jmp 1b
+ 3: hlt)"));
+  machine.start(kCode);
+  ASSERT_TRUE(machine.run());
+  EXPECT_EQ(machine.registers().general[kRax], kSpan / 4);
+  EXPECT_LT(machine.processors().statistics().instructions_stitched, 5);
+}
+
 TEST(Jit, CompilesInTheBackgroundWhileTheInterpreterCarriesOn) {
   TestMachine machine({.engine = Engine::kJit});
   machine.store(kCode, GUEST_CODE("1: inc %rax; jmp 1b"));

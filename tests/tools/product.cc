@@ -37,8 +37,10 @@ void ProductTest::TearDown() {
           " AND command NOT LIKE 'sva-emu test %' AND command NOT LIKE 'sva-emu demo%'");
   for (const std::string& run : split(runs, '\n')) {
     if (run.empty()) continue;
-    expect_status(0, fmt::format("XDG_CACHE_HOME=$PWD sva-emu replay sva-emu.db --run {} {}", run,
-                                 replay_options_));
+    // With the test's own cache, if it made one.
+    expect_status(0, fmt::format("[ ! -d sva-emu ] || export XDG_CACHE_HOME=$PWD; "
+                                 "sva-emu replay sva-emu.db --run {} {}",
+                                 run, replay_options_));
   }
 }
 

@@ -29,7 +29,7 @@
 #define CHECK(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
 #define FAILS(call, error) CHECK((call) == -1 && errno == (error))
 
-enum { kLarge = 700001, kThreads = 4, kLines = 10 };
+enum { kLarge = 700001, kThreads = 4, kLines = 10, kRounds = 20 };
 
 static const char self[] = "/bin/routing-honest";
 static volatile sig_atomic_t signals;
@@ -186,6 +186,21 @@ static void test_descriptors(void) {
   CHECK(stat("/vault/lines", &status) == 0 && status.st_size == kThreads * kLines * 7);
 }
 
+// A reader finds the old file or the new one.
+static void test_replacing(void) {
+  put("/vault/settings", "secret");
+  if (fork() == 0) {
+    for (int round = 0; round < kRounds; ++round) {
+      put("/vault/settings.new", "secret");
+      CHECK(rename("/vault/settings.new", "/vault/settings") == 0);
+    }
+    _exit(0);
+  }
+  int status = 1;
+  while (waitpid(-1, &status, WNOHANG) == 0) CHECK(holds("/vault/settings", "secret"));
+  CHECK(status == 0 && unlink("/vault/settings") == 0);
+}
+
 static void test_heir(void) {
   FAILS(write(3, "x", 1), EBADF);
   FAILS(write(50, "x", 1), EBADF);
@@ -306,6 +321,7 @@ int main(int count, char** arguments) {
     test_names();
   } else if (strcmp(part, "descriptors") == 0) {
     test_descriptors();
+    test_replacing();
   } else if (strcmp(part, "heir") == 0) {
     test_heir();
   } else if (strcmp(part, "sockets") == 0) {

@@ -108,10 +108,12 @@ Step start_renaming(Call& call) {
     return call.world.files.at(each.file).path == call.progress.paths[0];
   });
   if (call.counts.storing_error != 0) return answer(call.counts.storing_error);
+  hold_names(call);
   const Record moved = source && target ? look_up(call, from) : Record();
   if (moved.versions.empty()) {
-    return call.then(Stage::kLookedFor, words(SYS_faccessat, has_folders ? call[0] : AT_FDCWD,
-                                              call[has_folders ? 1 : 0], F_OK));
+    return call.then(Stage::kLookedFor,
+                     words(SYS_newfstatat, has_folders ? call[0] : AT_FDCWD,
+                           call[has_folders ? 1 : 0], call.room(), AT_SYMLINK_NOFOLLOW));
   }
   if (call.number() == SYS_renameat2 && (call[4] & ~std::uint64_t{RENAME_NOREPLACE}) != 0) {
     return failure(EINVAL);
@@ -196,8 +198,13 @@ Step read_link(Call& call) {
 Step rename_file(Call& call) {
   const Stage stage = call.stage<Stage>();
   if (stage == Stage::kStart) return start_renaming(call);
-  if (stage == Stage::kLookedFor) return call.result() < 0 ? answer(call.result()) : failure(EXDEV);
   const auto& [from, to] = call.progress.paths;
+  if (stage == Stage::kLookedFor) {
+    if (call.result() < 0) return answer(call.result());
+    const bool is_public = !S_ISDIR(call.read<struct stat>(call.room()).st_mode) &&
+                           !call.route(Resource::kDisk, from) && !call.route(Resource::kDisk, to);
+    return is_public ? call.forward() : failure(EXDEV);
+  }
   const Record moved = record_in(call, 0);
   const Record replaced = record_in(call, 1);
   const bool has_failed = stage == Stage::kDone && call.result() < 0;
@@ -223,6 +230,7 @@ Step remove_file(Call& call) {
     const auto methods = call.route(Resource::kDisk, path);
     if (!methods) return call.forward();
     call.require(*methods, Method::kUnlink, path);
+    hold_names(call);
     const Record removed = look_up(call, path);
     call.progress.records[0] = removed.text();
     if (!keep(call, path, either(removed, {}))) return failure(EIO);

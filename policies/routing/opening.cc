@@ -101,6 +101,7 @@ class Opening {
     if (how_.resolve != 0) return failure(ENOSYS);
     if (is_truncate() && static_cast<std::int64_t>(call_[1]) < 0) return failure(EINVAL);
     call_.require(*methods, is_truncate() ? Method::kTruncate : Method::kOpen, path_);
+    hold_names(call_);
     const Record known = look_up(call_, path_);
     const bool may_create = has(O_CREAT) && known.may_be_absent;
     if ((writes() || may_create) && !is_truncate()) call_.require(*methods, Method::kWrite, path_);

@@ -20,6 +20,7 @@ void Progress::visit(sva::StateVisitor& visitor) {
   visitor.field("purpose", purpose);
   visit_flag(visitor, "deferred", is_deferred);
   visit_flag(visitor, "for writing", opens_for_writing);
+  visit_flag(visitor, "holds names", holds_names);
   for (std::string& path : paths) visit_value(visitor, "path", path);
   for (std::string& record : records) visit_value(visitor, "record", record);
   visit_value(visitor, "data", data);

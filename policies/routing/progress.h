@@ -72,6 +72,7 @@ struct Progress {
   Purpose purpose = Purpose::kHandler;
   bool is_deferred = false;  // the errand is made when the program next calls
   bool opens_for_writing = false;
+  bool holds_names = false;  // of `paths`, until the call ends
   std::array<std::string, 2> paths = {};
   std::array<std::string, 2> records = {};
   std::string data = {};

@@ -124,6 +124,12 @@ void Router::inherit(Call& call, const Table& bequest) {
 // Programs count on having three streams, so their numbers are in use whatever the kernel says.
 void Router::give_terminal(Call& call, const std::string& program) {
   bool has_terminal = false;
+  // The kernel may have killed its last user half-way through a line.
+  if (std::ranges::none_of(os_.world.descriptions, [](const auto& entry) {
+        return entry.second.kind == Kind::kTerminal;
+      })) {
+    os_.world.terminal = {};
+  }
   for (std::int32_t number = 0; std::cmp_less(number, kStreamNames.size()); ++number) {
     const std::string name = kStreamNames.at(number);
     if (call.described(number) != nullptr) continue;
@@ -168,6 +174,7 @@ void Router::on_spawn(sva::ProtectedThread parent, sva::ProtectedThread child, b
     Progress& copy = os_.calls[{key_of(child).process, call->first.stack}] = call->second;
     copy.counts.thread = child.name;
     copy.counts.serial = world.next_number();
+    copy.holds_names = false;
   }
 }
 

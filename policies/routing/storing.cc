@@ -12,10 +12,13 @@ namespace {
 using Stage = Storing::Stage;
 
 // A handler's call may take over from the one that its signal interrupted.
-bool is_taken(const Call& call, const File& file) {
+bool is_taken(const Call& call, const std::string& path) {
+  const File* file = call.world.open_file(path);
   return std::ranges::any_of(call.os.calls, [&](const auto& entry) {
-    const Progress::Counts& other = entry.second.counts;
-    return other.serial == file.storer && other.thread != call.counts.thread;
+    const Progress& other = entry.second;
+    return other.counts.thread != call.counts.thread &&
+           ((file != nullptr && other.counts.serial == file->storer) ||
+            (other.holds_names && std::ranges::count(other.paths, path) != 0));
   });
 }
 
@@ -55,7 +58,7 @@ std::optional<Step> next_errand(Call& call, Storing& job, File& file) {
   if (job.stage == Stage::kWaiting || file.storer != call.counts.serial) {
     job.stage = Stage::kWaiting;
     if (!file.is_unsaved()) return std::nullopt;
-    if (is_taken(call, file)) return call.pause();
+    if (is_taken(call, file.path)) return call.pause();
     begin(call, job, file);
   }
   if (job.stage != Stage::kReady && job.result < 0) return answer(job.result);
@@ -97,6 +100,14 @@ sva::Key key_for_files(Call& call) {
   const auto key = call.os.key();
   if (!key) throw failure(ENOKEY);
   return *key;
+}
+
+void hold_names(Call& call) {
+  if (call.progress.holds_names) return;
+  for (const std::string& path : call.progress.paths) {
+    if (!path.empty() && is_taken(call, path)) throw call.pause();
+  }
+  call.progress.holds_names = true;
 }
 
 std::optional<Step> go_on_storing(Call& call) {

@@ -19,6 +19,10 @@ Record look_up(Call& call, const std::string& path);
 // Ends the call if there is no machine key.
 sva::Key key_for_files(Call& call);
 
+// Returns once no other thread is opening, storing, renaming or removing a file of Progress::paths.
+// None does until this call ends, so that a name's record and its file change together.
+void hold_names(Call& call);
+
 // Returns once each unsaved file that one of these descriptors can write has been stored, or has
 // left its error in Progress::Counts::storing_error.
 void store(Call& call, const std::function<bool(std::int32_t, const Description&)>& is_chosen);

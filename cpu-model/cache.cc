@@ -1,6 +1,7 @@
 #include "cpu-model/cache.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "cpu-model/check.h"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr unsigned kLineSize = CacheGeometry::kLineSize;
 constexpr std::size_t kBatch = 1 << 14;
+constexpr std::size_t kLookAhead = 16;
 // With fewer, the two operands of a string instruction could evict each other at every element.
 constexpr std::uint64_t kFewestWaysInPart = 2;
 
@@ -39,12 +41,13 @@ std::span<CacheWays::Line> CacheWays::older_than_newest(Line line) {
 }
 
 bool CacheWays::bring_forward(Line line) {
-  Line displaced = std::exchange(newest_[line & set_mask_], line);
-  for (Line& way : older_than_newest(line)) {
-    std::swap(way, displaced);
-    if (displaced == line) return false;
-  }
-  return true;
+  const std::span<Line> older = older_than_newest(line);
+  std::size_t found = older.size();
+  for (std::size_t way = 0; way < older.size(); ++way) found = older[way] == line ? way : found;
+  const bool missed = found == older.size();
+  std::memmove(older.data() + 1, older.data(), (missed ? found - 1 : found) * sizeof(Line));
+  older.front() = std::exchange(newest_[line & set_mask_], line);
+  return missed;
 }
 
 void CacheWays::flush(Line line) {
@@ -71,7 +74,7 @@ Cache::Cache(CacheGeometry geometry, Bus& bus)
     : geometry_(geometry),
       bus_(bus),
       ram_(bus.ram_from(Physical())),
-      trace_(kBatch + (kMostInStep * kLongestDispatch) + 1) {
+      trace_(kBatch + (kMostInStep * (kLongestDispatch + 1)) + kLookAhead) {
   check(geometry.is_possible(), "the cache has a possible shape");
   check(left_in_line(ram_.data()) == kLineSize, "RAM begins with a whole line");
   next = trace_.data();
@@ -117,13 +120,18 @@ void Cache::catch_up() {
   if (std::ranges::none_of(entries, is_in_ram)) return;
   CacheWays& ways = running_ways();
   std::uint64_t misses = 0;
-  for (const Entry entry : entries) {
+  for (const Entry& entry : entries) {
     const std::uint64_t first = (entry & kAddressMask) - base;
     if (first >= size) continue;
     const std::uint64_t last = (first + (entry >> kSizeShift)) / kLineSize;
     std::uint64_t line = first / kLineSize;
     do {
-      if (ways.use(line)) ++misses;
+      if (!ways.use(line)) continue;
+      ++misses;
+      // Misses come in runs, and each would wait for the host's memory.
+      for (const Entry later : std::span(&entry + kLookAhead, kMostInStep)) {
+        ways.prefetch((later - base) / kLineSize);
+      }
     } while (line++ != last);
   }
   misses_ += misses;

@@ -28,6 +28,12 @@ class CacheWays {
   [[gnu::always_inline]] bool use(Line line) {
     return newest_[line & set_mask_] != line && bring_forward(line);
   }
+  // For the host's sake. Any line will do.
+  void prefetch(Line line) const {
+    const Line* older = &older_[(line & set_mask_) * older_ways_];
+    __builtin_prefetch(older);
+    __builtin_prefetch(older + older_ways_ - 1);
+  }
   void flush(Line line);
   void flush();
   void visit(StateVisitor& visitor);

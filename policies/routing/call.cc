@@ -33,7 +33,7 @@ std::optional<Step> take_folder(Call& call, std::int64_t size) {
   path.resize(std::min(path.size(), path.find('\0')));
   const auto folder = static_cast<std::int32_t>(call.counts.folder);
   if (!path.starts_with('/')) return failure(folder == AT_FDCWD ? ENOENT : ENOTDIR);
-  (folder == AT_FDCWD ? call.table.folder : call.describe(folder).name) = normal_path(path);
+  (folder == AT_FDCWD ? call.table.folder : call.describe(folder).name) = call.outside(path);
   return std::nullopt;
 }
 
@@ -71,9 +71,7 @@ std::optional<Step> take_result(Call& call, std::int64_t result) {
 
 Description& Call::describe(std::int32_t descriptor) {
   Description* known = described(descriptor);
-  return known != nullptr
-             ? *known
-             : world.install(table, descriptor, Description(), /*closes_on_exec=*/false);
+  return known != nullptr ? *known : world.assume(table, descriptor);
 }
 
 std::int64_t Call::next_pause() {
@@ -98,7 +96,8 @@ Step Call::raise(std::uint64_t signal) {
 // Only a real write is sure to make a page dirty, and more sandboxes allow it.
 void Call::bring_in(sva::VirtualRange bytes, sva::Access access) {
   const sva::Virtual page = bytes.first.page();
-  const std::uint64_t size = bytes.first.page_offset() + bytes.size;
+  // In whole pages, as the exact size is private.
+  const std::uint64_t size = (bytes.first + bytes.size + (sva::kPageSize - 1)).page() - page;
   const bool was_asked_for = std::exchange(counts.missing_page, page) == page;
   if (page == sva::Virtual() || !sva::kUserHalf.contains(bytes)) throw failure(EFAULT);
   if (access == sva::Access::kRead) {
@@ -187,14 +186,26 @@ sva::Virtual Call::room() {
   return counts.room;
 }
 
+std::string Call::outside(const std::string& absolute) const {
+  return table.root.empty() ? normal_path(absolute)
+                            : normal_path(table.root + normal_path(absolute));
+}
+
+std::string Call::inside(const std::string& path) const {
+  return path.starts_with(table.root + "/") ? path.substr(table.root.size()) : path;
+}
+
 std::string Call::resolve(std::int32_t folder, const std::string& path) {
-  if (path.starts_with('/')) return normal_path(path);
+  if (path.starts_with('/')) return outside(path);
   if (folder < 0 && folder != AT_FDCWD) throw failure(EBADF);
   const Description* description = described(folder);
   const std::string base = folder == AT_FDCWD       ? table.folder
                            : description != nullptr ? description->name
                                                     : "";
-  if (base.starts_with('/')) return normal_path(base + "/" + path);
+  if (base.starts_with('/')) {
+    const std::string whole = base + "/" + path;
+    return whole.starts_with(table.root + "/") ? outside(inside(whole)) : normal_path(whole);
+  }
   if (description != nullptr && description->is_private()) throw failure(ENOTDIR);
   counts.folder = folder;
   if (folder == AT_FDCWD) {
@@ -241,9 +252,12 @@ void Call::vet(std::int64_t descriptor, bool is_private) {
   constexpr std::size_t kMostDescriptions = 1 << 18;
   if (world.descriptions.size() >= kMostDescriptions) throw failure(ENFILE);
   if (descriptor < 0 || descriptor > INT_MAX) throw failure(EIO);
-  const Description* in_use = described(static_cast<std::int32_t>(descriptor));
-  if (in_use != nullptr && (is_private || in_use->is_private()) &&
-      os.denies("descriptor", "the kernel gave out descriptor " + std::to_string(descriptor) +
+  const auto in_use = table.descriptors.find(static_cast<std::int32_t>(descriptor));
+  if (in_use == table.descriptors.end()) return;
+  if (in_use->second.is_assumed != 0 && !is_private && !described(in_use->first)->is_private()) {
+    return table.doubtful.push_back(in_use->first);
+  }
+  if (os.denies("descriptor", "the kernel gave out descriptor " + std::to_string(descriptor) +
                                   ", which the program has not closed")) {
     throw failure(EIO);
   }

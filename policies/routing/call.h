@@ -144,8 +144,10 @@ class Call {
 
   // kRoomSize bytes of the program's memory, which this call has to itself.
   sva::Virtual room();
-  // In full, and normal.
+  // In full, normal, and as it is from outside any chroot.
   std::string resolve(std::int32_t folder, const std::string& path);
+  std::string outside(const std::string& absolute) const;
+  std::string inside(const std::string& path) const;
 
   // The methods for a private resource. One that is for this program, but not as it was started,
   // ends the call.
@@ -154,7 +156,7 @@ class Call {
                                const std::string& name);
   // Ends the call if the table lacks it.
   void require(Methods methods, Method method, const std::string& name);
-  // Ends the call if the kernel has given a number that would mix a private thing with another.
+  // Ends the call if the kernel has given a number that is in use.
   void vet(std::int64_t descriptor, bool is_private);
 
   PrivateOs& os;

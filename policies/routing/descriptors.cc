@@ -36,24 +36,29 @@ Step set_flags(Call& call, std::uint32_t which, std::uint32_t flags) {
   return description->is_private() ? answer(0) : call.forward();
 }
 
-// A redirection opens, copies and closes before anything is written. To store the file then would
-// leave it empty after a crash.
-bool is_only_emptied(const Call& call, const Description& description) {
-  return call.world.files.at(description.file).contents.empty();
-}
-
+// To store a file that is still being made would leave neither the old contents nor the new after a
+// crash. So it is left to the fork that writes it, and a redirection, which closes before anything
+// is written, stores nothing.
 template <typename Test>
-void store_before_closing(Call& call, Test is_closed) {
+void store_before_closing(Call& call, Test is_closed, bool is_exec = false) {
   const auto& descriptors = call.table.descriptors;
   store(call, [&](std::int32_t number, const Description& description) {
     std::uint64_t closed = 0;
     for (const auto& [other, entry] : descriptors) {
       if (entry.description != descriptors.at(number).description) continue;
       if (!is_closed(other)) return false;
-      ++closed;
+      if (!is_exec || entry.closes_on_exec != 0) ++closed;
     }
-    return closed == description.holders || !is_only_emptied(call, description);
+    const File& file = call.world.files.at(description.file);
+    const bool is_last = closed == description.holders;
+    return std::ranges::count(file.changers, call.table.number) != 0
+               ? is_last || !file.contents.empty()
+               : is_last && file.holders == 1;
   });
+}
+
+bool is_any(std::int32_t /*descriptor*/) {
+  return true;
 }
 
 }  // namespace
@@ -186,21 +191,28 @@ Step copy_in_kernel(Call& call) {
 Step change_folder(Call& call) {
   std::string& path = call.progress.paths[0];
   if (call.has_begun()) {
-    if (call.result() == 0) call.table.folder = path;
+    if (call.result() == 0 && call.number() == SYS_chroot) {
+      call.table.root = path == "/" ? "" : path;
+    } else if (call.result() == 0) {
+      call.table.folder = path;
+    }
     return answer(call.result());
   }
-  if (call.number() == SYS_chdir) {
+  if (call.number() != SYS_fchdir) {
     const std::string name = call.text(call.address(0));
-    if (name.starts_with('/')) {
-      path = normal_path(name);
-    } else if (!call.table.folder.empty()) {
-      path = normal_path(call.table.folder + "/" + name);
+    if (call.number() == SYS_chroot || name.starts_with('/') || !call.table.folder.empty()) {
+      path = call.resolve(AT_FDCWD, name);
     }
   } else if (const Description* folder = call.described(call.integer(0));
-             call.number() == SYS_fchdir && folder != nullptr && folder->name.starts_with('/')) {
+             folder != nullptr && folder->name.starts_with('/')) {
     path = folder->name;
   }
   return call.observe();
+}
+
+Step spawn(Call& call) {
+  call.table.last_spawn = call.world.next_number();
+  return call.forward();
 }
 
 Step execute(Call& call) {
@@ -208,19 +220,20 @@ Step execute(Call& call) {
     call.world.release(earlier.mapped());
   }
   if (call.has_begun()) return answer(call.result());
-  store(call, [&](std::int32_t /*number*/, const Description& description) {
-    const auto is_inherited = [&](const auto& entry) {
-      return call.described(entry.first) == &description && entry.second.closes_on_exec == 0;
-    };
-    return !is_only_emptied(call, description) ||
-           std::ranges::none_of(call.table.descriptors, is_inherited);
-  });
+  store_before_closing(call, is_any, /*is_exec=*/true);
   call.os.bequests[call.counts.thread] = call.world.copy(call.table);
   return call.observe();
 }
 
 Step leave(Call& call) {
-  if (call.number() == SYS_exit_group || call.table.holders == 1) store_all(call);
+  const bool is_alone = call.table.holders == 1;
+  if (call.number() == SYS_exit_group || is_alone) store_before_closing(call, is_any);
+  // Its parent may start the terminal's next user before the kernel has done with this one.
+  for (const auto& [number, entry] : call.table.descriptors) {
+    if (!is_alone || call.described(number)->kind != Kind::kTerminal) continue;
+    call.world.install(call.table, number, Description{.kind = Kind::kWithheld},
+                       /*closes_on_exec=*/false);
+  }
   return call.forward();
 }
 

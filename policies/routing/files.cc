@@ -41,7 +41,7 @@ Step write_file(Call& call, Description& description, const Transfer& transfer) 
     if (offset >= kLargestFile) return failure(EFBIG);
     const std::string bytes = call.read(transfer.pieces, 0, kLargestFile - offset);
     if (const int error =
-            resize(call.world, file, std::max(file.contents.size(), offset + bytes.size()))) {
+            resize(call, file, std::max(file.contents.size(), offset + bytes.size()))) {
       return failure(error);
     }
     file.contents.replace(offset, bytes.size(), bytes);
@@ -61,15 +61,17 @@ bool has_room_for(const World& world, std::uint64_t more_bytes) {
   return more_bytes <= kMostOpenBytes;
 }
 
-int resize(World& world, File& file, std::uint64_t size) {
+int resize(Call& call, File& file, std::uint64_t size) {
   if (size > kLargestFile) return EFBIG;
-  if (size > file.contents.size() && !has_room_for(world, size - file.contents.size())) {
+  if (size > file.contents.size() && !has_room_for(call.world, size - file.contents.size())) {
     return ENOSPC;
   }
   const bool shrinks = size < file.contents.size();
   file.contents.resize(size);
   if (shrinks) file.contents.shrink_to_fit();
   ++file.changes;
+  if (std::ranges::count(file.changers, call.table.number) == 0)
+    file.changers.push_back(call.table.number);
   return 0;
 }
 
@@ -98,7 +100,7 @@ Step resize(Call& call) {
   const Description& description = open_file(call, EINVAL);
   if (!description.is_writable() || static_cast<std::int64_t>(call[1]) < 0) return failure(EINVAL);
   call.require(description.methods, Method::kTruncate, description.name);
-  return failure(resize(call.world, call.world.files.at(description.file), call[1]));
+  return failure(resize(call, call.world.files.at(description.file), call[1]));
 }
 
 // C libraries then write zeros.

@@ -31,6 +31,7 @@ Step control_descriptor(Call& call);
 Step control_device(Call& call);
 Step copy_in_kernel(Call& call);
 Step change_folder(Call& call);
+Step spawn(Call& call);
 Step execute(Call& call);
 Step leave(Call& call);
 
@@ -61,7 +62,7 @@ Step synchronise(Call& call);
 Step map_file(Call& call);
 bool has_room_for(const World& world, std::uint64_t more_bytes);
 // 0, or an error.
-int resize(World& world, File& file, std::uint64_t size);
+int resize(Call& call, File& file, std::uint64_t size);
 
 // names.cc
 Step examine(Call& call);

@@ -27,9 +27,15 @@ std::string path_at(Call& call, std::size_t index, bool has_folder) {
   return name.empty() ? "" : call.resolve(has_folder ? call.integer(index) : AT_FDCWD, name);
 }
 
+Step look_at(Call& call, const std::string& path) {
+  if (!call.route(Resource::kDisk, path)) return call.forward();
+  hold_names(call);
+  return call.observe();
+}
+
 // A program could take the kernel's word that a file is absent for the file's own.
 Step checked_result(Call& call, const std::string& path) {
-  if (call.result() != -ENOENT || look_up(call, path).may_be_absent) return answer(call.result());
+  if (call.result() != -ENOENT || accepts_absence(call, path)) return answer(call.result());
   return failure(call.os.denies("file", path + " has been taken away") ? EIO : ENOENT);
 }
 
@@ -77,17 +83,20 @@ Record record_in(const Call& call, std::size_t index) {
 
 // What each name may hold until the kernel's work is safe on its disk.
 Record either(Record one, const Record& other) {
-  one.versions.insert(one.versions.end(), other.versions.begin(), other.versions.end());
+  for (const Version& version : other.versions) {
+    if (std::ranges::count(one.versions, version) == 0) one.versions.push_back(version);
+  }
   one.may_be_absent = one.may_be_absent || other.may_be_absent;
   return one;
 }
 
-// Unless the name has been given new contents meanwhile.
+// Unless a signal's handler has changed or removed the file meanwhile.
 bool settle(Call& call, const std::string& path, const Record& choices, const Record& outcome) {
   const auto is_a_choice = [&](const Version& version) {
     return std::ranges::count(choices.versions, version) != 0;
   };
-  return !std::ranges::all_of(look_up(call, path).versions, is_a_choice) ||
+  const Record now = look_up(call, path);
+  return now.versions.empty() || !std::ranges::all_of(now.versions, is_a_choice) ||
          keep(call, path, outcome);
 }
 
@@ -167,23 +176,23 @@ Step examine(Call& call) {
     if (kind == Kind::kTerminal) return describe_terminal(call, place);
     return kind == Kind::kFile ? call.observe() : call.forward();
   }
-  if (path == kTerminalPath && call.route(Resource::kUi, "stdin")) {
+  if (call.inside(path) == kTerminalPath && call.route(Resource::kUi, "stdin")) {
     return describe_terminal(call, place);
   }
-  return call.route(Resource::kDisk, path) ? call.observe() : call.forward();
+  return look_at(call, path);
 }
 
 Step check_access(Call& call) {
   std::string& path = call.progress.paths[0];
   if (call.has_begun()) return checked_result(call, path);
   path = path_at(call, 0, call.number() != SYS_access);
-  return call.route(Resource::kDisk, path) ? call.observe() : call.forward();
+  return look_at(call, path);
 }
 
 // Or else a program that opens its terminal by name would get the kernel's.
 Step read_link(Call& call) {
   const bool has_folder = call.number() == SYS_readlinkat;
-  const auto named = descriptor_named(path_at(call, 0, has_folder));
+  const auto named = descriptor_named(call.inside(path_at(call, 0, has_folder)));
   const Description* description = named ? call.described(*named) : nullptr;
   const std::int32_t room = call.integer(has_folder ? 3 : 2);
   if (description == nullptr || description->kind != Kind::kTerminal || room <= 0) {

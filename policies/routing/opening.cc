@@ -68,7 +68,8 @@ class Opening {
                           has(O_CLOEXEC));
     } else if (stage == Stage::kOpenedTerminal) {
       install(descriptor, {.kind = Kind::kTerminal, .name = "stdin"}, Resource::kUi);
-    } else if (const auto source = call_.table.descriptors.find(*descriptor_named(path_));
+    } else if (const auto source =
+                   call_.table.descriptors.find(*descriptor_named(call_.inside(path_)));
                source != call_.table.descriptors.end()) {
       call_.world.install(call_.table, descriptor,
                           Descriptor{source->second.description, has(O_CLOEXEC) ? 1U : 0U});
@@ -119,12 +120,12 @@ class Opening {
 
   // The kernel would give its own terminal, or the ciphertext.
   std::optional<Step> open_alias() {
-    if (const auto methods =
-            path_ == "/dev/tty" ? call_.route(Resource::kUi, "stdin") : std::nullopt) {
+    if (call_.inside(path_) == "/dev/tty" && call_.route(Resource::kUi, "stdin")) {
+      if (!call_.process.has_terminal) return failure(EACCES);
       return call_.then(Stage::kOpenedTerminal,
                         words(SYS_eventfd2, 0, has(O_CLOEXEC) ? EFD_CLOEXEC : 0));
     }
-    const auto named = descriptor_named(path_);
+    const auto named = descriptor_named(call_.inside(path_));
     const Description* description = named ? call_.described(*named) : nullptr;
     if (description == nullptr) return std::nullopt;
     if (!description->is_private()) {
@@ -137,7 +138,7 @@ class Opening {
   }
 
   Step missing() {
-    if (look_up(call_, path_).may_be_absent) return failure(ENOENT);
+    if (accepts_absence(call_, path_)) return failure(ENOENT);
     static_cast<void>(call_.os.denies("file", path_ + " has been taken away"));
     return failure(EIO);
   }
@@ -165,9 +166,9 @@ class Opening {
     }
     if (!S_ISREG(status.st_mode)) return refuse("is not a regular file");
     if (call_.world.open_file(path_) != nullptr) return attach("", /*is_new=*/false);
-    const bool is_absent = known.may_be_absent && status.st_size == 0;
+    const bool is_absent = status.st_size == 0 && accepts_absence(call_, path_);
     if (is_absent && !has(O_CREAT)) return close_with(-ENOENT);
-    if (is_absent || has(O_TRUNC)) return attach("", known.versions.empty());
+    if (is_absent || has(O_TRUNC)) return attach("", is_absent || known.versions.empty());
     if (known.versions.empty()) return refuse("is not known to the host: it was never imported");
     return read_version(0);
   }
@@ -239,7 +240,7 @@ class Opening {
     File& file = world.files.at(id);
     counts_.done = 0;
     if (is_new || has(O_TRUNC) || is_truncate()) {
-      counts_.done = -resize(world, file, is_truncate() ? call_[1] : 0);
+      counts_.done = -resize(call_, file, is_truncate() ? call_[1] : 0);
     }
     if (!is_new && !is_truncate()) return answer(descriptor());
     counts_.stage = static_cast<std::uint64_t>(Stage::kAttached);

@@ -51,6 +51,7 @@ struct Progress {
   struct Counts {
     Words asked = {};
     Words errand = {};
+    std::uint64_t process = 0;
     sva::ThreadName thread = sva::ThreadName::kUnknown;
     std::uint64_t serial = 0;
     std::uint64_t stage = 0;  // the handler's own; it starts at 0

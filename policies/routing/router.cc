@@ -62,6 +62,19 @@ struct NoMemory final : sva::ProgramMemory {
   bool can_write(sva::Virtual /*page*/) override { return false; }
 };
 
+// The arguments are the kernel's, so they must not steer the terminal or pass for our own words.
+std::string command_of(const sva::ProgramIdentity& program) {
+  constexpr std::size_t kLongest = 200;
+  std::string arguments;
+  for (std::size_t index = 1; program.arguments && index < program.arguments->size(); ++index) {
+    arguments += " " + program.arguments->at(index);
+  }
+  if (arguments.size() > kLongest) arguments = arguments.substr(0, kLongest) + "...";
+  std::ranges::replace_if(
+      arguments, [](char letter) { return letter < ' ' || letter > '~' || letter == ']'; }, '?');
+  return program.path + arguments;
+}
+
 // None where the program has no route, or is refused it.
 Methods methods_for(Call& call, Resource resource, const std::string& name) {
   try {
@@ -97,17 +110,19 @@ std::vector<std::uint64_t> Router::on_start(sva::ProtectedThread thread,
   if (const auto bequest = os_.bequests.find(thread.name); bequest != os_.bequests.end()) {
     inherit(call, world.tables.at(bequest->second));
   }
-  give_terminal(call, program.path);
+  give_streams(call, program);
   // The vDSO would tell it the kernel's time.
   return {AT_SYSINFO_EHDR};
 }
 
 // The kernel says whose heir a program is, so it gets only what its own routes would give it.
 void Router::inherit(Call& call, const Table& bequest) {
+  call.table.root = bequest.root;
   for (const auto& [number, entry] : bequest.descriptors) {
     const Description& description = os_.world.descriptions.at(entry.description);
-    if (entry.closes_on_exec != 0 || !description.is_private()) continue;
     const bool is_terminal = description.kind == Kind::kTerminal;
+    call.process.has_terminal |= is_terminal;
+    if (entry.closes_on_exec != 0 || !description.is_private()) continue;
     const Resource resource = is_terminal               ? Resource::kUi
                               : description.is_socket() ? Resource::kNetwork
                                                         : Resource::kDisk;
@@ -122,35 +137,44 @@ void Router::inherit(Call& call, const Table& bequest) {
 }
 
 // Programs count on having three streams, so their numbers are in use whatever the kernel says.
-void Router::give_terminal(Call& call, const std::string& program) {
-  bool has_terminal = false;
-  // The kernel may have killed its last user half-way through a line.
-  if (std::ranges::none_of(os_.world.descriptions, [](const auto& entry) {
-        return entry.second.kind == Kind::kTerminal;
-      })) {
-    os_.world.terminal = {};
-  }
+void Router::give_streams(Call& call, const sva::ProgramIdentity& program) {
   for (std::int32_t number = 0; std::cmp_less(number, kStreamNames.size()); ++number) {
-    const std::string name = kStreamNames.at(number);
     if (call.described(number) != nullptr) continue;
-    Description stream = {.name = name, .flags = O_RDWR};
+    Description stream = {
+        .kind = Kind::kWithheld, .name = kStreamNames.at(number), .flags = O_RDWR};
     try {
-      const auto methods = call.route(Resource::kUi, name);
+      const auto methods = call.route(Resource::kUi, stream.name);
       if (!methods) {
         call.describe(number);
         continue;
       }
-      stream.kind = Kind::kTerminal;
       stream.methods = *methods;
-      has_terminal = true;
+      call.process.has_terminal = call.process.has_terminal || hands_over_terminal(program);
+      if (call.process.has_terminal) stream.kind = Kind::kTerminal;
     } catch (const Step& /*refusal*/) {
-      stream.kind = Kind::kWithheld;
+      stream.methods = {};
     }
     os_.world.install(call.table, number, std::move(stream), /*closes_on_exec=*/false);
   }
-  if (!has_terminal) return;
-  os_.world.ask({.kind = Request::Kind::kShow,
-                 .bytes = "\r\n[sva-emu: " + program + " has this terminal]\r\n"});
+}
+
+bool Router::hands_over_terminal(const sva::ProgramIdentity& program) {
+  constexpr int kMostReads = 64;
+  World& world = os_.world;
+  const auto is_terminal = [](const auto& entry) { return entry.second.kind == Kind::kTerminal; };
+  if (std::ranges::any_of(world.descriptions, is_terminal) &&
+      os_.denies("identity", "another program has the trusted terminal")) {
+    return false;
+  }
+  // The kernel may have killed its last user half-way through a password.
+  world.terminal = {};
+  for (int reads = 0; world.terminal_users != 0 && reads < kMostReads; ++reads) {
+    if (world.ask({.kind = Request::Kind::kTyped}).empty()) break;
+  }
+  ++world.terminal_users;
+  world.ask({.kind = Request::Kind::kShow,
+             .bytes = "\r\n[sva-emu: this terminal is now for " + command_of(program) + "]\r\n"});
+  return true;
 }
 
 void Router::on_exec_end(sva::ThreadName thread) {
@@ -164,6 +188,10 @@ void Router::on_spawn(sva::ProtectedThread parent, sva::ProtectedThread child, b
   Table& table = world.tables.at(found->second);
   if (shares_files) ++table.holders;
   threads_[key_of(child)] = shares_files ? found->second : world.copy(table);
+  // Other threads may have opened these after the kernel made its copy.
+  for (auto& [number, entry] : world.tables.at(threads_.at(key_of(child))).descriptors) {
+    if (!shares_files && entry.description.value > table.last_spawn) entry.is_assumed = 1;
+  }
   if (child.process == parent.process) return;
   world.processes[child.process] = world.processes.at(parent.process);
   // A fork in a signal's handler returns to the interrupted call twice.
@@ -172,6 +200,7 @@ void Router::on_spawn(sva::ProtectedThread parent, sva::ProtectedThread child, b
        call != os_.calls.end() && call->first.process == process; ++call) {
     if (call->second.counts.thread != parent.name) continue;
     Progress& copy = os_.calls[{key_of(child).process, call->first.stack}] = call->second;
+    copy.counts.process = key_of(child).process;
     copy.counts.thread = child.name;
     copy.counts.serial = world.next_number();
     copy.holds_names = false;
@@ -230,6 +259,7 @@ void Router::on_call(sva::ProtectedThread thread, sva::GeneralRegisters& registe
   if (row->only == Row::Only::kWithStreams && !process.has_streams) return;
 
   Progress progress = {.counts = {.asked = words_in(registers),
+                                  .process = place.process,
                                   .thread = thread.name,
                                   .serial = world.next_number()}};
   Call call(os_, process, table, progress, memory);

@@ -41,7 +41,8 @@ class Router final : public sva::CallRouter {
 
   static ThreadKey key_of(sva::ProtectedThread thread);
   void inherit(Call& call, const Table& bequest);
-  void give_terminal(Call& call, const std::string& program);
+  void give_streams(Call& call, const sva::ProgramIdentity& program);
+  bool hands_over_terminal(const sva::ProgramIdentity& program);
   CallEntry forget(CallEntry call);
 
   PrivateOs os_;

@@ -54,15 +54,16 @@ class Routing final : public sva::Policy {
 }  // namespace
 
 sva::PolicyDefinition call_routing(const std::string& routes, const std::shared_ptr<Host>& host) {
-  return {.name = "routing",
-          .summary = "protected programs keep the files, sockets and terminal of --routes private",
-          .make = [=] { return std::make_unique<Routing>(routes, host); },
-          .rules = {{"file", "A private file holds what was last stored under its name."},
-                    {"identity",
-                     "A private resource goes only to a program started as the routes say."},
-                    {"method", "A private resource is used only by the methods in its table."},
-                    {"descriptor", "No number stands for both a private descriptor and another."}},
-          .changes_the_run = true};
+  return {
+      .name = "routing",
+      .summary = "protected programs keep the files, sockets and terminal of --routes private",
+      .make = [=] { return std::make_unique<Routing>(routes, host); },
+      .rules = {{"file", "A private file holds what was last stored under its name."},
+                {"identity",
+                 "A private resource goes only to a program started as the routes say."},
+                {"method", "A private resource is used only by the methods in its table."},
+                {"descriptor", "The kernel gives out no descriptor that the program has open."}},
+      .changes_the_run = true};
 }
 
 }  // namespace policies

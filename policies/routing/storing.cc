@@ -16,7 +16,8 @@ bool is_taken(const Call& call, const std::string& path) {
   const File* file = call.world.open_file(path);
   return std::ranges::any_of(call.os.calls, [&](const auto& entry) {
     const Progress& other = entry.second;
-    return other.counts.thread != call.counts.thread &&
+    return (other.counts.process != call.counts.process ||
+            other.counts.thread != call.counts.thread) &&
            ((file != nullptr && other.counts.serial == file->storer) ||
             (other.holds_names && std::ranges::count(other.paths, path) != 0));
   });
@@ -66,6 +67,7 @@ std::optional<Step> next_errand(Call& call, Storing& job, File& file) {
     if (file.path.empty()) return std::nullopt;
     if (!keep(call, file.path, Record::of(Version::of(job.image, job.offset)))) return failure(EIO);
     file.stored_changes = job.changes;
+    if (!file.is_unsaved()) file.changers.clear();
     return errand(Stage::kTrimming,
                   words(SYS_ftruncate, job.descriptor, job.offset + job.image.size()));
   }
@@ -94,6 +96,11 @@ Record look_up(Call& call, const std::string& path) {
 bool keep(Call& call, const std::string& path, const Record& record) {
   return call.world.ask({.kind = Request::Kind::kKeep, .name = path, .bytes = record.text()})
       .empty();
+}
+
+bool accepts_absence(Call& call, const std::string& path) {
+  const Record record = look_up(call, path);
+  return record.may_be_absent && (record.versions.empty() || keep(call, path, {}));
 }
 
 sva::Key key_for_files(Call& call) {

@@ -16,6 +16,8 @@ namespace policies::routing {
 // Ends the call if the host's record is damaged.
 Record look_up(Call& call, const std::string& path);
 [[nodiscard]] bool keep(Call& call, const std::string& path, const Record& record);
+// The kernel says that the file is not there. If it may be so, that is final.
+bool accepts_absence(Call& call, const std::string& path);
 // Ends the call if there is no machine key.
 sva::Key key_for_files(Call& call);
 

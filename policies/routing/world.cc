@@ -13,6 +13,7 @@ void File::visit(sva::StateVisitor& visitor) {
   visit_value(visitor, "contents", contents);
   visitor.field("changes", changes);
   visitor.field("stored changes", stored_changes);
+  visitor.field("changers", changers);
   visitor.field("storer", storer);
   visitor.field("holders", holders);
 }
@@ -54,7 +55,11 @@ void Description::visit(sva::StateVisitor& visitor) {
 
 void Table::visit(sva::StateVisitor& visitor) {
   visit_map(visitor, "descriptors", descriptors);
+  visitor.field("doubtful", doubtful);
+  visit_value(visitor, "root", root);
   visit_value(visitor, "folder", folder);
+  visitor.field("number", number);
+  visitor.field("last spawn", last_spawn);
   visitor.field("restarting", restarting);
   visitor.field("holders", holders);
 }
@@ -64,6 +69,7 @@ void Process::visit(sva::StateVisitor& visitor) {
   visitor.field("refused sections", refused_sections);
   visit_value(visitor, "objection", objection);
   visit_flag(visitor, "streams", has_streams);
+  visit_flag(visitor, "terminal", has_terminal);
   visitor.field("spare rooms", spare_rooms);
 }
 
@@ -100,6 +106,13 @@ Description& World::install(Table& table, std::int32_t descriptor, Description d
 
 void World::close(Table& table, std::int32_t descriptor) {
   if (const auto entry = table.descriptors.extract(descriptor)) release(entry.mapped().description);
+  if (std::erase(table.doubtful, descriptor) != 0) assume(table, descriptor);
+}
+
+Description& World::assume(Table& table, std::int32_t descriptor) {
+  Description& description = install(table, descriptor, Description(), /*closes_on_exec=*/false);
+  table.descriptors.at(descriptor).is_assumed = 1;
+  return description;
 }
 
 Id<Table> World::copy(const Table& table) {
@@ -107,6 +120,7 @@ Id<Table> World::copy(const Table& table) {
     ++descriptions.at(entry.description).holders;
   const Id<Table> id = add(tables, table);
   tables.at(id).holders = 1;
+  tables.at(id).number = id.value;
   return id;
 }
 
@@ -152,6 +166,7 @@ void World::visit(sva::StateVisitor& visitor) {
   visit_map(visitor, "connections", connections);
   terminal.visit(visitor);
   visitor.field("terminal events", terminal_events);
+  visitor.field("terminal users", terminal_users);
   visitor.field("numbers used", numbers_used_);
   visitor.field("requests made", requests_made_);
 }

@@ -30,7 +30,8 @@ struct File {
   std::string contents = {};
   std::uint64_t changes = 0;
   std::uint64_t stored_changes = 0;
-  std::uint64_t storer = 0;  // the serial number of the call that is storing it
+  std::vector<std::uint64_t> changers = {};  // the numbers of their tables, since it was stored
+  std::uint64_t storer = 0;                  // the serial number of the call that is storing it
   std::uint64_t holders = 0;
 
   bool is_unsaved() const { return changes != stored_changes && !path.empty(); }
@@ -106,13 +107,18 @@ struct Description {
 
 struct Descriptor {
   Id<Description> description = {};
-  std::uint64_t closes_on_exec = 0;
+  std::uint32_t closes_on_exec = 0;
+  std::uint32_t is_assumed = 0;  // to be open, as no call of the program's was seen to make it
 };
 
 // What the threads of a program usually share.
 struct Table {
   std::map<std::int32_t, Descriptor> descriptors = {};
-  std::string folder = {};       // empty until it is known
+  std::vector<std::int32_t> doubtful = {};  // assumed to be open, and then given out again
+  std::string root = {};                    // after a chroot. All other paths here begin with it
+  std::string folder = {};                  // empty until it is known
+  std::uint64_t number = 0;
+  std::uint64_t last_spawn = 0;  // a number of World's, from when one last began
   std::uint64_t restarting = 0;  // a bit for each signal with SA_RESTART
   std::uint64_t holders = 0;
 
@@ -124,7 +130,8 @@ struct Process {
   // Those that are for its program, but not as it was started.
   std::vector<std::uint32_t> refused_sections = {};
   std::string objection = {};
-  bool has_streams = false;                    // its routes name sockets or the terminal
+  bool has_streams = false;  // its routes name sockets or the terminal
+  bool has_terminal = false;
   std::vector<sva::Virtual> spare_rooms = {};  // see Call::room
 
   void visit(sva::StateVisitor& visitor);
@@ -151,6 +158,7 @@ class World {
   void install(Table& table, std::int32_t descriptor, Descriptor entry);
   Description& install(Table& table, std::int32_t descriptor, Description description,
                        bool closes_on_exec);
+  Description& assume(Table& table, std::int32_t descriptor);
   void close(Table& table, std::int32_t descriptor);
   // The copy has one holder.
   Id<Table> copy(const Table& table);
@@ -165,6 +173,7 @@ class World {
   std::map<Id<Connection>, Connection> connections;
   LineDiscipline terminal;
   std::uint64_t terminal_events = 0;
+  std::uint64_t terminal_users = 0;  // so far
 
  private:
   void release(Id<Description> id);

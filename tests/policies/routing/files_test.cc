@@ -149,6 +149,29 @@ TEST_F(PrivateFiles, ACrashInARenameOrAnUnlinkLeavesOneOutcomeOrTheOther) {
             (std::set<std::string>{"old, new", error(ENOENT) + ", new"}));
 }
 
+TEST_F(PrivateFiles, AForkThatEndsDoesNotStoreWhatItsParentHasHalfWritten) {
+  for (const int ending : {SYS_exit_group, SYS_execve}) {
+    put("secret", "old");
+    call(SYS_write, open("secret", O_WRONLY | O_TRUNC | O_CLOEXEC), "ha", 2);
+    become_fork();
+    call(ending, 0, 0, 0);
+    boot();
+    EXPECT_EQ(get("secret"), "old");
+  }
+}
+
+TEST_F(PrivateFiles, AfterABrokenOffUnlinkTheKernelChoosesOnlyOnce) {
+  put("secret", "text");
+  kernel_ = [](const Words& /*call*/) -> std::optional<std::int64_t> { throw PowerCut(); };
+  EXPECT_THROW(call(SYS_unlink, path("secret").c_str()), PowerCut);
+  boot();
+  const std::string image = on_disk("secret");
+  unlink(path("secret").c_str());
+  EXPECT_EQ(get("secret"), error(ENOENT));
+  plant("secret", image);
+  EXPECT_EQ(get("secret"), error(EIO));
+}
+
 TEST_F(PrivateFiles, AFailureToStoreIsReportedAndLeavesTheOldContents) {
   put("secret", "old");
   kernel_ = [](const Words& call) {

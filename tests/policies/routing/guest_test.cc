@@ -132,7 +132,8 @@ TEST_F(RoutedGuest, ATerminalAndAPortOfTheHostsAreReached) {
   shutdown(listener, SHUT_RDWR);
   close(other_end);
   EXPECT_EQ(host.get(),
-            "\r\n[sva-emu: /tmp/busybox has this terminal]\r\nwho is there?\r\na friend\n");
+            "\r\n[sva-emu: this terminal is now for /tmp/busybox nc 127.0.0.1 1337]\r\n"
+            "who is there?\r\na friend\n");
   EXPECT_CONTAINS(result.out, "status 0");
   EXPECT_FALSE(contains(result.out, "who is") || contains(result.out, "frien"));
   close(listener);

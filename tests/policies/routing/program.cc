@@ -81,6 +81,16 @@ void RoutedProgram::reload() {
 
 void RoutedProgram::start(const sva::ProgramIdentity& program) {
   router_->on_process_end(thread_.process);
+  start_beside(program);
+}
+
+void RoutedProgram::become_fork() {
+  const sva::ProtectedThread parent = thread_;
+  thread_.process = static_cast<sva::Owner>(static_cast<std::uint32_t>(thread_.process) + 1);
+  router_->on_spawn(parent, thread_, /*shares_files=*/false);
+}
+
+void RoutedProgram::start_beside(const sva::ProgramIdentity& program) {
   thread_.process = static_cast<sva::Owner>(static_cast<std::uint32_t>(thread_.process) + 1);
   router_->on_start(thread_, program);
   router_->on_exec_end(thread_.name);

@@ -30,6 +30,10 @@ class RoutedProgram : public testing::Test, private Host, private sva::ProgramMe
   // The last program has gone, or has become this one.
   void start(const sva::ProgramIdentity& program = {.path = "/bin/program"});
 
+  // In these two the last one lives on, but makes no more calls.
+  void start_beside(const sva::ProgramIdentity& program);
+  void become_fork();
+
   template <typename... Arguments>
   std::int64_t call(Arguments... arguments) {
     return make({word(arguments)...});

@@ -74,6 +74,45 @@ TEST_F(RoutedProgram, TheKernelCannotGiveOneNumberToAPrivateThingAndAnother) {
   EXPECT_EQ(violations_, Rules(5, "descriptor"));
 }
 
+TEST_F(RoutedProgram, NorCanItGetThereByWayOfPublicDescriptors) {
+  put("secret", "text");
+  const std::int64_t folder = open("", O_RDONLY | O_DIRECTORY);
+  kernel_ = answering(SYS_open, folder);
+  EXPECT_EQ(call(SYS_open, "/elsewhere", O_RDONLY), -EIO);
+  kernel_ = [](const Words& /*call*/) { return std::optional<std::int64_t>(STDIN_FILENO); };
+  EXPECT_EQ(open("public", O_RDONLY), STDIN_FILENO);
+  EXPECT_EQ(call(SYS_close, STDIN_FILENO), 0);
+  EXPECT_EQ(open("secret", O_RDONLY), -EIO);
+  EXPECT_EQ(violations_, Rules(2, "descriptor"));
+}
+
+TEST_F(RoutedProgram, PathsInAChrootAreMatchedAsFromOutside) {
+  boot(R"(DISK: ("/jail/secret", priv_readonly), ("/outer", priv_readonly))");
+  kernel_ = [](const Words& call) {
+    return call[0] == SYS_mmap ? std::nullopt
+                               : std::optional<std::int64_t>(call[0] == SYS_creat ? -EROFS : 0);
+  };
+  call(SYS_chroot, "/jail");
+  call(SYS_chdir, "/");
+  for (const char* name : {"/secret", "/../secret", "../../secret"}) {
+    EXPECT_EQ(call(SYS_creat, name, 0600), -EACCES) << name;
+  }
+  EXPECT_EQ(call(SYS_creat, "/outer", 0600), -EROFS);
+}
+
+TEST_F(RoutedProgram, TheTerminalHasOneUserAtATimeAndNoKeysOfTheLast) {
+  boot("UI: (*, priv_ui)");
+  kernel_ = [](const Words& /*call*/) { return std::optional<std::int64_t>(0); };
+  typed_ = "half a passwo";
+  start({"/bin/next", Texts{"next", "\033[2J]"}, Texts{}});
+  EXPECT_EQ(typed_, "");
+  EXPECT_NE(shown_.find("for /bin/next ?[2J?]"), std::string::npos) << shown_;
+  start_beside({.path = "/bin/second"});
+  EXPECT_EQ(call(SYS_write, STDOUT_FILENO, "x", 1), -EBADF);
+  EXPECT_EQ(call(SYS_open, "/dev/tty", O_RDWR), -EACCES);
+  EXPECT_EQ(violations_, Rules(3, "identity"));
+}
+
 TEST_F(RoutedProgram, ARedirectionHoldsWhateverTheKernelSays) {
   const std::int64_t secret = open("secret", O_WRONLY | O_CREAT);
   const std::int64_t other = open("public", O_WRONLY | O_CREAT);
@@ -98,7 +137,7 @@ TEST_F(RoutedProgram, APrivateSocketIsNeverTheKernels) {
 
 TEST_F(RoutedProgram, TheTerminalEditsLinesAndCanKeepAPasswordOffTheScreen) {
   boot("UI: (*, priv_ui)");
-  EXPECT_NE(std::exchange(shown_, {}).find("/bin/program has this terminal"), std::string::npos);
+  EXPECT_NE(std::exchange(shown_, {}).find("is now for /bin/program]"), std::string::npos);
   std::vector<std::uint64_t> made;
   kernel_ = [&](const Words& call) {
     if (call[0] != SYS_getpid) made.push_back(call[0] == SYS_tkill ? call[2] : call[0]);

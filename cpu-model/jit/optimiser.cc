@@ -40,7 +40,7 @@ void expand_flag_reads(llvm::Function& region, Library& library) {
 // The code generator folds an address into a load only within a block, and does not merge the
 // shifts of the index. That is three host instructions in each look-up of the fast-path TLB.
 void tidy_tlb_look_ups(llvm::Function& function) {
-  using namespace llvm::PatternMatch;
+  namespace pattern = llvm::PatternMatch;
   constexpr std::uint64_t kIndexMask = FastView::kEntriesPerAccess - 1;
   constexpr unsigned kScaleShift = std::countr_zero(FastView::kEntrySize);
   llvm::DenseMap<llvm::Value*, llvm::Value*> scaled;
@@ -57,8 +57,10 @@ void tidy_tlb_look_ups(llvm::Function& function) {
     llvm::Value* address = nullptr;
     if (llvm::isa<llvm::GEPOperator>(view) || variable.size() != 1 ||
         variable.front().second != FastView::kEntrySize ||
-        !match(variable.front().first, m_And(m_LShr(m_Value(address), m_SpecificInt(kPageShift)),
-                                             m_SpecificInt(kIndexMask)))) {
+        !pattern::match(variable.front().first,
+                        pattern::m_And(pattern::m_LShr(pattern::m_Value(address),
+                                                       pattern::m_SpecificInt(kPageShift)),
+                                       pattern::m_SpecificInt(kIndexMask)))) {
       continue;
     }
     llvm::IRBuilder<> builder(llvm::cast<llvm::Instruction>(variable.front().first));

@@ -21,6 +21,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
 }
 
 // In the order of Glue's members.
+// NOLINTNEXTLINE(readability-function-size): the pieces share macros, so they are one statement
 [[gnu::noinline]] const std::byte* text() {
   constexpr std::int64_t kBias = offsetof(Cpu, gen_reg[BX_GENERAL_REGISTERS]);
   constexpr auto kRelative = Patch::Form::kRelative32;

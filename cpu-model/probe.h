@@ -40,6 +40,11 @@ enum class InstructionClass : std::uint8_t {
   kVmcsLoad,
   kVmxOn,
   kVmxOff,
+  // Each operand in memory that an instruction of 64-bit code reads or writes: those on the stack
+  // too, and each element of a string. The probe runs before the access, with its address as the
+  // target and its size as the register number.
+  kLoad,
+  kStore,
 };
 
 enum class Privilege : std::uint8_t { kAny, kKernel, kUser };

@@ -1,24 +1,27 @@
 #include "monitors/armed_policy.h"
 
+#include <stdexcept>
 #include <utility>
 
-#include "cpu-model/check.h"
 #include "monitors/devices/device_hooks.h"
+#include "monitors/programs/call_watch.h"
 #include "monitors/programs/channel_monitor.h"
 #include "monitors/programs/program_monitor.h"
 #include "monitors/vmx/vmx_hooks.h"
 
 namespace monitors {
 
-ArmedPolicy::ArmedPolicy(std::unique_ptr<sva::Policy> policy, Hardware& hardware, GuestOs& os,
+ArmedPolicy::ArmedPolicy(const sva::PolicyDefinition& definition, Hardware& hardware, GuestOs& os,
                          Protection& protection, Recorder recorder)
-    : hardware_(hardware),
+    : name_(definition.name),
+      hardware_(hardware),
       os_(os),
       protection_(protection),
       recorder_(std::move(recorder)),
-      policy_(std::move(policy)),
+      policy_(definition.make()),
       hooks_(hardware) {
   policy_->arm(*this);
+  is_armed_ = true;
 }
 
 ArmedPolicy::~ArmedPolicy() = default;
@@ -30,6 +33,9 @@ void ArmedPolicy::visit(sva::StateVisitor& visitor) {
   }
   if (vmx_) {
     vmx_->visit(visitor);
+  }
+  if (calls_) {
+    calls_->visit(visitor);
   }
 }
 
@@ -66,8 +72,9 @@ void ArmedPolicy::watch(sva::PhysicalRange bytes, sva::Access access, Watcher wa
 }
 
 void ArmedPolicy::watch(sva::FrameType type, sva::Access access, Watcher watcher) {
-  cpu::check(type == sva::FrameType::kCode || type == sva::FrameType::kReadOnlyData,
-             "a policy watches code or read-only data by type");
+  if (type != sva::FrameType::kCode && type != sva::FrameType::kReadOnlyData) {
+    throw sva::CannotArm("only code and read-only data can be watched by type");
+  }
   frame_watches_.emplace_back(hardware_, os_.map(), type, access, std::move(watcher));
 }
 
@@ -101,12 +108,40 @@ void ArmedPolicy::add_probe(const sva::ProbeFilter& filter, ProbeFunction functi
   hooks_.probe(filter, function, owner);
 }
 
+CallWatch& ArmedPolicy::calls() {
+  if (!calls_) {
+    calls_ = std::make_unique<CallWatch>(hardware_, os_);
+  }
+  return *calls_;
+}
+
+void ArmedPolicy::watch_calls(std::function<sva::Verdict(sva::Call&)> watcher) {
+  calls().on_entry(std::move(watcher));
+}
+
+void ArmedPolicy::watch_returns(std::function<void(const sva::Call&)> watcher) {
+  calls().on_return(std::move(watcher));
+}
+
+sva::Table& ArmedPolicy::table(std::string_view name, std::vector<std::string> columns) {
+  constexpr std::size_t kMostTables = 16;
+  if (is_armed_) {
+    throw std::logic_error("the policy " + name_ + " asked for a table after it had armed");
+  }
+  if (tables_.size() == kMostTables) {
+    throw sva::CannotArm("it has more than " + std::to_string(kMostTables) + " tables");
+  }
+  return tables_.emplace_back(
+      TableShape{.policy = name_, .name = std::string(name), .columns = std::move(columns)},
+      hardware_, os_, recorder_.row);
+}
+
 bool ArmedPolicy::record(const sva::Violation& violation) {
   if (!vetted_) {
-    return recorder_(violation);
+    return recorder_.violation(violation);
   }
   const PassedMappings::Key key = PassedMappings::key_of(*vetted_, violation);
-  const bool is_denied = !passed_mappings_.contains(key) && recorder_(violation);
+  const bool is_denied = !passed_mappings_.contains(key) && recorder_.violation(violation);
   if (!is_denied) {
     passed_mappings_.add(key);
   }

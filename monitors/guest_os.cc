@@ -127,6 +127,12 @@ std::optional<std::uint64_t> GuestOs::field_offset(std::string_view structure,
   return found ? std::optional(found->offset) : std::nullopt;
 }
 
+std::optional<std::uint64_t> GuestOs::field_size(std::string_view structure,
+                                                 std::string_view field) const {
+  const auto found = kernel_.field(structure, field);
+  return found ? std::optional(found->size) : std::nullopt;
+}
+
 void GuestOs::require(sva::Knowledge knowledge) const {
   const std::vector<char>& gap = gaps_.at(static_cast<std::size_t>(knowledge));
   if (!gap.empty()) {
@@ -203,6 +209,15 @@ bool GuestOs::read(sva::Virtual address, std::span<std::byte> data) const {
 
 bool GuestOs::read(sva::Physical address, std::span<std::byte> data) const {
   return hardware_.read(address, data);
+}
+
+std::optional<std::string> GuestOs::read_text(sva::Virtual address, std::size_t most) const {
+  return address_space().read_text(address, most);
+}
+
+std::optional<sva::Virtual> GuestOs::current_thread() const {
+  const cpu::Registers registers = hardware_.registers(hardware_.running());
+  return registers.in_vmx_guest ? std::nullopt : thread_of(registers);
 }
 
 std::optional<sva::Process> GuestOs::current_process() const {

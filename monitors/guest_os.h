@@ -94,6 +94,8 @@ class GuestOs : public sva::Guest {
   std::optional<sva::Virtual> symbol(std::string_view name) const final;
   std::optional<std::uint64_t> field_offset(std::string_view structure,
                                             std::string_view field) const final;
+  std::optional<std::uint64_t> field_size(std::string_view structure,
+                                          std::string_view field) const final;
   void require(sva::Knowledge knowledge) const final;
   sva::SystemCallTable system_call_table() const final;
   sva::VirtualRange interrupt_table() const final;
@@ -116,7 +118,9 @@ class GuestOs : public sva::Guest {
   bool read(sva::Virtual address, std::span<std::byte> data) const final;
   bool read(sva::Physical address, std::span<std::byte> data) const final;
   using sva::Guest::read;
+  std::optional<std::string> read_text(sva::Virtual address, std::size_t most) const final;
   std::optional<sva::Process> current_process() const final;
+  std::optional<sva::Virtual> current_thread() const final;
   std::vector<sva::Module> modules() const final;
   std::string name_of(sva::Virtual address) const final;
   const sva::ControlFlow& control_flow() const override;
@@ -124,6 +128,10 @@ class GuestOs : public sva::Guest {
  protected:
   // A top-level page table that maps all of the kernel.
   virtual std::optional<sva::Physical> kernel_root() const = 0;
+
+  virtual std::optional<sva::Virtual> thread_of(const cpu::Registers& /*registers*/) const {
+    return std::nullopt;
+  }
 
   // May throw sva::CannotArm.
   virtual sva::SystemCallTable find_system_calls() const = 0;

@@ -26,6 +26,7 @@ SVA_SAME_FIELD(user);
 static_assert(sizeof(sva::Instruction) == sizeof(cpu::ProbeEvent));
 static_assert(std::is_same_v<std::underlying_type_t<cpu::Verdict>, std::uint8_t>);
 static_assert(sva::kPageSize == cpu::kPageSize);
+static_assert(sva::kMostCpus >= cpu::kMaxCpus);
 
 #define SVA_SAME_VALUE(ours, theirs, name) \
   static_assert(static_cast<int>(ours::name) == static_cast<int>(theirs::name))
@@ -48,6 +49,8 @@ SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kCpuid);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kVmcsLoad);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kVmxOn);
 SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kVmxOff);
+SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kLoad);
+SVA_SAME_VALUE(sva::InstructionClass, cpu::InstructionClass, kStore);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kAny);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kKernel);
 SVA_SAME_VALUE(sva::Privilege, cpu::Privilege, kUser);

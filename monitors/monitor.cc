@@ -68,6 +68,11 @@ class Monitor::Implementation {
       } else {
         slots_.emplace_back(definition, RuleBook(other->second, Action::kAudited), own);
       }
+      if (std::ranges::any_of(options.observers, [&](const sva::PolicyDefinition& observer) {
+            return observer.name == definition.name && observer.revision != definition.revision;
+          })) {
+        slots_.back().supersede();
+      }
     }
     for (const sva::PolicyDefinition& definition : options.observers) {
       slots_.emplace_back(
@@ -75,6 +80,9 @@ class Monitor::Implementation {
     }
     if (!slots_.empty() && !options.probe_bitcode.empty()) {
       hardware_->add_probe_bitcode(options.probe_bitcode);
+    }
+    for (const std::span<const std::byte> bitcode : options.own_bitcode) {
+      hardware_->add_probe_bitcode(bitcode);
     }
     adopt(nullptr);
   }
@@ -99,6 +107,7 @@ class Monitor::Implementation {
       }
     }
     for (const PolicySlot& slot : slots_) {
+      if (slot.is_superseded()) continue;
       summary.policies.push_back(slot.status());
       if (!has_booted()) {
         summary.policies.back().why_not_armed = why_not_booted();
@@ -272,7 +281,7 @@ class Monitor::Implementation {
   }
 
   void arm(PolicySlot& slot) {
-    slot.arm(*hardware_, *os_, protection_, [this, &slot](const sva::Violation& given) {
+    const auto on_violation = [this, &slot](const sva::Violation& given) {
       const sva::Violation report = with_blame(given);
       const sva::Virtual running(hardware_->registers(hardware_->running()).rip.value());
       const sva::Virtual rip = report.origin ? report.origin->instruction : running;
@@ -284,7 +293,11 @@ class Monitor::Implementation {
         }
       }
       return action == Action::kDenied;
-    });
+    };
+    const auto on_row = [this, &slot](const TableShape& table, const TableRow& row) {
+      if (!slot.is_superseded()) sink_.has_row(table, row);
+    };
+    slot.arm(*hardware_, *os_, protection_, {.violation = on_violation, .row = on_row});
   }
 
   // A nested guest's addresses mean nothing in the hypervisor, even where it is the same kernel.

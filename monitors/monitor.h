@@ -41,6 +41,7 @@ struct MonitorOptions {
   RelaxationsByPolicy observers_relaxations = {};
   // LLVM bitcode of the policies, for the JIT to inline. Must outlive the machine.
   std::span<const std::byte> probe_bitcode = {};
+  std::vector<std::span<const std::byte>> own_bitcode = {};  // the same, of the user's
   // Kernels and modules, for guests that do not describe themselves. A bad one is an InputError.
   std::vector<std::filesystem::path> symbol_files = {};
   bool audit = false;  // log violations and deny nothing

@@ -55,15 +55,16 @@ PolicySlot::Ruling PolicySlot::judge(const sva::Violation& report, sva::Virtual 
                                      const GuestOs& os) {
   const std::optional<Action> reported = reporting_.judge(report, rip, os);
   const std::optional<Action> enforced = enforcing_ ? enforcing_->judge(report, rip, os) : reported;
-  return {.is_reported = reported.has_value(), .action = enforced.value_or(Action::kAudited)};
+  return {.is_reported = reported && !is_superseded_,
+          .action = enforced.value_or(Action::kAudited)};
 }
 
 void PolicySlot::arm(Hardware& hardware, GuestOs& os, Protection& protection,
                      ArmedPolicy::Recorder recorder) {
   disarm();
   try {
-    armed_ = std::make_unique<ArmedPolicy>(definition_.make(), hardware, os, protection,
-                                           std::move(recorder));
+    armed_ =
+        std::make_unique<ArmedPolicy>(definition_, hardware, os, protection, std::move(recorder));
     armed_at_ = hardware.position();
   } catch (const sva::CannotArm& refusal) {
     refusal_ = refusal.what();
@@ -76,8 +77,11 @@ void PolicySlot::disarm() {
 }
 
 void PolicySlot::announce(Sink& sink) {
-  if (armed_ && !std::exchange(announced_, true)) {
+  if (armed_ && !is_superseded_ && !std::exchange(announced_, true)) {
     sink.armed(name(), armed_at_);
+    for (const OwnTable& table : armed_->tables()) {
+      sink.has_table(table.shape());
+    }
   }
 }
 

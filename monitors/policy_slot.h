@@ -29,6 +29,10 @@ class PolicySlot {
   // What its saved state is filed under.
   std::string key() const;
 
+  // By an observer that is another revision of it. It still denies, and logs nothing.
+  void supersede() { is_superseded_ = true; }
+  bool is_superseded() const { return is_superseded_; }
+
   PolicyStatus status() const;
   bool is_armed() const { return armed_ != nullptr; }
 
@@ -57,6 +61,7 @@ class PolicySlot {
   cpu::Steps armed_at_ = 0;
   std::string refusal_;
   bool announced_ = false;
+  bool is_superseded_ = false;
 };
 
 }  // namespace monitors

@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
@@ -52,6 +54,22 @@ struct Measurement {
   std::string verdict;
 };
 
+// A policy's own table. Its names are fit for SQL.
+struct TableShape {
+  std::string policy;
+  std::string name;
+  std::vector<std::string> columns;
+};
+
+// Its text is as a violation's.
+struct TableRow {
+  cpu::Steps instruction = 0;
+  cpu::CpuIndex cpu = 0;
+  std::optional<std::int64_t> pid;
+  std::string process;
+  std::vector<std::variant<std::monostate, std::int64_t, std::string>> cells;
+};
+
 // Called in the middle of an instruction, before the guest runs on. An exception ends the run.
 class Sink {
  public:
@@ -68,6 +86,9 @@ class Sink {
   // Every violation, repeats too, once it has its row.
   virtual void occurred(std::string_view /*policy*/, std::string_view /*rule*/) {}
   virtual void measured(const Measurement& /*measurement*/) {}
+  // Once its policy has armed, which may be after its first rows.
+  virtual void has_table(const TableShape& /*table*/) {}
+  virtual void has_row(const TableShape& /*table*/, const TableRow& /*row*/) {}
 };
 
 }  // namespace monitors

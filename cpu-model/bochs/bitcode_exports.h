@@ -4,6 +4,7 @@
 #include "cpu-model/bochs/bitcode_crypto.h"
 #include "cpu-model/bochs/bitcode_float.h"
 #include "cpu-model/bochs/lazy_flags.h"
+#include "cpu-model/core/memory_operand.h"
 #include "cpu/simd_compare.h"
 #include "cpu/simd_int.h"
 #include "cpu/simd_pfp.h"
@@ -25,6 +26,10 @@ void sva_require_code_at(cpu::Cpu* cpu, Bit64u expected) {
       cpu->fast_view->code_at(address) != cpu::Physical(expected)) {
     sva_leave();
   }
+}
+
+Bit64u sva_operand_address(cpu::Cpu* cpu, bxInstruction_c* instruction, Bit64u operand) {
+  return address_of(*cpu, instruction, __builtin_bit_cast(cpu::MemoryOperand, operand));
 }
 
 // Instantiates the functions that are templates. No model that we offer has AVX-512.

@@ -109,7 +109,7 @@ void CodeCache::clear() {
 
 void CodeCache::clear_for(const ProbeFilter& filter) {
   const std::optional<Virtual> address = filter.address;
-  if (!address && !filter.instruction_class) return clear();
+  if (!address && (!filter.instruction_class || is_on_access(filter))) return clear();
   std::vector<Block*> stale;
   for (const auto& [number, page] : pages_) {
     if (address && !page->code.test(address->page_offset())) continue;

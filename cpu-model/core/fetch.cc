@@ -45,10 +45,10 @@ Block& decode_block(Cpu& cpu, Physical address) {
   const std::span<const std::byte> bytes = rest_of_page(cpu, address);
   Instruction instruction;
   std::optional<Physical> second_frame;
+  std::array<std::byte, kLongestInstruction> joined{};
   if (!decode(cpu, bytes, instruction)) {
     if (bytes.size() >= kLongestInstruction) cpu.exception(BX_GP_EXCEPTION, 0);
     second_frame = locate(cpu, bytes.size());
-    std::array<std::byte, kLongestInstruction> joined{};
     std::ranges::copy(rest_of_page(cpu, *second_frame).first(joined.size() - bytes.size()),
                       std::ranges::copy(bytes, joined.begin()).out);
     if (!decode(cpu, joined, instruction)) cpu.exception(BX_GP_EXCEPTION, 0);
@@ -58,8 +58,9 @@ Block& decode_block(Cpu& cpu, Physical address) {
   decoded.clear();
   unsigned size = 0;
   do {
-    instruction.probes =
-        cpu.core.probes().match(instruction.instruction_class(), address + size, cpu.mode);
+    instruction.probes = cpu.core.probes().match(instruction.instruction_class(),
+                                                 second_frame ? joined : bytes.subspan(size),
+                                                 address + size, cpu.mode);
     decoded.push_back(instruction);
     size += instruction.size();
   } while (instruction.flow() == Flow::kNext && size < bytes.size() &&

@@ -21,6 +21,10 @@ const std::vector<bxIAOpcodeTable>& all_opcodes() {
   return original;
 }
 
+bool is_string(unsigned opcode) {
+  return std::string_view(get_bx_opcode_name(opcode)).starts_with("BX_IA_REP_");
+}
+
 Flow flow_of(unsigned opcode) {
   switch (opcode) {
     case BX_IA_JO_Jq ... BX_IA_JNLE_Jq:
@@ -40,34 +44,9 @@ Flow flow_of(unsigned opcode) {
     case BX_IA_RET_Op64_Iw:
       return Flow::kReturn;
     default:
-      const bool repeats = std::string_view(get_bx_opcode_name(opcode)).starts_with("BX_IA_REP_");
-      return repeats || (all_opcodes()[opcode].opflags & BX_TRACE_END) != 0 ? Flow::kAnywhere
-                                                                            : Flow::kNext;
+      const bool ends_block = (all_opcodes()[opcode].opflags & BX_TRACE_END) != 0;
+      return is_string(opcode) || ends_block ? Flow::kAnywhere : Flow::kNext;
   }
-}
-
-ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
-  ProbeEvent event = {.address = cpu.linear_rip().value(),
-                      .next = cpu.linear_rip().value() + instruction.size(),
-                      .target = 0,
-                      .registers = {},
-                      .cpu = cpu.index(),
-                      .register_number = 0,
-                      .instruction_class = instruction.instruction_class(),
-                      .user = cpu.mode.user()};
-  for (unsigned n = 0; n < event.registers.size(); ++n) event.registers[n] = cpu.reg(n);
-  const auto low_half = [&](unsigned number) {
-    return static_cast<std::uint32_t>(cpu.reg(number));
-  };
-  if (event.instruction_class == InstructionClass::kControlRegisterWrite) {
-    const unsigned source = instruction.decoded.src();
-    event.register_number = instruction.decoded.dst();
-    event.target = cpu.mode.is_64_bit() ? cpu.reg(source) : low_half(source);
-  } else if (event.instruction_class == InstructionClass::kMsrWrite) {
-    event.register_number = low_half(kRcx);
-    event.target = (cpu.reg(kRdx) << 32) | low_half(kRax);
-  }
-  return event;
 }
 
 bool is_for(const InstructionProbe& probe, Virtual address) {
@@ -84,6 +63,12 @@ Verdict ask(Cpu& cpu, std::span<const InstructionProbe> probes, const ProbeEvent
     if (cpu.rip() != rip) break;
   }
   return strongest;
+}
+
+bool is_empty_string(Cpu& cpu, const Instruction& instruction) {
+  const bxInstruction_c& decoded = instruction.decoded;
+  return decoded.repUsedL() != 0 && (cpu.reg(kRcx) & decoded.asize_mask()) == 0 &&
+         is_string(decoded.getIaOpcode());
 }
 
 }  // namespace
@@ -159,22 +144,52 @@ bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction
   return true;
 }
 
+ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
+  ProbeEvent event = {.address = cpu.linear_rip().value(),
+                      .next = cpu.linear_rip().value() + instruction.size(),
+                      .target = 0,
+                      .registers = {},
+                      .cpu = cpu.index(),
+                      .register_number = 0,
+                      .instruction_class = instruction.instruction_class(),
+                      .user = cpu.mode.user()};
+  for (unsigned n = 0; n < event.registers.size(); ++n) event.registers[n] = cpu.reg(n);
+  const auto low_half = [&](unsigned number) {
+    return static_cast<std::uint32_t>(cpu.reg(number));
+  };
+  if (event.instruction_class == InstructionClass::kControlRegisterWrite) {
+    const unsigned source = instruction.decoded.src();
+    event.register_number = instruction.decoded.dst();
+    event.target = cpu.mode.is_64_bit() ? cpu.reg(source) : low_half(source);
+  } else if (event.instruction_class == InstructionClass::kMsrWrite) {
+    event.register_number = low_half(kRcx);
+    event.target = (cpu.reg(kRdx) << 32) | low_half(kRax);
+  }
+  return event;
+}
+
 void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
   const MatchingProbes& probes = *instruction.probes;
   const std::uint64_t next = cpu.rip() + instruction.size();
   // Most that were matched by address have only their offset in the page in common with it.
   const auto is_here = [here = cpu.linear_rip()](const auto& probe) { return is_for(probe, here); };
-  if (std::ranges::none_of(probes.before, is_here) &&
-      std::ranges::none_of(probes.with_target, is_here)) {
+  const bool is_probed = std::ranges::any_of(probes.before, is_here) ||
+                         std::ranges::any_of(probes.with_target, is_here);
+  if (!is_probed && std::ranges::none_of(probes.on_access, is_here)) {
     cpu.rip() = next;
     return instruction.execute(cpu);
   }
   ProbeEvent event = event_for(cpu, instruction);
   Verdict verdict = ask(cpu, probes.before, event);
-  if (cpu.rip() != next - instruction.size()) return;  // a probe has sent the CPU elsewhere
+  const auto is_sent_elsewhere = [&] { return cpu.rip() != next - instruction.size(); };
+  if (!probes.on_access.empty() && !is_sent_elsewhere() && !is_empty_string(cpu, instruction)) {
+    ProbeEvent access = event;
+    verdict = std::max(verdict, ask_about_accesses(cpu, instruction, access));
+  }
+  if (is_sent_elsewhere()) return;
   if (verdict == Verdict::kAllow) {
     // Where a REP string pauses depends on the engine, so a probed one pauses at every iteration.
-    if (instruction.flow() == Flow::kAnywhere) cpu.end_block();
+    if (is_probed && instruction.flow() == Flow::kAnywhere) cpu.end_block();
     const auto interrupt_table = cpu.idtr;
     const std::uint64_t vmcs = cpu.vmcsptr;
     cpu.rip() = next;

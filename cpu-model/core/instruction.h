@@ -1,6 +1,7 @@
 // A decoded instruction, and how the interpreter runs one.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -35,6 +36,11 @@ struct Instruction {
   mutable bxInstruction_c decoded;
   const MatchingProbes* probes = nullptr;
 
+  // The one that Bochs's function has been given a part of.
+  static const Instruction& around(const bxInstruction_c& part) {
+    return reinterpret_cast<const Instruction&>(part);
+  }
+
   // RIP must already point past it.
   void execute(Cpu& cpu) const { plain(decoded.execute1)(&cpu, &decoded); }
 
@@ -51,7 +57,28 @@ void restore_opcode_table();
 // False if the instruction does not end within `bytes`.
 bool decode(Cpu& cpu, std::span<const std::byte> bytes, Instruction& instruction);
 
+// These two need RIP at the instruction's start.
+ProbeEvent event_for(Cpu& cpu, const Instruction& instruction);
 void execute_with_probes(Cpu& cpu, const Instruction& instruction);
+
+// Shows each load and store to its probes, in `event`. RIP is at the instruction's start.
+[[gnu::always_inline]] inline Verdict ask_about_accesses(Cpu& cpu, const Instruction& instruction,
+                                                         ProbeEvent& event) {
+  const MatchingProbes& probes = *instruction.probes;
+  const std::uint64_t rip = cpu.rip();
+  Verdict strongest = Verdict::kAllow;
+  for (std::size_t n = 0; n < probes.on_access.size() && cpu.rip() == rip; ++n) {
+    const InstructionProbe& probe = probes.on_access[n];
+    if (probe.filter.address && probe.filter.address->value() != event.address) continue;
+    cpu.rip() = event.next;
+    event.target = address_of(cpu, &instruction.decoded, probes.operands[n]);
+    cpu.rip() = rip;
+    event.register_number = probes.operands[n].size;
+    event.instruction_class = class_of(probes.operands[n]);
+    strongest = std::max(strongest, probe.function(probe.state, &event));
+  }
+  return strongest;
+}
 
 // One step, or several for a REP string. A fault leaves by longjmp, for the dispatcher.
 [[gnu::always_inline]] inline void step(Cpu& cpu, const Instruction& instruction) {

@@ -1,6 +1,13 @@
 #include "cpu-model/core/probe_set.h"
 
+#include <dlfcn.h>
+#include <xxhash.h>
+
 #include <algorithm>
+#include <bit>
+#include <optional>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "cpu-model/user_fetch_probe.h"
@@ -122,28 +129,63 @@ bool ProbeSet::note_frame(Physical frame) {
   return true;
 }
 
-const MatchingProbes* ProbeSet::match(InstructionClass instruction_class, Physical address,
+const MatchingProbes* ProbeSet::match(InstructionClass instruction_class,
+                                      std::span<const std::byte> instruction, Physical address,
                                       Mode mode) {
   static const Filters none;
   const bool is_probed = address.page_number() >= kFrames || probed_frames_[address.page_number()];
   const Filters& by_address = is_probed ? by_page_offset_[address.page_offset()] : none;
-  std::vector<ProbeId> ids;
+  std::vector<Match> matches;
+  std::optional<std::vector<MemoryOperand>> operands;
   for (const Filters* filters : {&std::as_const(anywhere_), &by_address}) {
     for (const auto& [id, filter] : *filters) {
-      if (can_match(filter, instruction_class, mode)) ids.push_back(id);
+      if (!is_on_access(filter)) {
+        if (can_match(filter, instruction_class, mode)) matches.emplace_back(MemoryOperand(), id);
+      } else if (mode.is_64_bit() && can_match(filter, *filter.instruction_class, mode)) {
+        if (!operands) operands = memory_operands(instruction);
+        for (const MemoryOperand operand : *operands) {
+          if (class_of(operand) == filter.instruction_class) matches.emplace_back(operand, id);
+        }
+      }
     }
   }
-  if (ids.empty()) return nullptr;
-  std::ranges::sort(ids);
-  const auto [known, is_new] = matches_.try_emplace(ids);
-  MatchingProbes& matching = known->second;
-  if (is_new) {
-    for (const ProbeId id : ids) {
-      const InstructionProbe& probe = probes_.at(id);
+  if (matches.empty()) return nullptr;
+  std::ranges::sort(matches, {}, [](const Match& match) {
+    return std::tuple(match.first.is_store, match.first, match.second);
+  });
+  const auto [known, is_new] = matches_.try_emplace(matches);
+  if (is_new) known->second = gather(matches);
+  return &known->second;
+}
+
+MatchingProbes ProbeSet::gather(const std::vector<Match>& matches) {
+  MatchingProbes matching;
+  for (const auto& [operand, id] : matches) {
+    const InstructionProbe& probe = probes_.at(id);
+    if (is_on_access(probe.filter)) {
+      matching.on_access.push_back(probe);
+      matching.operands.push_back(operand);
+    } else {
       (wants_target(probe.filter) ? matching.with_target : matching.before).push_back(probe);
     }
+    const std::array<std::uint64_t, 4> facts = {
+        identity_of(probe.function), std::bit_cast<std::uint64_t>(operand),
+        probe.filter.address ? 1U : 0U, wants_target(probe.filter) ? 1U : 0U};
+    matching.identity = XXH3_64bits_withSeed(facts.data(), sizeof facts, matching.identity);
   }
-  return &matching;
+  return matching;
+}
+
+// Address-space randomisation moves each library on its own, and a user's policy is one.
+std::uint64_t ProbeSet::identity_of(InstructionProbe::Function function) {
+  const auto [known, is_new] = identities_.try_emplace(function);
+  if (Dl_info place = {}; is_new && dladdr(reinterpret_cast<const void*>(function), &place) != 0) {
+    const std::string_view name = place.dli_sname != nullptr ? place.dli_sname : "";
+    known->second = XXH3_64bits_withSeed(
+        name.data(), name.size(),
+        std::bit_cast<std::uint64_t>(function) - std::bit_cast<std::uint64_t>(place.dli_fbase));
+  }
+  return known->second;
 }
 
 }  // namespace cpu

@@ -1,10 +1,15 @@
 // The active instruction probes, and which of them can match a decoded instruction.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
+#include <utility>
 #include <vector>
 
+#include "cpu-model/core/memory_operand.h"
 #include "cpu-model/core/mode.h"
 #include "cpu-model/crossing_probe.h"
 #include "cpu-model/probe.h"
@@ -17,8 +22,24 @@ namespace cpu {
 // rest.
 struct MatchingProbes {
   std::vector<InstructionProbe> before;
+  std::vector<InstructionProbe> on_access;
+  std::vector<MemoryOperand> operands;  // one for each of those
   std::vector<InstructionProbe> with_target;
+  // A hash of all but the probes' state and addresses, which is the same in every process.
+  std::uint64_t identity = 0;
+
+  // In the order in which they run.
+  auto lists() const { return std::array{&before, &on_access, &with_target}; }
 };
+
+inline InstructionClass class_of(MemoryOperand operand) {
+  return operand.is_store != 0 ? InstructionClass::kStore : InstructionClass::kLoad;
+}
+
+inline bool is_on_access(const ProbeFilter& filter) {
+  return filter.instruction_class == InstructionClass::kLoad ||
+         filter.instruction_class == InstructionClass::kStore;
+}
 
 class ProbeSet {
  public:
@@ -43,7 +64,8 @@ class ProbeSet {
   }
 
   // Null if there are none. The result lives, unchanged, as long as this object.
-  const MatchingProbes* match(InstructionClass instruction_class, Physical address, Mode mode);
+  const MatchingProbes* match(InstructionClass instruction_class,
+                              std::span<const std::byte> instruction, Physical address, Mode mode);
 
  private:
   struct Mapping {
@@ -53,11 +75,15 @@ class ProbeSet {
   };
 
   using Filters = std::vector<std::pair<ProbeId, ProbeFilter>>;
+  // The operand is for a probe of loads or stores.
+  using Match = std::pair<MemoryOperand, ProbeId>;
 
   static constexpr std::uint64_t kPageBuckets = 1U << 18;
   static constexpr std::uint64_t kFrames = 1U << 24;  // those beyond count as probed
 
   Filters& filters_like(const ProbeFilter& filter);
+  MatchingProbes gather(const std::vector<Match>& matches);
+  std::uint64_t identity_of(InstructionProbe::Function function);
   bool note_frame(Physical frame);
   void note_mapping_probes();
 
@@ -71,7 +97,8 @@ class ProbeSet {
   std::vector<Filters> by_page_offset_ = std::vector<Filters>(kPageSize);
   std::vector<bool> probed_pages_ = std::vector<bool>(kPageBuckets);
   std::vector<bool> probed_frames_ = std::vector<bool>(kFrames);
-  std::map<std::vector<ProbeId>, MatchingProbes> matches_;
+  std::map<std::vector<Match>, MatchingProbes> matches_;
+  std::map<InstructionProbe::Function, std::uint64_t> identities_;
   std::uint32_t added_ = 0;
 };
 

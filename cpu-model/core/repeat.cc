@@ -2,10 +2,12 @@
 // two of them exactly at the deadline, however it was run.
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "cpu-model/cache.h"
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/cpu.h"
+#include "cpu-model/core/instruction.h"
 #include "cpu-model/core/mmu.h"
 #include "cpu-model/processors.h"
 #include "cpu/decoder/ia_opcodes.h"
@@ -91,13 +93,45 @@ std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bul
   return count;
 }
 
+// Shows the iterations after the first to the probes of loads and stores.
+class Elements {
+ public:
+  Elements(Cpu& cpu, const Instruction& string) : cpu_(cpu), string_(string), next_(cpu.rip()) {
+    cpu.rip() = cpu.prev_rip;
+    event_ = event_for(cpu, string);
+    cpu.rip() = next_;
+  }
+
+  // False if the instruction ends here.
+  bool allow_next() {
+    for (const unsigned number : {kRax, kRcx, kRsi, kRdi}) {
+      event_.registers[number] = cpu_.reg(number);
+    }
+    cpu_.rip() = event_.address;
+    const Verdict verdict = ask_about_accesses(cpu_, string_, event_);
+    if (cpu_.rip() != event_.address) return false;
+    if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
+    cpu_.rip() = next_;
+    return verdict == Verdict::kAllow;
+  }
+
+ private:
+  Cpu& cpu_;
+  const Instruction& string_;
+  std::uint64_t next_;
+  ProbeEvent event_ = {};
+};
+
 template <typename Finished>
 void repeat_until(Cpu& cpu, bxInstruction_c& instruction, BxRepIterationPtr_tR iteration,
                   Finished finished) {
   const std::uint64_t mask = instruction.asize_mask();
   // A 16-bit count leaves the rest of RCX alone; a 32-bit one clears it.
   const std::uint64_t kept = mask == 0xffff ? ~mask : 0;
-  const Bulk bulk = bulk_form(instruction);
+  const Instruction& whole = Instruction::around(instruction);
+  std::optional<Elements> probed;
+  if (whole.probes != nullptr && !whole.probes->on_access.empty()) probed.emplace(cpu, whole);
+  const Bulk bulk = probed ? Bulk() : bulk_form(instruction);
   std::uint64_t left = cpu.reg(kRcx) & mask;
   bool after_slow = false;
   while (left != 0) {
@@ -122,6 +156,7 @@ void repeat_until(Cpu& cpu, bxInstruction_c& instruction, BxRepIterationPtr_tR i
       return;
     }
     ++cpu.icount;
+    if (probed && !probed->allow_next()) return;
   }
 }
 

@@ -27,15 +27,7 @@ void put_instructions(RecordWriter& record, std::span<const Instruction> instruc
     record.put(decoded.metaInfo);
     record.put(decoded.metaData);
     record.put(decoded.Iq());
-    record.put(instruction.probes != nullptr);
-    if (instruction.probes == nullptr) continue;
-    for (const auto* list : {&instruction.probes->before, &instruction.probes->with_target}) {
-      record.put(list->size());
-      for (const InstructionProbe& probe : *list) {
-        record.put(from_anchor(reinterpret_cast<const void*>(probe.function)));
-        record.put(probe.filter.address.has_value());
-      }
-    }
+    record.put(instruction.probes != nullptr ? instruction.probes->identity : 0);
   }
 }
 

@@ -15,7 +15,7 @@ RegionValues::RegionValues(const Region& region)
     if (block.second_frame) add(block.second_frame->value());
     for (const Instruction& instruction : block.instructions) {
       if (instruction.probes == nullptr) continue;
-      for (const auto* list : {&instruction.probes->before, &instruction.probes->with_target}) {
+      for (const auto* list : instruction.probes->lists()) {
         for (const InstructionProbe& probe : *list) {
           add(std::bit_cast<std::uint64_t>(probe.state));
           if (probe.filter.address) add(probe.filter.address->value());

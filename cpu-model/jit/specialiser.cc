@@ -266,6 +266,20 @@ bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionPro
   return true;
 }
 
+bool Specialiser::call_access_probes(Fragment& fragment, const MatchingProbes& probes,
+                                     EventFields fields, std::span<llvm::CallBase* const> addresses,
+                                     const Blanks& blanks, std::vector<llvm::CallBase*>& calls) {
+  for (std::size_t n = 0; n < addresses.size(); ++n) {
+    const MemoryOperand operand = probes.operands[n];
+    fields[offsetof(ProbeEvent, target)] = addresses[n];
+    fields[offsetof(ProbeEvent, register_number)] = builder_.getInt32(operand.size);
+    fields[offsetof(ProbeEvent, instruction_class)] =
+        builder_.getInt8(static_cast<std::uint8_t>(class_of(operand)));
+    if (!call_probes(fragment, {&probes.on_access[n], 1}, fields, blanks, calls)) return false;
+  }
+  return true;
+}
+
 void Specialiser::expand(Fragment& fragment, llvm::CallBase& first, Origin origin,
                          llvm::Function* second_half) {
   unsigned inlined = 0;
@@ -318,6 +332,15 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
   llvm::Value* immediate = builder_.getInt32(instruction.decoded.Id());
   if (blanks.immediate != nullptr) immediate = builder_.CreateCall(blanks.immediate);
   llvm::Value* copy = constant_copy(instruction, blanks.constants);
+  std::vector<llvm::CallBase*> addresses;
+  if (instruction.probes != nullptr) {
+    for (const MemoryOperand operand : instruction.probes->operands) {
+      addresses.push_back(
+          builder_.CreateCall(&library_.exported("sva_operand_address"),
+                              {fragment.function->getArg(0), copy,
+                               builder_.getInt64(std::bit_cast<std::uint64_t>(operand))}));
+    }
+  }
   llvm::CallBase* call = builder_.CreateCall(handler, {fragment.function->getArg(0), copy});
 
   // Probes come after the instruction, with the registers from before it. Its write to memory is
@@ -325,7 +348,8 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
   std::vector<llvm::CallBase*> probe_calls;
   if (instruction.probes != nullptr) {
     builder_.SetInsertPoint(fragment.probes->getTerminator());
-    if (!call_probes(fragment, instruction.probes->before, event, blanks, probe_calls)) {
+    if (!call_probes(fragment, instruction.probes->before, event, blanks, probe_calls) ||
+        !call_access_probes(fragment, *instruction.probes, event, addresses, blanks, probe_calls)) {
       return std::nullopt;
     }
     // A direct call's distance is a constant, and a probe that asks about it folds at once.
@@ -338,6 +362,7 @@ std::optional<Fragment> Specialiser::instruction(const Instruction& instruction,
       return std::nullopt;
     }
   }
+  for (llvm::CallBase* address : addresses) expand(fragment, *address, Origin::kBochs, nullptr);
   expand(fragment, *call, Origin::kBochs,
          library_.twin_of(address_of(instruction.decoded.execute2())));
   if (blanks.immediate != nullptr) {

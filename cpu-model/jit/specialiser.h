@@ -48,6 +48,9 @@ class Specialiser {
   bool call_probes(Fragment& fragment, std::span<const InstructionProbe> probes,
                    const EventFields& fields, const Blanks& blanks,
                    std::vector<llvm::CallBase*>& calls);
+  bool call_access_probes(Fragment& fragment, const MatchingProbes& probes, EventFields fields,
+                          std::span<llvm::CallBase* const> addresses, const Blanks& blanks,
+                          std::vector<llvm::CallBase*>& calls);
   void expand(Fragment& fragment, llvm::CallBase& first, Origin origin,
               llvm::Function* second_half);
   llvm::Value* load_state(Fragment& fragment, std::int64_t offset, unsigned bits = 64);

@@ -111,7 +111,7 @@ void Database::run(std::string_view sql, std::initializer_list<Parameter> parame
   step(prepare(sql).get(), parameters, each_row);
 }
 
-void Database::step(sqlite3_stmt* statement, std::initializer_list<Parameter> parameters,
+void Database::step(sqlite3_stmt* statement, std::span<const Parameter> parameters,
                     const std::function<void(const Row&)>& each_row) {
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset(statement, sqlite3_reset);
   int index = 0;
@@ -131,6 +131,10 @@ std::int64_t Database::integer(std::string_view sql) {
 }
 
 std::int64_t Database::insert(std::string_view sql, std::initializer_list<Parameter> parameters) {
+  return insert(sql, std::span(parameters));
+}
+
+std::int64_t Database::insert(std::string_view sql, std::span<const Parameter> parameters) {
   auto known = inserts_.find(sql);
   if (known == inserts_.end()) known = inserts_.emplace(sql, prepare(sql)).first;
   step(known->second.get(), parameters, nullptr);

@@ -55,6 +55,7 @@ class Database {
   std::int64_t integer(std::string_view sql);
   // Gives the new row's id.
   std::int64_t insert(std::string_view sql, std::initializer_list<Parameter> parameters);
+  std::int64_t insert(std::string_view sql, std::span<const Parameter> parameters);
   // All of `writes` or none, holding the lock for writers.
   void transaction(const std::function<void()>& writes);
 
@@ -72,7 +73,7 @@ class Database {
 
   void require(int status) const;
   Statement prepare(std::string_view sql);
-  void step(sqlite3_stmt* statement, std::initializer_list<Parameter> parameters,
+  void step(sqlite3_stmt* statement, std::span<const Parameter> parameters,
             const std::function<void(const Row&)>& each_row);
 
   std::filesystem::path file_;

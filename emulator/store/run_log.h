@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "emulator/input/journal.h"
+#include "emulator/store/own_tables.h"
 #include "emulator/store/records.h"
 
 namespace emulator::store {
@@ -34,6 +35,9 @@ class RunLog final : public JournalSink {
   ViolationId add_violation(const Violation& violation);
   void set_count(ViolationId violation, std::uint64_t count);
   void add_measurement(const Measurement& measurement);
+  OwnTable own_table(const std::string& name, const std::vector<std::string>& columns) {
+    return {*database_, id_, name, columns};
+  }
   void append(const JournalEntry& entry) override;
   void end_burst() override;
   void add_digests(const StateDigests& digests);

@@ -87,6 +87,10 @@ class Adapter final : public GuestOs {
     return make_program_os(hardware(), *this);
   }
 
+  std::optional<sva::Virtual> thread_of(const cpu::Registers& registers) const override {
+    return address_space().read<sva::Virtual>(per_cpu_area(registers));
+  }
+
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
     return structures_.current_process(address_space(cpu), hardware().registers(cpu));
   }

@@ -106,6 +106,10 @@ class Adapter final : public GuestOs {
     return make_program_os(hardware(), *this, tasks_);
   }
 
+  std::optional<sva::Virtual> thread_of(const cpu::Registers& registers) const override {
+    return tasks_.task_on(address_space(), registers);
+  }
+
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {
     return tasks_.current(address_space(cpu), hardware().registers(cpu));
   }

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "cpu-model/cache.h"
-#include "cpu-model/check.h"
 
 namespace monitors {
 namespace {
@@ -47,7 +46,10 @@ class ProgramMonitor final : public sva::Programs {
   ProgramMonitor& operator=(const ProgramMonitor&) = delete;
 
   void listen(sva::ProgramListener& listener) override {
-    cpu::check(std::exchange(listener_, &listener) == nullptr, "programs have one listener");
+    if (protection_.keeper != nullptr) {
+      throw sva::CannotArm("another policy already stands between programs and the kernel");
+    }
+    listener_ = &listener;
     protection_.keeper = &listener;
     os_->follow(hooks_, listener);
     hooks_.probe_crossings([this](const cpu::Crossing& crossing) {

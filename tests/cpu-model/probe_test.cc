@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "tests/cpu-model/guest_code.h"
@@ -92,6 +93,114 @@ TEST(Probe, ItsBodyIsInlinedWhereItsFilterMatches) {
     EXPECT_THAT(Probed::ir(), Not(HasSubstr("mix_in")));
     EXPECT_EQ(machine.processors().statistics().instructions_called, 0);
     EXPECT_LT(machine.processors().statistics().side_exits, 5);
+  }
+}
+
+// Each kind of operand, 20 times over, so that it runs compiled.
+void store_accesses(TestMachine& machine) {
+  machine.store(kCode, GUEST_CODE(R"(
+      mov $20, %r15d
+   1: mov $0x200000, %ebx
+      mov $3, %ecx
+      mov %rbx, 8(%rbx,%rcx,8)
+      addw $1, 2(%rbx)
+      cmpb $0, 0x100(%rbx)
+      lea 64(%rbx), %rsi
+      nopl (%rbx)
+      prefetcht0 (%rbx)
+      mov $-33, %edx
+      lock btsl %edx, 0x40(%rbx)
+      movups %xmm0, 0x80(%ebx)
+      movabs 0x200008, %al
+      pushq 0x20(%rbx)
+      push %rax
+      popq (%rsp)
+      pop %rax
+      call 2f
+      lea 0x200(%rbx), %rdi
+      rep movsw
+      rep stosb
+      dec %r15d
+      jnz 1b
+      hlt
+   2: ret
+  )"));
+}
+
+TEST(Probe, SeesEachLoadAndStoreOnce) {
+  std::vector<std::string> round;
+  const auto expect = [&](const char* kind, std::uint64_t address, unsigned size) {
+    round.push_back(testing::PrintToString(std::tuple(std::string(kind), address, size)));
+  };
+  constexpr std::uint64_t kData = TestMachine::kData;
+  constexpr std::uint64_t kTop = TestMachine::kStackTop;
+  expect("store", kData + 32, 8);
+  for (const char* kind : {"load", "store"}) expect(kind, kData + 2, 2);
+  expect("load", kData + 0x100, 1);
+  for (const char* kind : {"load", "store"}) expect(kind, kData + 0x38, 4);
+  expect("store", kData + 0x80, 16);
+  expect("load", kData + 8, 1);
+  expect("load", kData + 0x20, 8);
+  expect("store", kTop - 8, 8);
+  expect("store", kTop - 16, 8);
+  expect("load", kTop - 16, 8);
+  for (const char* kind : {"store", "load", "store", "load"}) expect(kind, kTop - 8, 8);
+  for (const unsigned offset : {0, 2, 4}) {
+    expect("load", kData + 64 + offset, 2);
+    expect("store", kData + 0x200 + offset, 2);
+  }
+
+  std::vector<std::string> seen;
+  const auto note = [](void* list, const ProbeEvent* event) {
+    static_cast<std::vector<std::string>*>(list)->push_back(testing::PrintToString(std::tuple(
+        std::string(event->instruction_class == InstructionClass::kLoad ? "load" : "store"),
+        event->target, event->register_number)));
+    return Verdict::kAllow;
+  };
+  Probed machine(Way::kInterpreted);
+  store_accesses(machine);
+  machine.start(kCode);
+  for (const InstructionClass kind : {InstructionClass::kStore, InstructionClass::kLoad}) {
+    machine.processors().add_probe({{.instruction_class = kind}, note, &seen});
+  }
+  ASSERT_TRUE(machine.run());
+  ASSERT_EQ(seen.size(), 20 * round.size());
+  seen.resize(round.size());
+  EXPECT_EQ(seen, round);
+}
+
+TEST(Probe, OfLoadsAndStoresIsInlinedAndSeesTheSameWhereverTheRunPauses) {
+  const auto tally_on = [](Way way, Steps slice) {
+    Tally tally;
+    Probed machine(way);
+    store_accesses(machine);
+    machine.start(kCode);
+    for (const InstructionClass kind : {InstructionClass::kLoad, InstructionClass::kStore}) {
+      machine.processors().add_probe({{.instruction_class = kind}, mix_in, &tally});
+    }
+    while (!machine.run(slice)) {
+    }
+    if (way == Way::kInRegions) {
+      EXPECT_THAT(Probed::ir(), HasSubstr(mixing_constant()));
+    }
+    return tally;
+  };
+  const Tally expected = tally_on(Way::kInterpreted, 10'000);
+  EXPECT_EQ(expected.calls, 20 * 22);
+  EXPECT_EQ(tally_on(Way::kInterpreted, 1), expected);
+  EXPECT_EQ(tally_on(Way::kStitched, 10'000), expected);
+  EXPECT_EQ(tally_on(Way::kInRegions, 10'000), expected);
+}
+
+TEST(Probe, OfStoresCanStopAStringPartWay) {
+  for (const Verdict verdict : {Verdict::kSkip, Verdict::kFault}) {
+    Guard rule = {.forbidden_rcx = 3, .verdict = verdict, .report = [](const ProbeEvent&) {}};
+    Probed machine(Way::kInterpreted);
+    machine.store(kCode,
+                  GUEST_CODE("mov $0x200000, %edi; mov $5, %ecx; mov $7, %al; rep stosb; hlt"));
+    machine.run_with({{.instruction_class = InstructionClass::kStore}, guard, &rule});
+    EXPECT_EQ(machine.load(TestMachine::kData, 4), (Bytes{7, 7, 0, 0}));
+    EXPECT_EQ(machine.fault_vector().has_value(), verdict == Verdict::kFault);
   }
 }
 

@@ -173,13 +173,14 @@ void ScriptedKernel::boot() {
 
 void ScriptedKernel::arm() {
   hardware.cpu().general[cpu::kRsp] = stack.value();
-  policy_.emplace(
-      find("cfi").value().make(), hardware, *os_, protection_, [this](const sva::Violation& seen) {
-        reports.push_back({.rule = std::string(seen.rule),
-                           .symbol = os_->name_of(seen.on_behalf_of.value_or(Virtual())),
-                           .detail = seen.detail});
-        return !audit;
-      });
+  const auto note = [this](const sva::Violation& seen) {
+    reports.push_back({.rule = std::string(seen.rule),
+                       .symbol = os_->name_of(seen.on_behalf_of.value_or(Virtual())),
+                       .detail = seen.detail});
+    return !audit;
+  };
+  policy_.emplace(find("cfi").value(), hardware, *os_, protection_,
+                  monitors::ArmedPolicy::Recorder{.violation = note, .row = nullptr});
 }
 
 void ScriptedKernel::load_module() {

@@ -26,6 +26,7 @@ ProductTest::ProductTest() {
   for (const char* image : {"vmlinuz", "initrd"}) {
     fs::create_symlink(build_folder() / "guest-images/demo" / image, folder_ / image);
   }
+  fs::create_symlink(build_folder() / "tests/examples", folder_ / "examples");
   fs::create_symlink(build_folder() / "tests/booted.snap", folder_ / "booted.snap");
 }
 

@@ -19,8 +19,8 @@ struct Result {
 
 class ProductTest : public testing::Test {
  protected:
-  // The folder holds links named `kernels` (the bare-metal ones), `vmlinuz`, `initrd` and
-  // `booted.snap`: the demo guest at its prompt, with the default policies.
+  // The folder holds links named `kernels` (the bare-metal ones), `examples` (of policies),
+  // `vmlinuz`, `initrd` and `booted.snap`: the demo guest at its prompt, with the default policies.
   ProductTest();
   void TearDown() override;
 

@@ -8,6 +8,7 @@
 #include "tools/bench/hypervisor_table.h"
 #include "tools/bench/integrity_table.h"
 #include "tools/bench/side_channel_table.h"
+#include "tools/bench/suite/store_probe.h"
 
 namespace tools {
 
@@ -20,6 +21,7 @@ std::vector<Workload> workloads() {
       {{.name = "integrity", .prepare = nullptr, .table = integrity_table}},
       {{.name = "hypervisor", .prepare = nullptr, .table = hypervisor_table}},
       {{.name = "side-channel", .prepare = nullptr, .table = side_channel_table}},
+      {{.name = "store-probe", .prepare = nullptr, .table = suite::store_probe_table}},
   };
   std::vector<Workload> all;
   for (const std::vector<Workload>& family : families) {

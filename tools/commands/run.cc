@@ -76,8 +76,10 @@ void add_snapshot_options(OptionParser& parser, RunSettings& settings, SaveReque
 }
 
 void check_snapshot_options(const OptionParser& parser) {
-  for (const auto& [name, needed] :
-       {std::pair{"--save-on", "--save"}, {"--incremental", "--save"}, {"--image", "--restore"}}) {
+  for (const auto& [name, needed] : {std::pair{"--save-on", "--save"},
+                                     {"--incremental", "--save"},
+                                     {"--image", "--restore"},
+                                     {"--trust-code", "--restore"}}) {
     if (parser.given(name) && !parser.given(needed)) {
       throw emulator::InputError(fmt::format("{} needs {} FILE", name, needed));
     }
@@ -102,7 +104,7 @@ ExitStatus run_command(const Invocation& invocation) {
   add_machine_options(parser, settings.machine);
   parser.repeated_option(
       "--policy", "LIST",
-      fmt::format("Names, FILE.toml or none, with commas or repeated (default {})",
+      fmt::format("Names, FILE.toml, FILE.cc or none, with commas or repeated (default {})",
                   names_of(default_policies())),
       policy_lists);
   std::vector<std::string> protect_texts;
@@ -118,6 +120,8 @@ ExitStatus run_command(const Invocation& invocation) {
   keys::add_state_option(parser, settings.state);
   IntegrityRequest integrity;
   add_integrity_options(parser, integrity);
+  bool trusts_code = false;
+  parser.flag("--trust-code", "Run the C++ policies that the snapshot holds, as you", trusts_code);
   bool no_record = false;
   parser.flag("--no-record", "Keep only findings in the log, and nothing to replay", no_record);
   SaveRequest save;
@@ -140,6 +144,7 @@ ExitStatus run_command(const Invocation& invocation) {
     check_machine_options(parser);
   } else {
     settings = with_snapshot(settings, !policy_lists.empty());
+    if (trusts_code) trust_code(settings.policies);
   }
   apply(integrity, settings);
 

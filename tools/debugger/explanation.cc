@@ -11,6 +11,7 @@
 #include "policies/registry.h"
 #include "tools/debugger/causes.h"
 #include "tools/output.h"
+#include "tools/own-policies/loader.h"
 #include "tools/run/policy_file.h"
 #include "tools/text.h"
 
@@ -307,7 +308,8 @@ Section logged_facts(const emulator::store::Violation& violation, const std::str
 }  // namespace
 
 std::string rule_sentence(const emulator::store::Violation& violation) {
-  const auto policy = policies::find(violation.policy);
+  auto policy = policies::find(violation.policy);
+  if (!policy) policy = loaded_policy(violation.policy);
   if (!policy) return "";
   const auto rule = std::ranges::find(policy->rules, violation.rule, &sva::Rule::name);
   return rule == policy->rules.end() ? "" : rule->sentence;

@@ -139,6 +139,7 @@ ExitStatus GuestRun::run(emulator::Console& console, const Driver& driver) {
       std::max(status_of_guest(outcome, summary), report_arming(settings_.policies, summary, log_));
   status = std::max(status, report_protection(summary.protection, settings_.save.has_value()));
   recorder_.say_measurements();
+  recorder_.say_tables();
   if (settings_.audit && !settings_.policies.empty()) say("every rule was only audited");
   say(fmt::format("{}, logged as run {} in {}", counted(summary.violations, "violation"),
                   static_cast<std::int64_t>(id()), settings_.log.string()));

@@ -175,7 +175,10 @@ void apply_policy_file(const std::filesystem::path& file, std::vector<PolicyChoi
     toml_reading::read_placed(version->first, [&] { check_version(version->second); });
   }
 
-  const std::vector<sva::PolicyDefinition> known = policies::all();
+  std::vector<sva::PolicyDefinition> known = policies::all();
+  for (const PolicyChoice& choice : chosen) {
+    if (!choice.source.text.empty()) known.push_back(definition_of(choice));
+  }
   std::vector<std::string> names;
   KeyReaders readers = {{"version", check_version}};
   for (const sva::PolicyDefinition& policy : known) {

@@ -119,11 +119,13 @@ void list(Ledger& ledger, Name item, ProtectedProgram& program) {
 
 void list_policies(Ledger& ledger, std::vector<PolicyChoice>& policies, bool can_deny) {
   ledger.items("policy", policies, [&](Name item, PolicyChoice& choice) {
-    auto& [name, named, relaxations] = choice;
+    auto& [name, named, relaxations, source] = choice;
     ledger.text(item, name);
     ledger.number(item + ".named", named);
     ledger.items(item + ".relaxation", relaxations,
                  [&](Name part, monitors::Relaxation& each) { list(ledger, part, each); });
+    ledger.text(item + ".source", source.text);
+    if (!source.text.empty()) return ledger.text(item + ".file", source.path);
     const auto definition = policies::find(name);
     if (!definition) throw InputError(fmt::format("this version has no policy '{}'", name));
     if (can_deny || definition->changes_the_run)

@@ -14,6 +14,8 @@ namespace store = emulator::store;
 
 // Or else a guest could fill the disk.
 constexpr std::uint64_t kMostMeasurements = 1'000'000;
+constexpr std::uint64_t kMostOwnRows = 1'000'000;
+constexpr std::uint64_t kMostOwnText = std::uint64_t{256} << 20;
 
 void Recorder::armed(std::string_view policy, cpu::Steps instruction) {
   log_.add_armed(policy, instruction);
@@ -64,6 +66,31 @@ void Recorder::measured(const monitors::Measurement& measurement) {
                             .purpose = std::string(measurement.purpose)};
   row.aggregate = aggregate_ = aggregate_after(aggregate_, row);
   if (++measurements_ <= kMostMeasurements) log_.add_measurement(row);
+}
+
+Recorder::OpenTable& Recorder::open(const monitors::TableShape& table) {
+  const std::pair key(table.name, table.columns);
+  if (const auto known = tables_.find(key); known != tables_.end()) return known->second;
+  return tables_.emplace(key, OpenTable{log_.own_table(table.name, table.columns)}).first->second;
+}
+
+void Recorder::has_row(const monitors::TableShape& table, const monitors::TableRow& row) {
+  OpenTable& own = open(table);
+  for (const auto& cell : row.cells) {
+    if (const auto* text = std::get_if<std::string>(&cell)) own.bytes += text->size();
+  }
+  if (++own.rows > kMostOwnRows || own.bytes > kMostOwnText) return;
+  own.table.add({row.instruction, row.cpu, row.pid, row.process, row.cells});
+  ++own.rows_logged;
+}
+
+void Recorder::say_tables() const {
+  for (const auto& [key, own] : tables_) {
+    say(fmt::format("{} for the table {}", counted(own.rows, "row"), own.table.name()));
+    if (own.rows_logged != own.rows) {
+      say(fmt::format("warning: the log has only the first {}", with_commas(own.rows_logged)));
+    }
+  }
 }
 
 void Recorder::say_measurements() const {

@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "emulator/input_error.h"
-#include "policies/registry.h"
 #include "tools/keys/key_answers.h"
 #include "tools/run/compiled_code.h"
 #include "tools/run/recipe.h"
@@ -86,6 +85,11 @@ void Recording::choose_policies(const store::LogReader& log, const ReplayOptions
   }
   settings.symbols.insert(settings.symbols.end(), options.symbols.begin(), options.symbols.end());
 
+  if (options.trusts_code) {
+    trust_code(settings.policies);
+    trust_code(wanted);
+  }
+
   RunSettings in_force = settings;
   if (settings.symbols.size() != recorded_symbols) {
     // More symbols must not let a policy arm, and deny, that did not then.
@@ -95,10 +99,11 @@ void Recording::choose_policies(const store::LogReader& log, const ReplayOptions
   }
   std::vector<PolicyChoice> observers;
   for (const PolicyChoice& policy : wanted) {
-    if (std::ranges::count(in_force.policies, policy.name, &PolicyChoice::name) == 0) {
-      const auto definition = policies::find(policy.name);
+    if (std::ranges::none_of(in_force.policies, [&](const PolicyChoice& other) {
+          return other.name == policy.name && other.source.text == policy.source.text;
+        })) {
       // `default` stands for those of its policies that can observe.
-      if (definition && definition->changes_the_run && !policy.named) continue;
+      if (definition_of(policy).changes_the_run && !policy.named) continue;
       require_observer(policy);
     }
     choose(observers, policy);

@@ -58,7 +58,11 @@ class Findings final : public monitors::Sink {
   void report_to(monitors::Sink& sink) {
     sink_ = &sink;
     for (const auto& [policy, instruction] : armed_) sink.armed(policy, instruction);
+    for (const monitors::TableShape& table : tables_) sink.has_table(table);
+    for (const auto& [table, row] : std::exchange(early_rows_, {})) sink.has_row(table, row);
   }
+  // A replay that begins with a snapshot arms its policies before anybody can listen.
+  void stop_keeping_rows() { keeps_rows_ = false; }
 
   void armed(std::string_view policy, cpu::Steps instruction) override {
     if (!is_wanted(policy)) return;
@@ -74,6 +78,16 @@ class Findings final : public monitors::Sink {
   void occurred(std::string_view policy, std::string_view rule) override {
     for (const ViolationCallback& callback : callbacks) callback(policy, rule);
   }
+  void has_table(const monitors::TableShape& table) override {
+    if (!is_wanted(table.policy)) return;
+    tables_.push_back(table);
+    if (sink_ != nullptr) sink_->has_table(table);
+  }
+  void has_row(const monitors::TableShape& table, const monitors::TableRow& row) override {
+    if (!is_wanted(table.policy)) return;
+    if (sink_ != nullptr) sink_->has_row(table, row);
+    if (keeps_rows_) early_rows_.emplace_back(table, row);
+  }
 
   std::list<ViolationCallback> callbacks;
 
@@ -86,6 +100,9 @@ class Findings final : public monitors::Sink {
 
   std::vector<PolicyChoice> policies_;
   std::map<std::string, cpu::Steps> armed_;
+  std::vector<monitors::TableShape> tables_;
+  std::vector<std::pair<monitors::TableShape, monitors::TableRow>> early_rows_;
+  bool keeps_rows_ = true;
   monitors::Sink* sink_ = nullptr;
 };
 
@@ -102,6 +119,7 @@ void ReplayOptions::add_to(OptionParser& parser) {
   parser.option("--engine", "NAME", "jit (default), interp or lockstep",
                 [this](const std::string& text) { engine = parse_engine(text); });
   parser.repeated_path_option("--symbols", "A further file with symbols; may be repeated", symbols);
+  parser.flag("--trust-code", "Run the C++ policies that the log holds, as you", trusts_code);
 }
 
 struct Replay::SavedPoint {
@@ -119,6 +137,7 @@ class Replay::Implementation {
         monitor_(machine_, recording_.monitor, findings_) {
     recording_.host->follow(machine_);
     snapshots_.attach(monitor_);
+    findings_.stop_keeping_rows();
     machine_.observe_output([this](std::string_view text) { show(text); });
     cursor_.agreed_at = start_ = machine_.position();
     recording_.end = std::max(recording_.end, start_);

@@ -34,8 +34,9 @@ struct ReplayOptions {
   cpu::Engine engine = cpu::Engine::kJit;
   std::vector<PolicyChoice> observers = {};         // besides the run's own policies
   std::vector<std::filesystem::path> symbols = {};  // besides the run's own
+  bool trusts_code = false;
 
-  // --run, --image, --engine and --symbols.
+  // --run, --image, --engine, --symbols and --trust-code.
   void add_to(OptionParser& parser);
 };
 

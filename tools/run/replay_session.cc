@@ -110,6 +110,7 @@ ExitStatus ReplaySession::finish() {
   if (!log_) return ExitStatus::kClean;
 
   const ExitStatus arming = report_arming(observers_, summary, *log_);
+  if (recorder_) recorder_->say_tables();
   say(fmt::format("{} found by {}, logged as run {} in {}", counted(findings_, "violation"),
                   names_of(observers_), static_cast<std::int64_t>(log_->id()),
                   replay_.settings().log.string()));

@@ -7,11 +7,13 @@
 #include <array>
 #include <charconv>
 #include <cstddef>
+#include <set>
 
 #include "emulator/input_error.h"
 #include "policies/ghost/side-channel/side_channel.h"
 #include "policies/registry.h"
 #include "tools/keys/signing.h"
+#include "tools/own-policies/loader.h"
 #include "tools/run/policy_file.h"
 #include "tools/text.h"
 
@@ -27,16 +29,24 @@ constexpr std::array<std::string_view, 3> kEngineNames = {"interp", "jit", "lock
   std::vector<std::string> available;
   for (const sva::PolicyDefinition& policy : policies::all()) available.push_back(policy.name);
   throw InputError(fmt::format(
-      "this version has no policy '{}'; the choices are {}, default, none, or a FILE.toml", name,
-      join(available, ", ")));
+      "this version has no policy '{}'; the choices are {}, default, none, FILE.toml or FILE.cc",
+      name, join(available, ", ")));
 }
 
 std::vector<sva::PolicyDefinition> definitions_of(std::span<const PolicyChoice> choices) {
   std::vector<sva::PolicyDefinition> definitions;
-  for (const PolicyChoice& choice : choices) {
-    if (auto policy = policies::find(choice.name)) definitions.push_back(std::move(*policy));
-  }
+  for (const PolicyChoice& choice : choices) definitions.push_back(definition_of(choice));
   return definitions;
+}
+
+void choose_own(const std::filesystem::path& file, std::vector<PolicyChoice>& chosen) {
+  const PolicySource source = read_policy_source(file);
+  const std::string& name = load_policy(source).definition.name;
+  const PolicyChoice& choice = choose(chosen, {.name = name, .named = true, .source = source});
+  if (choice.source.text != source.text) {
+    throw InputError(
+        fmt::format("{} and {} both define the policy {}", choice.source.path, source.path, name));
+  }
 }
 
 monitors::RelaxationsByPolicy relaxations_of(std::span<const PolicyChoice> choices) {
@@ -85,9 +95,31 @@ monitors::MonitorOptions monitor_options(const RunSettings& settings,
     if (policy.name == "integrity") policy = policies::integrity(settings.integrity);
   }
   std::erase_if(options.observers, [&](const sva::PolicyDefinition& observer) {
-    return options.relaxations.contains(observer.name);
+    return std::ranges::any_of(options.policies, [&](const sva::PolicyDefinition& policy) {
+      return policy.name == observer.name && policy.revision == observer.revision;
+    });
   });
+  std::set<std::string> sources;
+  for (const auto& choices : {std::span<const PolicyChoice>(settings.policies), observers}) {
+    for (const PolicyChoice& choice : choices) {
+      if (choice.source.text.empty() || !sources.insert(choice.source.text).second) continue;
+      options.own_bitcode.emplace_back(trusted_policy(choice.source).bitcode);
+    }
+  }
   return options;
+}
+
+sva::PolicyDefinition definition_of(const PolicyChoice& policy) {
+  if (!policy.source.text.empty()) return trusted_policy(policy.source).definition;
+  std::optional<sva::PolicyDefinition> shipped = policies::find(policy.name);
+  if (!shipped) refuse_policy(policy.name);
+  return std::move(*shipped);
+}
+
+void trust_code(std::span<const PolicyChoice> policies) {
+  for (const PolicyChoice& policy : policies) {
+    if (!policy.source.text.empty()) load_policy(policy.source);
+  }
 }
 
 PolicyChoice& choose(std::vector<PolicyChoice>& chosen, const PolicyChoice& policy) {
@@ -112,6 +144,8 @@ std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
       choose(chosen, {.name = name, .named = true});
     } else if (lower_case(name).ends_with(".toml")) {
       apply_policy_file(folder / name, chosen);
+    } else if (is_policy_source(name)) {
+      choose_own(folder / name, chosen);
     } else {
       refuse_policy(name);
     }
@@ -158,8 +192,7 @@ void protect(RunSettings& settings, std::span<const ProtectedProgram> programs) 
 }
 
 void require_observer(const PolicyChoice& policy) {
-  const auto definition = policies::find(policy.name);
-  if (definition && definition->changes_the_run) {
+  if (definition_of(policy).changes_the_run) {
     throw InputError(fmt::format(
         "the policy {} changes what the guest does, so it cannot be added to a replay; use --live",
         policy.name));

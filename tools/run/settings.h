@@ -18,6 +18,7 @@
 #include "emulator/store/records.h"
 #include "monitors/monitor.h"
 #include "policies/integrity/integrity.h"
+#include "tools/own-policies/source.h"
 
 namespace tools {
 
@@ -34,6 +35,7 @@ struct PolicyChoice {
   std::string name;
   bool named = false;  // rather than part of `default`: then it is an error if it cannot arm
   std::vector<monitors::Relaxation> relaxations = {};
+  PolicySource source = {};  // empty for a shipped one
 
   bool operator==(const PolicyChoice&) const = default;
 };
@@ -89,7 +91,12 @@ emulator::store::RunStart start_of(const RunSettings& settings);
 monitors::MonitorOptions monitor_options(const RunSettings& settings,
                                          std::span<const PolicyChoice> observers = {});
 
-// Each list is comma-separated. Policy files in them are relative to `folder`.
+// Throws InputError for a user's policy that came from a file which nobody has vouched for.
+sva::PolicyDefinition definition_of(const PolicyChoice& policy);
+// For --trust-code.
+void trust_code(std::span<const PolicyChoice> policies);
+
+// Each list is comma-separated. Files in them are relative to `folder`.
 std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
                                          const std::filesystem::path& folder = {});
 // Adds the policy unless it is there, and gives its entry.

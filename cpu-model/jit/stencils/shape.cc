@@ -135,17 +135,14 @@ void open_registers(ShapedInstruction& shaped, bxInstruction_c& example, std::ui
 
 // False if they cannot be inlined.
 bool open_probes(ShapedInstruction& shaped, const MatchingProbes& probes) {
-  constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
-  if (probes.before.size() + probes.with_target.size() > kOpenProbes) return false;
   std::size_t count = 0;
-  std::uint64_t& hash = shaped.shape.probes = 1 + probes.before.size();
-  for (const auto* list : {&probes.before, &probes.with_target}) {
+  for (const auto* list : probes.lists()) {
     for (const InstructionProbe& probe : *list) {
-      if (probe.filter.address) return false;
+      if (probe.filter.address || count == kOpenProbes) return false;
       shaped.holes[Hole::kProbeState + count++] = std::bit_cast<std::int64_t>(probe.state);
-      hash = std::rotl(hash * kMixer, 32) + std::bit_cast<std::int64_t>(probe.function) - anchor();
     }
   }
+  shaped.shape.probes = probes.identity;
   shaped.probes = &probes;
   return true;
 }

@@ -99,6 +99,11 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   void vet_mappings(std::function<sva::Verdict(sva::MappingUse&)> /*vetter*/) override {}
   void on_code_change(std::function<void(const sva::CodeRegion&, bool)> /*listener*/) override {}
   void probe_interrupts(InterruptProbe /*probe*/) override {}
+  void watch_calls(std::function<sva::Verdict(sva::Call&)> /*watcher*/) override {}
+  void watch_returns(std::function<void(const sva::Call&)> /*watcher*/) override {}
+  sva::Table& table(std::string_view /*name*/, Names /*columns*/) override {
+    throw std::logic_error("unused");
+  }
   void leave_unarmed(std::string_view /*rule*/, std::string_view /*why*/) override {}
 
   void listen(sva::ProgramListener& given) override { listener = &given; }

@@ -75,7 +75,8 @@ Launch qemu(const Contender& contender, const Guest& guest, const fs::path& fold
   // An instruction is a nanosecond, and idle time is skipped, as in sva-emu.
   const Words recording = {"-icount",
                            "shift=0,sleep=off,rr=record,rrfile=" + for_qemu(folder / "recording")};
-  return {.words = contender.records ? words + recording : words, .guest_thread = "/TCG"};
+  return {.words = words + contender.options + (contender.records ? recording : Words()),
+          .guest_thread = "/TCG"};
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct Contender {
   bool is_slow = false;  // and so given less to do
   bool is_warm = false;  // begins with the cache that a run of its own has left
   bool records = false;
-  std::vector<std::string> options = {};  // of sva-emu
+  std::vector<std::string> options = {};  // of sva-emu or QEMU
 };
 
 // Plain QEMU is the first. `policy_options` are for all of sva-emu's but `no-policy`.

@@ -51,9 +51,10 @@ class Runner {
   }
 
   // sva-emu must end by itself: its status tells of the policies, and it has a cache to write.
+  // So must a QEMU with a plugin, which then has its say.
   Result finish() {
     start_at("finished");
-    if (contender_.program == Contender::Program::kSvaEmu) {
+    if (contender_.program == Contender::Program::kSvaEmu || !contender_.options.empty()) {
       process_.run(rules_.timeout, [](std::string_view) { return false; });
       const int status = process_.exit_status().value_or(-1);
       if (status == static_cast<int>(ExitStatus::kFindings) && rules_.allows_violations) {

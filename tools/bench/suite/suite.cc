@@ -65,7 +65,12 @@ RunSettings policy_settings(const Options& options) {
 
 // Every policy is named, so that one that cannot arm is an error rather than a fast run.
 Names policy_options(const Options& options, const RunSettings& settings) {
-  Names words = {"--policy", tools::names_of(settings.policies)};
+  Names words;
+  for (const PolicyChoice& policy : settings.policies) {
+    words.insert(words.end(),
+                 {"--policy", policy.source.text.empty() ? policy.name : policy.source.path});
+  }
+  if (words.empty()) words = {"--policy", "none"};
   for (const std::string& list : options.policies) {
     for (const std::string& part : split(list, ',')) {
       if (lower_case(trim(part)).ends_with(".toml")) words.insert(words.end(), {"--policy", part});
@@ -161,7 +166,8 @@ Names add_options(OptionParser& parser, Options& options) {
   parser.repeated_option(named("--files"), "DIR", "Copy this folder's files to the guest's /",
                          [&](const std::string& text) { options.folders.emplace_back(text); });
   parser.repeated_option(named("--policy"), "LIST",
-                         "Names or FILE.toml, in place of the default policies", options.policies);
+                         "Names, FILE.toml or FILE.cc, in place of the default policies",
+                         options.policies);
   parser.repeated_option(named("--protect"), "PATH", "Run this guest program in ghost memory",
                          options.protect);
   parser.flag(named("--probes"), "Also count the calls of probes, in a run that is not timed",

@@ -1,0 +1,33 @@
+#include "tools/own-policies/source.h"
+
+#include <fmt/core.h>
+
+#include <cstdint>
+
+#include "emulator/input_error.h"
+#include "tools/files.h"
+#include "tools/text.h"
+
+namespace tools {
+
+bool is_policy_source(std::string_view file) {
+  const std::string name = lower_case(file);
+  return name.ends_with(".cc") || name.ends_with(".cpp") || name.ends_with(".cxx");
+}
+
+PolicySource read_policy_source(const std::filesystem::path& file) {
+  constexpr std::uintmax_t kLargest = 4 << 20;
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const auto refuse = [&](std::string_view why) {
+    throw emulator::InputError(fmt::format("the policy {} {}", file.string(), why));
+  };
+  require_readable_file(file);
+  if (std::filesystem::file_size(file) > kLargest) refuse("is larger than 4 MiB");
+  std::string text = read_file(file);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.empty()) refuse("is empty");
+  if (text.find('\0') != std::string::npos) refuse("is not text in UTF-8; save it as that");
+  return {.path = file, .text = text};
+}
+
+}  // namespace tools

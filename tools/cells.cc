@@ -6,33 +6,25 @@
 
 namespace tools {
 
-std::string json_of(std::span<const Cells> rows) {
-  if (rows.empty()) return "[]\n";
-  std::vector<std::string> objects;
-  for (const Cells& row : rows) {
-    std::vector<std::string> members;
-    for (const Cell& cell : row) {
-      const std::string value = cell.is_number ? cell.value : for_json(cell.value);
-      members.push_back(
-          fmt::format("\"{}\": {}", cell.column, cell.value.empty() ? "null" : value));
-    }
-    objects.push_back("  {" + join(members, ", ") + "}");
+std::string json_object(const Cells& row) {
+  std::vector<std::string> members;
+  for (const Cell& cell : row) {
+    const std::string value = cell.is_number ? cell.value : for_json(cell.value);
+    members.push_back(fmt::format("\"{}\": {}", cell.column, cell.value.empty() ? "null" : value));
   }
-  return "[\n" + join(objects, ",\n") + "\n]\n";
+  return "{" + join(members, ", ") + "}";
 }
 
-std::string csv_of(const Cells& heading, std::span<const Cells> rows) {
+std::string csv_heading(const Cells& row) {
   std::vector<std::string> fields;
-  for (const Cell& cell : heading) fields.emplace_back(cell.column);
-  std::string csv = join(fields, ",") + "\n";
-  for (const Cells& row : rows) {
-    fields.clear();
-    for (const Cell& cell : row) {
-      fields.push_back(cell.is_number ? cell.value : for_csv(cell.value));
-    }
-    csv += join(fields, ",") + "\n";
-  }
-  return csv;
+  for (const Cell& cell : row) fields.emplace_back(cell.column);
+  return join(fields, ",");
+}
+
+std::string csv_line(const Cells& row) {
+  std::vector<std::string> fields;
+  for (const Cell& cell : row) fields.push_back(cell.is_number ? cell.value : for_csv(cell.value));
+  return join(fields, ",");
 }
 
 }  // namespace tools

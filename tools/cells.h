@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +20,9 @@ Cell number_cell(std::string_view column, auto value) {
   return {column, std::to_string(static_cast<std::int64_t>(value)), true};
 }
 
-std::string json_of(std::span<const Cells> rows);
-std::string csv_of(const Cells& heading, std::span<const Cells> rows);
+// Each is one line, without its end.
+std::string json_object(const Cells& row);
+std::string csv_heading(const Cells& row);
+std::string csv_line(const Cells& row);
 
 }  // namespace tools

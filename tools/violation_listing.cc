@@ -5,9 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
-#include "tools/cells.h"
 #include "tools/text.h"
 
 namespace tools {
@@ -19,6 +17,8 @@ template <typename Space>
 std::string hex(std::optional<cpu::Address<Space>> address) {
   return address ? fmt::format("{:#x}", address->value()) : "";
 }
+
+}  // namespace
 
 Cells cells_of(const LoggedViolation& row) {
   const emulator::store::Violation& violation = row.violation;
@@ -38,14 +38,6 @@ Cells cells_of(const LoggedViolation& row) {
           {"physical", hex(violation.physical)},
           {"detail", violation.detail}};
 }
-
-std::vector<Cells> table_of(std::span<const LoggedViolation> rows) {
-  std::vector<Cells> table;
-  for (const LoggedViolation& row : rows) table.push_back(cells_of(row));
-  return table;
-}
-
-}  // namespace
 
 std::string as_line(const LoggedViolation& row) {
   const emulator::store::Violation& violation = row.violation;
@@ -67,14 +59,6 @@ std::string as_record(const LoggedViolation& row) {
                           cell.value.empty() ? "NULL" : for_terminal(cell.value));
   }
   return record;
-}
-
-std::string as_json(std::span<const LoggedViolation> rows) {
-  return json_of(table_of(rows));
-}
-
-std::string as_csv(std::span<const LoggedViolation> rows) {
-  return csv_of(cells_of({}), table_of(rows));
 }
 
 }  // namespace tools

@@ -1,10 +1,10 @@
-// Violations in the forms that users read. JSON and CSV have the columns of the log's table.
+// Violations in the forms that users read.
 #pragma once
 
-#include <span>
 #include <string>
 
 #include "emulator/store/log_reader.h"
+#include "tools/cells.h"
 
 namespace tools {
 
@@ -12,7 +12,7 @@ namespace tools {
 std::string as_line(const emulator::store::LoggedViolation& row);
 // One line for each column.
 std::string as_record(const emulator::store::LoggedViolation& row);
-std::string as_json(std::span<const emulator::store::LoggedViolation> rows);
-std::string as_csv(std::span<const emulator::store::LoggedViolation> rows);
+// The columns of the log's table.
+Cells cells_of(const emulator::store::LoggedViolation& row);
 
 }  // namespace tools

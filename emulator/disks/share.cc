@@ -98,9 +98,11 @@ class ShareBuilder {
         IsoSymlink* link = nullptr;
         check(iso_tree_add_new_symlink(parent, name.c_str(), fs::read_symlink(path).c_str(), &link),
               path);
+      } else if (leave_out_ && leave_out_(path)) {
+        continue;  // it may have gone since the folder was listed
       } else if (!fs::is_regular_file(status)) {
         refuse(fmt::format("{} is not a file, a folder or a symbolic link", path.string()));
-      } else if (!leave_out_ || !leave_out_(path)) {
+      } else {
         add_file(path, parent, (status.permissions() & fs::perms::owner_exec) != fs::perms::none);
       }
     }

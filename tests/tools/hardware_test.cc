@@ -13,7 +13,7 @@ TEST_F(Hardware, BadValuesAreRefusedByCause) {
   const std::string hello = "sva-emu --kernel kernels/hello.elf ";
   expect_refusal(hello + "--net tap", "--net: 'tap' is not user[,forward=HOST:GUEST]");
   expect_refusal(hello + "--net user,hostfwd=tcp::1-:2", "is not forward=HOST:GUEST");
-  expect_refusal(hello + "--net user,forward=70000:22", "'70000' is not a whole number from 1");
+  expect_refusal(hello + "--net user,forward=70000:22", "'70000' is not a whole number from 0");
   expect_refusal(hello + "--net user,forward=2222:22,forward=2222:80", "2222 is forwarded twice");
   expect_refusal(hello + "--console vga", "'vga' is not auto, serial or screen");
   expect_refusal(hello + "--share absent", "cannot share absent: it does not exist");

@@ -28,6 +28,7 @@ ExitStatus bench_command(const Invocation& invocation);
 ExitStatus keygen_command(const Invocation& invocation);
 ExitStatus sign_command(const Invocation& invocation);
 ExitStatus private_command(const Invocation& invocation);
+ExitStatus print_command(const Invocation& invocation);
 
 struct Command {
   std::string_view name;
@@ -38,7 +39,7 @@ struct Command {
 inline constexpr std::array kCommands = {
     Command{"demo", "Show an attack with and without protection", demo_command},
     Command{"test", "Run test cases", test_command},
-    Command{"log", "List the violations in a log", log_command},
+    Command{"log", "List the violations in logs", log_command},
     Command{"replay", "Repeat a recorded run, with more policies if you like", replay_command},
     Command{"explain", "Say what happened at a violation, and what made it possible",
             explain_command},
@@ -50,6 +51,7 @@ inline constexpr std::array kCommands = {
     Command{"keygen", "Make the machine key", keygen_command},
     Command{"sign", "Give a program a signature and an application key", sign_command},
     Command{"private", "Import and export the private files of --routes", private_command},
+    Command{"print", "Print where the data is, the man page or a completion", print_command},
 };
 
 }  // namespace tools

@@ -58,7 +58,7 @@ void add_machine_options(OptionParser& parser, emulator::MachineOptions& machine
                 fmt::format("A folder, as a read-only disk labelled {}", emulator::kShareLabel),
                 [&](Text text) { machine.share = read_share(text); });
   parser.option("--net", "user[,forward=HOST:GUEST]",
-                "A network card, with TCP ports forwarded from loopback",
+                "A network card, with TCP ports forwarded from loopback; HOST 0 picks one",
                 [&](Text text) { machine.net = parse_network(text); });
   parser.repeated_option("--device", "NAME", "A further PCI card: edu; may be repeated",
                          [&](Text text) { machine.devices.push_back(parse_device(text)); });

@@ -26,10 +26,25 @@ emulator::PortForward parse_forward(std::string_view text) {
   if (!text.starts_with(kKey) || ports.size() != 2) {
     throw InputError(fmt::format("'{}' is not forward=HOST:GUEST, such as forward=2222:22", text));
   }
-  const auto port = [](std::string_view digits) {
-    return static_cast<std::uint16_t>(parse_whole_number(trim(digits), 1, 65535));
+  const auto port = [](std::string_view digits, std::uint16_t lowest) {
+    return static_cast<std::uint16_t>(parse_whole_number(trim(digits), lowest, 65535));
   };
-  return {.host = port(ports[0]), .guest = port(ports[1])};
+  return {.host = port(ports[0], 0), .guest = port(ports[1], 1)};
+}
+
+// The default name counts by itself, since a run beside this one may be just creating that log.
+bool is_log(const std::filesystem::path& file) {
+  std::error_code missing;
+  return std::filesystem::is_regular_file(file, missing) &&
+         (file.filename() == kDefaultLog || emulator::store::looks_like_log(file));
+}
+
+// SQLite's files beside a log in use hold parts of its recordings, and come and go.
+bool is_beside_log(const std::string& file) {
+  const std::size_t dash = std::min(file.rfind('-'), file.size());
+  const std::string ending = file.substr(dash);
+  return (ending == "-wal" || ending == "-shm" || ending == "-journal") &&
+         is_log(file.substr(0, dash));
 }
 
 }  // namespace
@@ -52,9 +67,9 @@ emulator::BootModule parse_module(std::string_view text, const std::filesystem::
 emulator::ShareImage read_share(const std::filesystem::path& folder) {
   if (folder.empty()) throw InputError("a folder's name is needed");
   return emulator::make_share_image(folder, [](const std::filesystem::path& file) {
-    const bool is_log = emulator::store::looks_like_log(file);
-    if (is_log) say(fmt::format("{} is a log, so it is not shared", for_terminal(file.string())));
-    return is_log;
+    if (!is_log(file)) return is_beside_log(file);
+    say(fmt::format("{} is a log, so it is not shared", for_terminal(file.string())));
+    return true;
   });
 }
 
@@ -66,7 +81,8 @@ emulator::NetworkOptions parse_network(std::string_view text) {
   emulator::NetworkOptions network;
   for (const std::string& part : std::span(parts).subspan(1)) {
     const emulator::PortForward forward = parse_forward(trim(part));
-    if (std::ranges::count(network.forwards, forward.host, &emulator::PortForward::host) != 0) {
+    if (forward.host != 0 &&
+        std::ranges::count(network.forwards, forward.host, &emulator::PortForward::host) != 0) {
       throw InputError(fmt::format("the host's port {} is forwarded twice", forward.host));
     }
     network.forwards.push_back(forward);

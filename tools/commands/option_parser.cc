@@ -8,6 +8,7 @@
 #include "emulator/input_error.h"
 #include "tools/output.h"
 #include "tools/text.h"
+#include "tools/usage/usage.h"
 
 namespace tools {
 
@@ -31,6 +32,25 @@ OptionParser::Take named(const std::string& option, const OptionParser::Take& ta
       throw InputError(fmt::format("{}: {}", option, error.what()));
     }
   };
+}
+
+Usage usage_in(const CLI::App& app) {
+  Usage usage;
+  usage.description = app.get_description();
+  usage.footer = app.get_footer();
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->nonpositional()) {
+      usage.operand = option->get_name();
+      usage.operand_help = option->get_description();
+      continue;
+    }
+    OptionUsage& listed = usage.options.emplace_back();
+    for (const std::string& name : option->get_snames()) listed.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) listed.names.push_back("--" + name);
+    if (option->get_items_expected_max() > 0) listed.value = option->get_type_name();
+    listed.help = option->get_description();
+  }
+  return usage;
 }
 
 }  // namespace
@@ -95,6 +115,7 @@ void OptionParser::operands(const std::string& name, const std::string& help,
 }
 
 bool OptionParser::parse(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1 && arguments.front() == kAskForUsage) throw usage_in(*app_);
   std::vector<std::string> words;
   for (const std::string& word : arguments) {
     // After `--append=`, CLI11 would take the next word for the value.

@@ -1,17 +1,16 @@
-// Measurements in the forms that users read. JSON and CSV have the columns of the log's table.
+// Measurements in the forms that users read.
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <string>
 
 #include "emulator/store/log_reader.h"
+#include "tools/cells.h"
 
 namespace tools {
 
-enum class MeasurementForm : std::uint8_t { kLines, kJson, kCsv, kImaText, kImaBinary };
-
-std::string listing_of(std::span<const emulator::store::LoggedMeasurement> rows,
-                       MeasurementForm form);
+// One line, without its end.
+std::string as_line(const emulator::store::LoggedMeasurement& row);
+// The columns of the log's table.
+Cells cells_of(const emulator::store::LoggedMeasurement& row);
 
 }  // namespace tools

@@ -70,6 +70,7 @@ RunSettings GuestRun::prepared(RunSettings settings) {
   if (settings.save && !machine.resuming && !machine.share) {
     machine.share = emulator::make_share_image(ScratchFolder().path());
   }
+  if (machine.net) ports_.choose_for(*machine.net);
   cache_compiled_code(machine.processors.engine);
   if (settings.perf_map) {
     write_perf_map(machine.processors.engine, [this](cpu::Virtual address) {
@@ -89,6 +90,7 @@ RunSettings GuestRun::prepared(RunSettings settings) {
 // The last that can fail before the log is opened.
 emulator::store::Recipe GuestRun::recipe() {
   machine_.open_network();
+  ports_.announce();
   return settings_.record ? recipe_of(settings_) : Recipe();
 }
 

@@ -13,6 +13,7 @@
 #include "tools/exit_status.h"
 #include "tools/run/output_digest.h"
 #include "tools/run/recorder.h"
+#include "tools/run/reserved_ports.h"
 #include "tools/run/settings.h"
 #include "tools/run/snapshot.h"
 
@@ -47,6 +48,7 @@ class GuestRun {
   emulator::Outcome run_machine(emulator::Console& console, const Driver& driver);
   ExitStatus save(const emulator::Outcome& outcome, monitors::StopCause cause);
 
+  ReservedPorts ports_;
   RunSettings settings_;
   emulator::Machine machine_;
   Snapshots snapshots_;

@@ -31,6 +31,7 @@ include monitors/build.am
 include policies/build.am
 include tools/build.am
 include guest-images/build.am
+include packaging/build.am
 include tests/build.am
 
 all-local: $(ALL_LOCAL)

@@ -48,8 +48,11 @@ AC_ARG_WITH([bochs],
 AC_SUBST([BOCHS_TARBALL])
 
 AC_ARG_VAR([GUEST_KERNEL],
-  [Debian's kernel package for the demo guest @<:@default: linux-image-cloud-amd64@:>@])
+  [Debian 12's kernel package for the demo guest @<:@default: linux-image-cloud-amd64@:>@])
 : "${GUEST_KERNEL:=linux-image-cloud-amd64}"
+
+# The guests are Debian 12 on every host.
+AM_CONDITIONAL([HOST_IS_GUEST_RELEASE], [grep -qsx VERSION_CODENAME=bookworm /etc/os-release])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

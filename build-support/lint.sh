@@ -15,8 +15,8 @@ cd "$top"
 # Lists the source tree. Without git, a build in the source tree would be listed too.
 our_files() {
   git ls-files --cached --others --exclude-standard 2>/dev/null ||
-    find bootstrap .ci .clang-tidy build-support cpu-model emulator guest-images monitors policies \
-      tests tools -type f
+    find bootstrap .ci .clang-tidy build-support cpu-model emulator guest-images monitors packaging \
+      policies tests tools -type f
 }
 
 matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: fetch-debs.sh FOLDER PACKAGE...
-# Downloads these Debian packages into FOLDER/debs and unpacks them in FOLDER/root; nothing is
+# Downloads these Debian 12 packages into FOLDER/debs and unpacks them in FOLDER/root; nothing is
 # installed. If FOLDER/debs is there, it is used as it is, without the network.
 set -euo pipefail
 # shellcheck source=build-support/private-apt.sh
@@ -15,10 +15,13 @@ download() {
     (cd "$folder/partial" && "$@") && mv "$folder/partial" "$folder/debs"
 }
 
-if [[ ! -d $folder/debs ]] &&
-  ! download apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$@" 2>/dev/null; then
-  # An unrelated source may fail to update while Debian's own succeed.
-  private_apt "$folder/apt" apt-get -qq update || true
+download_with_system_lists() {
+  host_is_guest_release &&
+    download apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$@" 2>/dev/null
+}
+
+if [[ ! -d $folder/debs ]] && ! download_with_system_lists "$@"; then
+  update_guest_lists "$folder/apt"
   download private_apt "$folder/apt" apt-get -qq download "$@" || {
     echo "fetch-debs: apt could not download $*." >&2
     exit 1

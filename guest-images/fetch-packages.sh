@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: fetch-packages.sh KERNEL FOLDER
-# Downloads the Debian packages of the demo guest and unpacks them in FOLDER/root; nothing is
+# Downloads the Debian 12 packages of the demo guest and unpacks them in FOLDER/root; nothing is
 # installed. KERNEL is a kernel package or meta-package, such as linux-image-cloud-amd64. Leaves
 # FOLDER/vmlinuz, and FOLDER/headers to build modules against. Packages already in FOLDER/debs are
 # used as they are, without the network.
@@ -42,9 +42,10 @@ download() {
     rm -rf "$folder/debs" && mv "$folder/partial" "$folder/debs"
 }
 
+download_with_system_lists() { host_is_guest_release && download system_apt 2>/dev/null; }
+
 download_with_fresh_lists() {
-  # An unrelated source may fail to update while Debian's own succeed.
-  fresh_apt apt-get -qq update || true
+  update_guest_lists "$folder/apt"
   download fresh_apt
 }
 
@@ -76,7 +77,7 @@ is_complete() {
   done
 }
 
-if ! is_complete && ! download system_apt 2>/dev/null && ! download_with_fresh_lists; then
+if ! is_complete && ! download_with_system_lists && ! download_with_fresh_lists; then
   echo "fetch-packages: apt could not download $kernel, its headers and ${user_packages[*]}." >&2
   exit 1
 fi

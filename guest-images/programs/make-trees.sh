@@ -23,6 +23,9 @@ add() {
   done
 }
 
+# The source tree may be read-only, or private.
+add_settings() { cp -R "$here/../routing/$1/." "$tree" && chmod -R u+w,go+rX "$tree"; }
+
 begin() {
   tree=$folder/$1
   rm -rf "$tree"
@@ -39,13 +42,13 @@ install "$here/start-ssh-server" "$tree/bin/"
 begin sshd
 add "$packages/usr/sbin/sshd" sbin/sshd
 add "$packages/usr/bin/ssh" bin/ssh
-cp -R "$here/../routing/sshd/." "$tree"
+add_settings sshd
 
 begin web
 add "$packages/usr/sbin/nginx" sbin/nginx
 add "$packages/usr/bin/w3m" bin/w3m
 install -D -m 644 "$packages/lib/terminfo/x/xterm" "$tree/lib/terminfo/x/xterm"
-cp -R "$here/../routing/web/." "$tree"
+add_settings web
 cp "$tree/etc/nginx/certificate.pem" "$tree/root/.w3m/trusted.pem"
 
 begin routing

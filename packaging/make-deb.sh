@@ -25,7 +25,7 @@ fail() {
 library_packages() {
   mkdir "$scratch/debian"
   printf 'Source: sva-emu\n\nPackage: sva-emu\nArchitecture: amd64\n' >"$scratch/debian/control"
-  (cd "$scratch" && dpkg-shlibdeps -O --warnings=0 "$root/usr/bin/sva-emu" \
+  (cd "$scratch" && CC=gcc-12 dpkg-shlibdeps -O --warnings=0 "$root/usr/bin/sva-emu" \
     "$root"/usr/share/sva-emu/demo/headers/{scripts/mod/modpost*,tools/objtool/objtool*}) |
     sed -n 's/^shlibs:Depends=//p'
 }
@@ -33,7 +33,7 @@ library_packages() {
 # Which a user's policy is compiled against.
 standard_headers_package() {
   local header
-  header=$("$CXX" -x c++ -M - <<<'#include <version>' | grep -oE '[^ ]+/version')
+  header=$("$CXX" -x c++ -M - <<<'#include <cstddef>' | grep -oE '[^ ]+/cstddef')
   dpkg-query --search "$(realpath "$header")" | cut -d : -f 1
 }
 
@@ -45,17 +45,18 @@ source_packages() {
   done | sort -u | paste -s -d , | sed 's/,/, /g'
 }
 
-# Some packages only link to the notice of another, which is among them too.
 add_third_party_notices() {
-  local package notice
+  local package folder
   mkdir "$scratch/notices" "$docs/third-party"
   for package in "${guest_debs[@]}"; do
     [[ ${package##*/} != linux-headers-* ]] || continue # slow to unpack, and the same as kbuild's
     dpkg-deb --fsys-tarfile "$package" | tar -x -C "$scratch/notices" --wildcards './usr/share/doc/*'
   done
-  for notice in "$scratch"/notices/usr/share/doc/*/copyright; do
-    [[ -L ${notice%/*} ]] ||
-      install -m 644 "$notice" "$docs/third-party/$(basename "${notice%/*}").copyright"
+  for folder in "$scratch"/notices/usr/share/doc/*; do
+    # Some only link to another package's. For GCC's that is not among them, but the host has it.
+    package=$(basename "$(readlink -m "$folder")")
+    [[ -d $folder ]] || folder=/usr/share/doc/$package
+    install -m 644 "$folder/copyright" "$docs/third-party/$package.copyright"
   done
   install -m 644 /usr/share/doc/libcli11-dev/copyright "$docs/third-party/cli11.copyright"
   sed '/\*\/$/q' bochs/source/cpu/softfloat3e/f32_div.c >"$docs/third-party/softfloat.copyright"
@@ -97,4 +98,4 @@ rm -rf "$root/usr/share/sva-emu/suite/bochs" # only there if it was asked for, w
 add_documents
 add_third_party_notices
 add_control
-dpkg-deb --root-owner-group -Zzstd -z9 --build "$root" "sva-emu_${version}_amd64.deb"
+dpkg-deb --root-owner-group -Zxz -z1 --build "$root" "sva-emu_${version}_amd64.deb"

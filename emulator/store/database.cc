@@ -83,6 +83,9 @@ Database::Database(std::filesystem::path file, Mode mode) : file_(std::move(file
   // Until we know that the file is ours, closing it must not write to it.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+  // The format has neither, and a file's own could run for ever.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
   if (mode == Mode::kReadFrozen) run_script("PRAGMA locking_mode = EXCLUSIVE");
 }
 

@@ -45,8 +45,14 @@ void require_readable_file(const fs::path& file) {
 }
 
 std::string read_file(const fs::path& file) {
+  constexpr std::uintmax_t kMostGibibytes = 3;  // which is also the largest initrd
   require_readable_file(file);
-  std::string contents(fs::file_size(file), '\0');
+  const std::uintmax_t size = fs::file_size(file);
+  if (size > kMostGibibytes << 30) {
+    throw emulator::InputError(
+        fmt::format("{} is larger than {} GiB, so it is not read", file.string(), kMostGibibytes));
+  }
+  std::string contents(size, '\0');
   if (!std::ifstream(file, std::ios::binary).read(contents.data(), std::ssize(contents))) {
     fail_to("read", file);
   }

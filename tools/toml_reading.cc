@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "tools/files.h"
@@ -11,6 +12,23 @@ namespace tools::toml_reading {
 
 using emulator::InputError;
 
+namespace {
+
+// toml++ bounds the nesting of brackets, but overflows the stack on a key with very many parts.
+void require_shallow_keys(const std::filesystem::path& file, std::string_view source) {
+  constexpr int kMostDots = 256;
+  std::size_t number = 0;
+  for (const std::string& line : split(source, '\n')) {
+    ++number;
+    if (std::ranges::count(line, '.') > kMostDots) {
+      throw InputError(fmt::format("{}:{}: a line may have at most {} dots; split it",
+                                   file.string(), number, kMostDots));
+    }
+  }
+}
+
+}  // namespace
+
 PlacedError::PlacedError(const toml::source_region& where, std::string_view problem)
     : InputError(
           fmt::format("{}:{}: {}", where.path ? *where.path : "", where.begin.line, problem)) {}
@@ -19,12 +37,14 @@ toml::table parse_file(const std::filesystem::path& file, std::string_view what)
   constexpr std::uintmax_t kLargestFile = 1 << 20;
   require_readable_file(file);
   if (std::filesystem::file_size(file) > kLargestFile) {
-    throw InputError(fmt::format("{} is too large to be {}", file.string(), what));
+    throw InputError(fmt::format("{} is too large to be {}, which has at most {} MiB",
+                                 file.string(), what, kLargestFile >> 20));
   }
   const std::string source = read_file(file);
   if (source.find('\0') != std::string::npos) {
     throw InputError(fmt::format("{} is not UTF-8 text; save it as UTF-8", file.string()));
   }
+  require_shallow_keys(file, source);
   try {
     return toml::parse(source, file.string());
   } catch (const toml::parse_error& error) {

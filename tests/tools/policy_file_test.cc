@@ -56,6 +56,27 @@ TEST_F(PolicyFile, MistakesAreRefusedWithTheirLine) {
   expect_status(0, "test ! -e sva-emu.db");
 }
 
+TEST_F(PolicyFile, IsReadAsEditorsSaveItOrRefusedWithTheCause) {
+  const std::string run = kBareGuest + std::string("--policy p.toml");
+  for (const char* source : {"\xef\xbb\xbf[mmu]\r\nidt = \"audit\"\r\n", "[mmu]\nidt='audit'",
+                             "\n\t[mmu]  \n\n\tidt\t=\t\"audit\"  # caf\u00e9\r\n\n"}) {
+    write("p.toml", source);
+    EXPECT_CONTAINS(expect_status(4, run).err, "rule idt of mmu was only audited");
+  }
+  const std::array<std::array<std::string, 2>, 6> others = {{
+      {std::string("\xff\xfe[\0m\0m\0u\0]\0", 12), " is not UTF-8 text; save it as UTF-8"},
+      {"[mmu]\n# caf\xe9 au lait\n", "invalid utf-8"},
+      {"[mmu]\ridt = 'audit'\r", "expected '\\n' after '\\r'"},
+      {"[mmu]\nidt\u00a0= 'audit'", "saw '\\u00A0'"},
+      {"[mmu]\nidt = 'AUDIT'", ":2: idt: unknown value 'AUDIT'; did you mean 'audit'?"},
+      {"", " turns on no policy"},
+  }};
+  for (const auto& [source, message] : others) {
+    write("p.toml", source);
+    expect_refusal(run, message);
+  }
+}
+
 TEST_F(PolicyFile, ALaterFileOverridesAnEarlierOne) {
   write("a.toml", "[mmu]\ndefault = 'off'\nidt = 'audit'\nremap = 'deny'");
   write("b.toml", "[mmu]\nidt = 'deny'\nroot-table = 'audit'");

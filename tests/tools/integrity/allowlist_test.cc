@@ -35,12 +35,14 @@ TEST(Allowlist, TakesWhatPeopleHave) {
   const std::string a = digest();
   std::string wide = "\xff\xfe";
   for (const char letter : a + "  f\r\n") wide += {letter, '\0'};
+  std::string big_endian = "\xfe\xff";
+  for (const char letter : a + "  f\r\n") big_endian += {'\0', letter};
   for (const std::string& text :
-       {a + "  /bin/sh\n", a + " *sh", a, a + "\tsh\n", digest('A') + "  sh\r\n", wide,
-        "\xef\xbb\xbf" + a + "  sh\n", "# made today\n\n  \r\n  " + a + "  # a name\n",
-        "\\" + a + "  two\\nlines\n", "SHA256 (a (b) = c) = " + a + "\r\n",
-        "\\SHA256 (x\\\\y) = " + a, "SHA2-256(sh)= " + a, a + "  two\nlines" + '\0',
-        a + "  one\n\xef\xbb\xbf" + a + "  the same again\n"}) {
+       {big_endian, a + "  caf\xe9\r\n", a + "  /bin/sh\n", a + " *sh", a, a + "\tsh\n",
+        digest('A') + "  sh\r\n", wide, "\xef\xbb\xbf" + a + "  sh\n",
+        "# made today\n\n  \r\n  " + a + "  # a name\n", "\\" + a + "  two\\nlines\n",
+        "SHA256 (a (b) = c) = " + a + "\r\n", "\\SHA256 (x\\\\y) = " + a, "SHA2-256(sh)= " + a,
+        a + "  two\nlines" + '\0', a + "  one\n\xef\xbb\xbf" + a + "  the same again\n"}) {
     EXPECT_EQ(error_in(text), a) << text;
   }
 }

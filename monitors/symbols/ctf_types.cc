@@ -25,6 +25,7 @@ struct Header {
 constexpr std::uint16_t kMagic = 0xcff1;
 constexpr std::uint8_t kCompressed = 1;
 constexpr std::uint64_t kMaxSize = std::uint64_t{256} << 20;
+constexpr std::uint64_t kBestCompression = 1032;  // that deflate can reach
 constexpr std::uint64_t kPointerSize = 8;
 
 enum class Kind : std::uint8_t {
@@ -217,7 +218,7 @@ std::unique_ptr<Types> parse_ctf(std::span<const std::byte> bytes) {
   }
   const std::uint64_t size = std::uint64_t{header->strings} + header->strings_size;
   const emulator::ByteView stored = bytes.subspan(sizeof(Header));
-  if (size > kMaxSize) {
+  if (size > kMaxSize || size > stored.size() * kBestCompression) {
     return nullptr;
   }
   if ((header->flags & kCompressed) == 0) {

@@ -1,6 +1,7 @@
 #include "tests/monitors/kernel_tables.h"
 
 #include <bpf/btf.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +9,9 @@
 #include <initializer_list>
 #include <memory>
 #include <tuple>
+#include <utility>
+
+#include "emulator/bytes.h"
 
 namespace monitors {
 namespace {
@@ -150,6 +154,61 @@ Bytes make_btf(bool like_6_12) {
   std::uint32_t size = 0;
   const auto* raw = static_cast<const std::byte*>(btf__raw_data(types, &size));
   return {raw, raw + size};
+}
+
+Bytes make_ctf(std::uint8_t version, bool compressed) {
+  Bytes types;
+  std::string strings(1, '\0');
+  const auto add = [&](std::uint32_t value, unsigned size = 4) {
+    emulator::append(types, emulator::bytes_of(value).first(size));
+  };
+  const unsigned word = version == 2 ? 2 : 4;
+  const auto name = [&](const std::string& text) {
+    add(text.empty() ? 0 : strings.size());
+    strings += text + '\0';
+  };
+  const auto type = [&](const std::string& text, unsigned kind, unsigned count, unsigned size) {
+    name(text);
+    add(kind << (version == 2 ? 11 : 26) | count, word);
+    add(size, word);
+  };
+  const auto member = [&](const std::string& text, unsigned id, unsigned offset) {
+    name(text);
+    add(id, word);
+    add(8 * offset, word);
+  };
+  // clang-format off
+  type("int", 1, 0, 4); add(32);                                                   // 1
+  type("long", 1, 0, 8); add(64);                                                  // 2
+  type("char", 1, 0, 1); add(8);                                                   // 3
+  type("unsigned", 1, 0, 4); add(1);                                               // 4: a bit-field
+  type("", 4, 0, 0); add(3, word); add(1, word); add(20);                          // 5: char[20]
+  type("", 5, 1, 1); add(1);                                                       // 6: a function
+  type("", 6, 2, 16); member("seconds", 2, 0); member("fraction", 2, 8);           // 7
+  type("time_value", 10, 0, 7);                                                    // 8
+  type("", 12, 0, 8);                                                              // 9: const
+  type("", 7, 1, 16); member("started", 9, 0);                                     // 10: a union
+  type("state", 8, 1, 4); name("kZombie"); add(7);                                 // 11
+  type("proc", 6, 4, 72); member("flag", 4, 8); member("p_pid", 1, 16); member("", 10, 24);
+  member("p_comm", 5, 40);
+  // clang-format on
+
+  Bytes body = std::exchange(types, {});
+  for (const std::uint32_t value :
+       {0xcff1U | version << 16 | (compressed ? 1U : 0U) << 24, 0U, 0U, 0U, 0U, 0U, 0U,
+        static_cast<std::uint32_t>(body.size()), static_cast<std::uint32_t>(strings.size())}) {
+    add(value);
+  }
+  emulator::append(body, emulator::text_bytes(strings));
+  if (compressed) {
+    Bytes packed(compressBound(body.size()));
+    uLongf size = packed.size();
+    compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<Bytef*>(body.data()),
+             body.size());
+    body.assign(packed.data(), packed.data() + size);
+  }
+  emulator::append(types, body);
+  return types;
 }
 
 void mutate(std::span<std::byte> bytes, std::mt19937_64& random) {

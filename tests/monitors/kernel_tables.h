@@ -1,4 +1,4 @@
-// Small kallsyms and BTF tables in the formats that Linux uses, and a way to damage them.
+// Small kallsyms, BTF and CTF tables in the formats that kernels use, and a way to damage them.
 #pragma once
 
 #include <cstddef>
@@ -28,6 +28,9 @@ std::vector<std::byte> make_kallsyms(std::vector<NamedAddress> symbols, std::uin
 
 // Has the types that the adapter needs, as Linux 6.1 or 6.12 shapes them.
 std::vector<std::byte> make_btf(bool like_6_12);
+
+// Has struct proc, as fixtures/mini_freebsd.c does.
+std::vector<std::byte> make_ctf(std::uint8_t version, bool compressed);
 
 // Changes a few bytes or words to values that tend to upset parsers.
 void mutate(std::span<std::byte> bytes, std::mt19937_64& random);

@@ -31,6 +31,7 @@ done < <(sed -nE '/^Other commands/,/^$/ s/^  ([a-z-]+) .*/\1/p' <<<"$help")
 # Each start of a demo's name stands for a family.
 learn demo < <("$build/sva-emu" demo --list | awk '{ do print $1; while (sub(/-[^-]*$/, "", $1)) }')
 learn target < <(sed -nE 's/^([a-z][a-z0-9 -]*):([^=].*)?$/\1/p' "$build/Makefile" | tr ' ' '\n')
+learn path < <(sed -nE 's/^([a-z/-]+)\$\(EXEEXT\):.*/\1/p' "$build/Makefile") # even if not built
 while read -r kind name; do learn "$kind" <<<"$name"; done < <(grep '^[a-z]' "$here/not-ours.txt")
 
 references=$(awk -f "$here/list-references.awk" README.md docs/*.md)

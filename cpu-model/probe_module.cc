@@ -8,8 +8,12 @@
 
 #include <string>
 
+#include "cpu-model/string_loop.h"
+
 namespace cpu {
 namespace {
+
+constexpr llvm::StringLiteral kProbeEntry = "_ZN3sva11probe_entry";
 
 // The JIT copies a private constant, and so can fold it.
 bool needs_symbol(const llvm::GlobalValue& value) {
@@ -33,6 +37,13 @@ std::vector<std::byte> with_own_symbols(std::span<const std::byte> bitcode,
     value.setLinkage(llvm::GlobalValue::ExternalLinkage);
     value.setVisibility(llvm::GlobalValue::ProtectedVisibility);
   }
+  std::vector<llvm::Function*> probes;
+  for (llvm::Function& function : **module) {
+    if (!function.isDeclaration() && function.getName().starts_with(kProbeEntry)) {
+      probes.push_back(&function);
+    }
+  }
+  for (llvm::Function* probe : probes) add_string_loop(*probe);
   std::string written;
   llvm::raw_string_ostream stream(written);
   llvm::WriteBitcodeToFile(**module, stream);

@@ -9,7 +9,8 @@
 namespace cpu {
 
 // Exports all that the module defines, under names that end in `suffix`. The JIT then finds any
-// probe by its symbol, and two policies may use the same names. Empty if it is not our LLVM's.
+// probe by its symbol, and two policies may use the same names. Adds each probe's
+// StringLoop. Empty if the bitcode is not our LLVM's.
 std::vector<std::byte> with_own_symbols(std::span<const std::byte> bitcode,
                                         std::string_view suffix);
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <string_view>
+#include <string>
 #include <tuple>
 #include <utility>
 
@@ -169,19 +169,24 @@ MatchingProbes ProbeSet::gather(const std::vector<Match>& matches) {
       (wants_target(probe.filter) ? matching.with_target : matching.before).push_back(probe);
     }
     const std::array<std::uint64_t, 4> facts = {
-        identity_of(probe.function), std::bit_cast<std::uint64_t>(operand),
+        symbol_of(probe.function).identity, std::bit_cast<std::uint64_t>(operand),
         probe.filter.address ? 1U : 0U, wants_target(probe.filter) ? 1U : 0U};
     matching.identity = XXH3_64bits_withSeed(facts.data(), sizeof facts, matching.identity);
+  }
+  if (matching.on_access.size() == 1 && !matching.on_access[0].filter.address) {
+    matching.string_loop = symbol_of(matching.on_access[0].function).string_loop;
   }
   return matching;
 }
 
 // Address-space randomisation moves each library on its own, and a user's policy is one.
-std::uint64_t ProbeSet::identity_of(InstructionProbe::Function function) {
-  const auto [known, is_new] = identities_.try_emplace(function);
+const ProbeSet::Symbol& ProbeSet::symbol_of(InstructionProbe::Function function) {
+  const auto [known, is_new] = symbols_.try_emplace(function);
   if (Dl_info place = {}; is_new && dladdr(reinterpret_cast<const void*>(function), &place) != 0) {
-    const std::string_view name = place.dli_sname != nullptr ? place.dli_sname : "";
-    known->second = XXH3_64bits_withSeed(
+    const std::string name = place.dli_sname != nullptr ? place.dli_sname : "";
+    known->second.string_loop = reinterpret_cast<StringLoop>(
+        dlsym(RTLD_DEFAULT, (name + std::string(kStringLoopSuffix)).c_str()));
+    known->second.identity = XXH3_64bits_withSeed(
         name.data(), name.size(),
         std::bit_cast<std::uint64_t>(function) - std::bit_cast<std::uint64_t>(place.dli_fbase));
   }

@@ -13,6 +13,7 @@
 #include "cpu-model/core/mode.h"
 #include "cpu-model/crossing_probe.h"
 #include "cpu-model/probe.h"
+#include "cpu-model/string_loop.h"
 #include "cpu-model/vmx_port.h"
 
 namespace cpu {
@@ -25,6 +26,7 @@ struct MatchingProbes {
   std::vector<InstructionProbe> on_access;
   std::vector<MemoryOperand> operands;  // one for each of those
   std::vector<InstructionProbe> with_target;
+  StringLoop string_loop = nullptr;  // if `on_access` is one probe, which has one
   // A hash of all but the probes' state and addresses, which is the same in every process.
   std::uint64_t identity = 0;
 
@@ -74,6 +76,11 @@ class ProbeSet {
     VmxContext context;
   };
 
+  struct Symbol {
+    std::uint64_t identity = 0;
+    StringLoop string_loop = nullptr;
+  };
+
   using Filters = std::vector<std::pair<ProbeId, ProbeFilter>>;
   // The operand is for a probe of loads or stores.
   using Match = std::pair<MemoryOperand, ProbeId>;
@@ -83,7 +90,7 @@ class ProbeSet {
 
   Filters& filters_like(const ProbeFilter& filter);
   MatchingProbes gather(const std::vector<Match>& matches);
-  std::uint64_t identity_of(InstructionProbe::Function function);
+  const Symbol& symbol_of(InstructionProbe::Function function);
   bool note_frame(Physical frame);
   void note_mapping_probes();
 
@@ -98,7 +105,7 @@ class ProbeSet {
   std::vector<bool> probed_pages_ = std::vector<bool>(kPageBuckets);
   std::vector<bool> probed_frames_ = std::vector<bool>(kFrames);
   std::map<std::vector<Match>, MatchingProbes> matches_;
-  std::map<InstructionProbe::Function, std::uint64_t> identities_;
+  std::map<InstructionProbe::Function, Symbol> symbols_;
   std::uint32_t added_ = 0;
 };
 

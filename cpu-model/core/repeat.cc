@@ -36,6 +36,48 @@ Bulk bulk_form(const bxInstruction_c& instruction) {
   }
 }
 
+// Shows the iterations after the first to the probes of loads and stores.
+class Elements {
+ public:
+  Elements(Cpu& cpu, const Instruction& string) : cpu_(cpu), string_(string), next_(cpu.rip()) {
+    cpu.rip() = cpu.prev_rip;
+    event_ = event_for(cpu, string);
+    cpu.rip() = next_;
+  }
+
+  // False if the instruction ends here.
+  bool allow_next() {
+    for (const unsigned number : {kRax, kRcx, kRsi, kRdi}) {
+      event_.registers[number] = cpu_.reg(number);
+    }
+    cpu_.rip() = event_.address;
+    const Verdict verdict = ask_about_accesses(cpu_, string_, event_);
+    if (cpu_.rip() != event_.address) return false;
+    if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
+    cpu_.rip() = next_;
+    return verdict == Verdict::kAllow;
+  }
+
+  // Of `count` iterations in bulk, of which the first has been allowed: how many may run.
+  std::uint64_t allow_bulk(Bulk bulk, std::uint64_t count) {
+    const MatchingProbes& probes = *string_.probes;
+    const unsigned source_step = bulk.copies ? bulk.size : 0;
+    event_.target = address_of(cpu_, &string_.decoded, probes.operands[0]) + bulk.size;
+    event_.register_number = bulk.size;
+    event_.instruction_class = class_of(probes.operands[0]);
+    event_.registers[kRcx] = cpu_.reg(kRcx) - 1;
+    event_.registers[kRsi] = cpu_.reg(kRsi) + source_step;
+    event_.registers[kRdi] = cpu_.reg(kRdi) + bulk.size;
+    return 1 + probes.string_loop(probes.on_access[0].state, &event_, count - 1, source_step);
+  }
+
+ private:
+  Cpu& cpu_;
+  const Instruction& string_;
+  std::uint64_t next_;
+  ProbeEvent event_ = {};
+};
+
 template <typename T>
 void fill(std::byte* to, std::uint64_t count, T value) {
   for (std::uint64_t n = 0; n < count; ++n) std::memcpy(to + (n * sizeof(T)), &value, sizeof(T));
@@ -61,7 +103,7 @@ std::byte* reach(Cpu& cpu, Access access, Virtual address, std::uint64_t size, b
 
 // Does up to `most` iterations at once, if they need nothing but copying. Gives how many.
 std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bulk,
-                          std::uint64_t most, bool after_slow) {
+                          std::uint64_t most, bool after_slow, std::optional<Elements>& probed) {
   const Virtual to(cpu.reg(kRdi));
   const Virtual from =
       bulk.copies ? Virtual(cpu.get_laddr64(instruction.seg(), cpu.reg(kRsi))) : to;
@@ -73,9 +115,10 @@ std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bul
   if (bulk.copies && source == nullptr) return 0;
   std::byte* target = reach(cpu, Access::kWrite, to, count * bulk.size, after_slow);
   if (target == nullptr) return 0;
+  // A copy that runs into its own output repeats a pattern, so stop short of that.
+  if (bulk.copies) count = std::min(count, static_cast<std::uint64_t>(target - source) / bulk.size);
+  if (probed && count > 1) count = probed->allow_bulk(bulk, count);
   if (bulk.copies) {
-    // A copy that runs into its own output repeats a pattern, so stop short of that.
-    count = std::min(count, static_cast<std::uint64_t>(target - source) / bulk.size);
     std::memmove(target, source, count * bulk.size);
     cpu.reg(kRsi) += count * bulk.size;
   } else {
@@ -93,35 +136,6 @@ std::uint64_t run_in_bulk(Cpu& cpu, const bxInstruction_c& instruction, Bulk bul
   return count;
 }
 
-// Shows the iterations after the first to the probes of loads and stores.
-class Elements {
- public:
-  Elements(Cpu& cpu, const Instruction& string) : cpu_(cpu), string_(string), next_(cpu.rip()) {
-    cpu.rip() = cpu.prev_rip;
-    event_ = event_for(cpu, string);
-    cpu.rip() = next_;
-  }
-
-  // False if the instruction ends here.
-  bool allow_next() {
-    for (const unsigned number : {kRax, kRcx, kRsi, kRdi}) {
-      event_.registers[number] = cpu_.reg(number);
-    }
-    cpu_.rip() = event_.address;
-    const Verdict verdict = ask_about_accesses(cpu_, string_, event_);
-    if (cpu_.rip() != event_.address) return false;
-    if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
-    cpu_.rip() = next_;
-    return verdict == Verdict::kAllow;
-  }
-
- private:
-  Cpu& cpu_;
-  const Instruction& string_;
-  std::uint64_t next_;
-  ProbeEvent event_ = {};
-};
-
 template <typename Finished>
 void repeat_until(Cpu& cpu, bxInstruction_c& instruction, BxRepIterationPtr_tR iteration,
                   Finished finished) {
@@ -131,14 +145,15 @@ void repeat_until(Cpu& cpu, bxInstruction_c& instruction, BxRepIterationPtr_tR i
   const Instruction& whole = Instruction::around(instruction);
   std::optional<Elements> probed;
   if (whole.probes != nullptr && !whole.probes->on_access.empty()) probed.emplace(cpu, whole);
-  const Bulk bulk = probed ? Bulk() : bulk_form(instruction);
+  const Bulk bulk =
+      probed && whole.probes->string_loop == nullptr ? Bulk() : bulk_form(instruction);
   std::uint64_t left = cpu.reg(kRcx) & mask;
   bool after_slow = false;
   while (left != 0) {
     std::uint64_t done = 0;
     if (bulk.size != 0 && cpu.async_event == 0) {
       done = run_in_bulk(cpu, instruction, bulk, std::min(left, cpu.deadline - cpu.icount),
-                         after_slow);
+                         after_slow, probed);
     }
     after_slow = done == 0;
     if (done == 0) {

@@ -65,7 +65,8 @@ static void on_block(Number, void* block) {
     return;
   }
   has_kernel = true;
-  const int no_registers = 0, writes = 2;
+  // Asked for writes, QEMU 7.2 calls back at reads too; asked for reads, it does at writes only.
+  const int no_registers = 0, writes = qemu_plugin_version == 1 ? 1 : 2;
   for (Number n = 0; n < qemu_plugin_tb_n_insns(block); ++n) {
     qemu_plugin_register_vcpu_mem_cb(qemu_plugin_tb_get_insn(block, n), on_store, no_registers,
                                      writes, nullptr);

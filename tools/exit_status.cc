@@ -3,6 +3,7 @@
 #include "emulator/input_error.h"
 #include "emulator/store/records.h"
 #include "tools/output.h"
+#include "tools/own-policies/loader.h"
 
 namespace tools {
 
@@ -12,8 +13,12 @@ ExitStatus report_error(const std::exception& error) {
       dynamic_cast<const emulator::store::BadLog*>(&error) != nullptr) {
     return ExitStatus::kBadInput;
   }
-  return dynamic_cast<const Interrupted*>(&error) != nullptr ? ExitStatus::kUnfinished
-                                                             : ExitStatus::kEmulatorFailed;
+  if (dynamic_cast<const Interrupted*>(&error) != nullptr) return ExitStatus::kUnfinished;
+  if (has_loaded_policies() &&
+      dynamic_cast<const emulator::store::LogFailure*>(&error) == nullptr) {
+    say("a policy of your own was loaded, and is the likely cause");
+  }
+  return ExitStatus::kEmulatorFailed;
 }
 
 }  // namespace tools

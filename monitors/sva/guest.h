@@ -229,7 +229,7 @@ class Field {
     const std::optional<std::uint64_t> offset = guest.field_offset(structure, path);
     if (!offset) {
       throw CannotArm("the kernel's types have no field " + std::string(path) + " in " +
-                      std::string(structure));
+                      std::string(structure) + "; is either misspelt, or is --symbols needed?");
     }
     offset_ = *offset;
     size_ = guest.field_size(structure, path).value_or(0);

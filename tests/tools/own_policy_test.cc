@@ -1,4 +1,5 @@
 // Policies that are given as C++ files, through the real program.
+#include <csignal>
 #include <string>
 
 #include "tests/tools/product.h"
@@ -15,7 +16,7 @@ class OwnPolicy : public ProductTest {
   }
 };
 
-// Denies the third getppid, and answers it with RESULT. Its probe keeps a count in a global.
+// Denies the third getppid, and answers it with RESULT. Its probe hashes the stores into a global.
 std::string third_call(const std::string& result, const std::string& column = "count") {
   return R"(#include <sva/policy.h>
 namespace {
@@ -34,7 +35,8 @@ struct Third final : sva::Policy {
     });
   }
   sva::Verdict on_store(const sva::Instruction& store) {
-    stores += store.accessed().size;
+    stores = stores * 3 + store.target + store.accessed().size + store.registers[sva::kRcx] +
+             store.registers[sva::kRsi] + store.registers[sva::kRdi];
     return sva::Verdict::allow();
   }
   void visit(sva::StateVisitor& visitor) override { visitor.field("count", count); }
@@ -96,10 +98,11 @@ TEST_F(OwnPolicy, KeepsItsStateAndCanBeEditedBetweenRunAndReplay) {
   const Result second = expect_status(1, "sva-emu --restore two.snap <keys");
   EXPECT_CONTAINS(second.out, "parent 4242");
   EXPECT_FALSE(contains(second.err, "compiling"));
-  EXPECT_EQ(sql("SELECT count, stores > 0, text FROM own_calls WHERE run_id = 2 LIMIT 1"),
+  EXPECT_EQ(sql("SELECT count, stores != 0, text FROM own_calls WHERE run_id = 2 LIMIT 1"),
             "3|1|');\\x1b");
 
-  // The recorded text still denies, and the new one observes from a state of its own.
+  // The recorded text still denies, and the new one observes from a state of its own. With two
+  // probes, strings also run an element at a time, where before they ran in bulk.
   write("my rule.cc", third_call("7", "order"));
   const Result edited =
       expect_status(0, "sva-emu replay sva-emu.db --policy 'my rule.cc' --engine interp");
@@ -180,19 +183,24 @@ SVA_POLICY(Inject, .name = "inject", .changes_the_run = true)
 TEST_F(OwnPolicy, MistakesAreNamed) {
   const auto error_of = [&](int status, const std::string& source) {
     write("bad.cc", source);
-    return expect_status(status, guest_running("true") + "--no-record --policy bad.cc").err;
+    return expect_status(status, guest_running("true") + "--no-record --policy bad.cc; exit $?")
+        .err;
   };
   EXPECT_CONTAINS(error_of(2, "int one;\r\nint two = three;\r\n"), "bad.cc:2:11: error");
   EXPECT_CONTAINS(error_of(2, "int one;"), "end it with SVA_POLICY");
   EXPECT_CONTAINS(error_of(2, "int absent(int); int one = absent(1);"), "it uses absent(int)");
   EXPECT_CONTAINS(error_of(2, std::string("i\0n\0t\0", 6)), "UTF-8");
+  write("own.h", "");
+  EXPECT_CONTAINS(error_of(2, "#include <" + (folder_ / "own.h").string() + ">"),
+                  "header of your own");
+  EXPECT_CONTAINS(error_of(128 + SIGSEGV, "int one = *(volatile int*)8;"), "a policy of your own");
   const auto arming = [](const std::string& name, const std::string& body) {
     return "#include <sva/policy.h>\nstruct P : sva::Policy { void arm(sva::Context& c) { " + body +
            "; } };\nSVA_POLICY(P, .name = \"" + name + "\")";
   };
   EXPECT_CONTAINS(error_of(2, arming("mmu", "")), "the name 'mmu' is sva-emu's own");
   EXPECT_CONTAINS(error_of(4, arming("p", R"(sva::Field(c.guest(), "cred", "iud"))")),
-                  "no field iud in cred");
+                  "runs on without the policy p: the kernel's types have no field iud in cred");
   EXPECT_CONTAINS(error_of(4, arming("p", R"(c.table("a\"b", {}))")), "cannot name a table");
 }
 

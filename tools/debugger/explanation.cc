@@ -271,9 +271,9 @@ Section rule_of(const emulator::store::Violation& violation) {
   const bool denied = violation.action == emulator::store::Action::kDenied;
   return {
       fmt::format("Rule {} of {}", violation.rule, violation.policy),
-      fmt::format(
-          "{} {}", sentence.empty() ? "This program has no description of it." : sentence,
-          denied ? "The attempt was denied." : "The attempt was only audited, so it took effect.")};
+      fmt::format("{} {}", sentence.empty() ? "This program has no description of it." : sentence,
+                  denied ? "The attempt was denied."
+                         : "The attempt was only audited, so this rule did not stop it.")};
 }
 
 Section how_to_allow(const emulator::store::Violation& violation, bool can_be_excepted) {
@@ -286,7 +286,8 @@ Section how_to_allow(const emulator::store::Violation& violation, bool can_be_ex
     section.text = "No exception can name this place, so the whole rule has to give way.";
     lines = {fmt::format("[{}]", violation.policy), fmt::format("{} = \"audit\"", violation.rule)};
   }
-  section.text += " Put it in a policy file, and run with --policy default,FILE.toml:";
+  section.text += fmt::format(" Put it in a policy file, and run with --policy {},FILE.toml:",
+                              policies::find(violation.policy) ? "default" : "FILE.cc");
   for (const std::string& line : lines) section.rows.push_back({{line}});
   return section;
 }

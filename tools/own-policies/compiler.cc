@@ -84,11 +84,36 @@ CompiledPolicy compile_policy(const PolicySource& source, const std::string& suf
   write_headers(folder / "include" / "sva");
   write_file(folder / "policy", line_marker(source.path) + source.text);
   // The JIT has fused arithmetic where the native copy has none, and the two must agree.
-  if (!run_compiler({"-std=c++20", "-O2", "-fPIC", "-ffp-contract=off", "-Wall",
-                     "-Werror=return-type", "-Werror=date-time", "-isystem", folder / "include",
-                     "-emit-llvm", "-c", "-x", "c++", folder / "policy", "-o",
+  if (!run_compiler({"-std=c++20",
+                     "-O2",
+                     "-fPIC",
+                     "-ffp-contract=off",
+                     "-Wall",
+                     "-Werror=return-type",
+                     "-Werror=date-time",
+                     "-isystem",
+                     folder / "include",
+                     "-MMD",
+                     "-MP",
+                     "-MF",
+                     folder / "headers",
+                     "-emit-llvm",
+                     "-c",
+                     "-x",
+                     "c++",
+                     folder / "policy",
+                     "-o",
                      folder / "raw.bc"})) {
-    throw InputError(fmt::format("the policy {} does not compile", source.path));
+    throw InputError(fmt::format("the policy {} does not compile{}", source.path,
+                                 source.text.find("#include \"") == std::string::npos
+                                     ? ""
+                                     : "; it cannot include headers of your own"));
+  }
+  // The list has a line that ends so for each header but the system's and ours.
+  if (read_file(folder / "headers").ends_with(":\n")) {
+    throw InputError(
+        fmt::format("the policy {} includes a header of your own, which a recording could not keep",
+                    source.path));
   }
   CompiledPolicy compiled = {
       .bitcode = cpu::with_own_symbols(read_bytes(folder / "raw.bc"), suffix), .library = {}};

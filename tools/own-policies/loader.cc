@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <map>
@@ -17,6 +18,7 @@
 
 #include "cpu-model/jit/disk_cache.h"
 #include "emulator/disks/host_file.h"
+#include "emulator/input/raw_terminal.h"
 #include "emulator/input_error.h"
 #include "emulator/sha256.h"
 #include "policies/registry.h"
@@ -54,21 +56,31 @@ std::string suffix_for(const std::string& digest) {
 // What goes wrong while it arms is the policy's refusal, and no failure of the emulator.
 class Guarded final : public sva::Policy {
  public:
-  explicit Guarded(std::function<std::unique_ptr<sva::Policy>()> make) : make_(std::move(make)) {}
+  explicit Guarded(const sva::PolicyDefinition& own) : name_(own.name), make_(own.make) {}
 
   void arm(sva::Context& context) override {
     try {
       policy_ = make_();
       policy_->arm(context);
-    } catch (const sva::CannotArm&) {
-      throw;
+    } catch (const sva::CannotArm& refusal) {
+      refuse(refusal.what());
     } catch (const std::exception& error) {
-      throw sva::CannotArm(std::string("it threw an exception: ") + error.what());
+      refuse(std::string("it threw an exception: ") + error.what());
+    } catch (...) {
+      refuse("it threw something that is no std::exception");
     }
   }
   void visit(sva::StateVisitor& visitor) override { policy_->visit(visitor); }
 
  private:
+  // At once, and not only in the summary: the guest is about to run without it.
+  [[noreturn]] void refuse(const std::string& why) const {
+    start_line();
+    say(fmt::format("warning: the guest runs on without the policy {}: {}", name_, why));
+    throw sva::CannotArm(why);
+  }
+
+  std::string name_;
   std::function<std::unique_ptr<sva::Policy>()> make_;
   std::unique_ptr<sva::Policy> policy_;
 };
@@ -109,7 +121,25 @@ void check_name(const PolicySource& source, const std::string& name) {
   }
 }
 
+// Or else a policy's bug would pass for the emulator's.
+void explain_crashes() {
+  static constexpr std::string_view kNote =
+      "\nsva-emu: crashed with a policy of your own loaded, which is the likely cause; to find the "
+      "place, run it under gdb with --engine interp\n";
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) {
+    emulator::RawTerminal::restore();
+    static_cast<void>(write(STDERR_FILENO, kNote.data(), kNote.size()));
+    static_cast<void>(raise(signal));
+  };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT}) {
+    sigaction(signal, &action, nullptr);
+  }
+}
+
 const OwnPolicy& open_policy(const PolicySource& source, CompiledPolicy compiled) {
+  explain_crashes();
   const std::string digest = digest_of(source);
   void* define = dlsym(open_library(source, compiled.library),
                        ("sva_define_policy" + suffix_for(digest)).c_str());
@@ -123,7 +153,7 @@ const OwnPolicy& open_policy(const PolicySource& source, CompiledPolicy compiled
   check_name(source, definition.name);
   // So an edited policy never loads the state that another text has saved.
   definition.revision = std::stoul(digest.substr(0, 8), nullptr, 16);
-  definition.make = [make = definition.make] { return std::make_unique<Guarded>(make); };
+  definition.make = [own = definition] { return std::make_unique<Guarded>(own); };
   return loaded()[digest] = {std::move(definition), std::move(compiled.bitcode)};
 }
 
@@ -154,6 +184,10 @@ const OwnPolicy& trusted_policy(const PolicySource& source) {
       "this needs the recorded C++ policy {}, which you have not run with this sva-emu; it would "
       "have all your rights, so add --trust-code only if you trust whoever made the recording",
       source.path));
+}
+
+bool has_loaded_policies() {
+  return !loaded().empty();
 }
 
 std::optional<sva::PolicyDefinition> loaded_policy(std::string_view name) {

@@ -23,6 +23,7 @@ const OwnPolicy& load_policy(const PolicySource& source);
 // For any other.
 const OwnPolicy& trusted_policy(const PolicySource& source);
 
+bool has_loaded_policies();
 // One of that name that has been loaded.
 std::optional<sva::PolicyDefinition> loaded_policy(std::string_view name);
 

@@ -190,8 +190,10 @@ void apply_policy_file(const std::filesystem::path& file, std::vector<PolicyChoi
   }
   toml_reading::read_table(root, readers, [&](const std::string& key) {
     const std::string hint = hint_for(key);
-    return hint.empty() ? fmt::format("unknown policy '{}'; {}", key, suggestion(key, names))
-                        : hint;
+    return hint.empty()
+               ? fmt::format("unknown policy '{}'; {} (one of your own needs its FILE.cc too)", key,
+                             suggestion(key, names))
+               : hint;
   });
   if (root.size() == (root.contains("version") ? 1 : 0)) {
     throw InputError(

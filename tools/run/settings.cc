@@ -134,7 +134,11 @@ std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
                                          const std::filesystem::path& folder) {
   std::vector<PolicyChoice> chosen;
   bool none = false;
-  for (const std::string& part : split(join(lists, ","), ',')) {
+  std::vector<std::string> parts = split(join(lists, ","), ',');
+  // A policy file can name only those of the user's policies that are known by then.
+  std::ranges::stable_partition(parts,
+                                [](const auto& part) { return is_policy_source(trim(part)); });
+  for (const std::string& part : parts) {
     const std::string name(trim(part));
     if (name == "none") {
       none = true;

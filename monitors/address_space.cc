@@ -99,9 +99,7 @@ std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root, sva:
   for (unsigned level = levels;; --level) {
     const std::uint64_t index = (address.value() >> bits_below(level)) % (1U << kIndexBits);
     std::uint64_t entry = 0;
-    if (!memory_->read(table + (index * sizeof entry),
-                       std::as_writable_bytes(std::span(&entry, 1))) ||
-        (entry & kPresent) == 0) {
+    if (!memory_->read_word(table + (index * sizeof entry), entry) || (entry & kPresent) == 0) {
       return std::nullopt;
     }
     rights.writable = rights.writable && (entry & kWritable) != 0;

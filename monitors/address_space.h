@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,6 +21,22 @@ class PhysicalMemory {
 
   // False unless all the bytes are RAM. They may cross pages.
   virtual bool read(sva::Physical address, std::span<std::byte> data) const = 0;
+
+  // The same for an entry of a page table, which every walk needs several of.
+  bool read_word(sva::Physical address, std::uint64_t& word) const {
+    if (address.value() >= low_ram_.size() || low_ram_.size() - address.value() < sizeof word) {
+      return read(address, std::as_writable_bytes(std::span(&word, 1)));
+    }
+    std::memcpy(&word, &low_ram_[address.value()], sizeof word);
+    return true;
+  }
+
+ protected:
+  // Live memory from address 0, which then needs no call.
+  void set_low_ram(std::span<const std::byte> bytes) { low_ram_ = bytes; }
+
+ private:
+  std::span<const std::byte> low_ram_;
 };
 
 // The top-level table that a value of CR3 names.

@@ -89,8 +89,7 @@ std::string GuestOs::why_not_booted() const {
                      monitors::name_of(kernel_.os()));
 }
 
-AddressSpace GuestOs::address_space(cpu::CpuIndex cpu) const {
-  const cpu::Registers registers = hardware_.registers(cpu);
+AddressSpace GuestOs::address_space(const cpu::Registers& registers) const {
   const auto root = kernel_root();
   if (registers.in_vmx_guest) {
     return {hardware_, root ? AddressSpace::Paging::kFourLevel : AddressSpace::Paging::kLegacy,

@@ -87,7 +87,10 @@ class GuestOs : public sva::Guest {
   CodePatches& patches() { return patches_; }
   const CodePatches& patches() const { return patches_; }
   // With the kernel's half in view. Never that of a nested guest.
-  AddressSpace address_space(cpu::CpuIndex cpu) const;
+  AddressSpace address_space(const cpu::Registers& registers) const;
+  AddressSpace address_space(cpu::CpuIndex cpu) const {
+    return address_space(hardware_.registers(cpu));
+  }
   AddressSpace address_space() const { return address_space(hardware_.running()); }
   std::optional<ModulePlace> place_in_module(sva::Virtual address) const;
 

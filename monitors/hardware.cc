@@ -10,66 +10,69 @@ namespace {
 
 class MachineHardware final : public Hardware {
  public:
-  explicit MachineHardware(emulator::Machine& machine) : machine_(machine) {}
+  explicit MachineHardware(emulator::Machine& machine)
+      : machine_(machine), processors_(machine.processors()), memory_(machine.memory()) {
+    set_low_ram(memory_.view(cpu::Physical(), memory_.ram().ranges().front().size));
+  }
 
-  emulator::MemoryGate& memory() const override { return machine_.memory(); }
+  emulator::MemoryGate& memory() const override { return memory_; }
   emulator::DmaGate& dma() const override { return machine_.dma(); }
   cpu::Steps position() const override { return machine_.position(); }
-  unsigned cpu_count() const override { return machine_.processors().count(); }
-  cpu::CpuIndex running() const override { return machine_.processors().running(); }
-  cpu::Registers registers(cpu::CpuIndex cpu) const override {
-    return machine_.processors().registers(cpu);
-  }
+  unsigned cpu_count() const override { return processors_.count(); }
+  cpu::CpuIndex running() const override { return processors_.running(); }
+  cpu::Registers registers(cpu::CpuIndex cpu) const override { return processors_.registers(cpu); }
   std::optional<std::uint64_t> system_call_msr(cpu::CpuIndex cpu,
                                                std::uint32_t number) const override {
-    return machine_.processors().system_call_msr(cpu, number);
+    return processors_.system_call_msr(cpu, number);
   }
   cpu::VmxPointers vmx_pointers(cpu::CpuIndex cpu) const override {
-    return cpu::vmx_pointers(machine_.processors(), cpu);
+    return cpu::vmx_pointers(processors_, cpu);
   }
   std::optional<std::uint64_t> vmcs_offset(std::uint32_t encoding) const override {
-    return cpu::vmcs_offset(machine_.processors(), encoding);
+    return cpu::vmcs_offset(processors_, encoding);
   }
-  cpu::VmxPort* vmx_port() const override { return &cpu::vmx_port(machine_.processors()); }
+  cpu::VmxPort* vmx_port() const override { return &cpu::vmx_port(processors_); }
   cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) override {
-    return machine_.processors().add_probe(probe);
+    return processors_.add_probe(probe);
   }
   cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext context) override {
-    return machine_.processors().add_mapping_probe(std::move(probe), context);
+    return processors_.add_mapping_probe(std::move(probe), context);
   }
   cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) override {
-    return machine_.processors().add_crossing_probe(std::move(probe));
+    return processors_.add_crossing_probe(std::move(probe));
   }
   void set_registers(const cpu::Registers& registers) override {
-    machine_.processors().set_registers(registers);
+    processors_.set_registers(registers);
   }
-  cpu::VectorState vector_state() const override { return machine_.processors().vector_state(); }
+  cpu::VectorState vector_state() const override { return processors_.vector_state(); }
   void set_vector_state(const cpu::VectorState& state) override {
-    machine_.processors().set_vector_state(state);
+    processors_.set_vector_state(state);
   }
   void set_owner(cpu::CpuIndex cpu, cpu::Owner owner) override {
-    machine_.processors().set_owner(cpu, owner);
+    processors_.set_owner(cpu, owner);
   }
   void recheck_mappings(cpu::Physical first, std::uint64_t size,
                         cpu::Privilege privilege) override {
-    machine_.processors().recheck_mappings(first, size, privilege);
+    processors_.recheck_mappings(first, size, privilege);
   }
-  void remove_probe(cpu::ProbeId probe) override { machine_.processors().remove_probe(probe); }
+  void remove_probe(cpu::ProbeId probe) override { processors_.remove_probe(probe); }
   void add_probe_bitcode(std::span<const std::byte> bitcode) override {
-    machine_.processors().add_probe_bitcode(bitcode);
+    processors_.add_probe_bitcode(bitcode);
   }
   void request_stop(std::string reason) override { machine_.request_stop(std::move(reason)); }
   cpu::InterruptProbeId add_interrupt_probe(cpu::InterruptProbe probe) override {
-    return machine_.processors().add_interrupt_probe(std::move(probe));
+    return processors_.add_interrupt_probe(std::move(probe));
   }
   void remove_interrupt_probe(cpu::InterruptProbeId probe) override {
-    machine_.processors().remove_interrupt_probe(probe);
+    processors_.remove_interrupt_probe(probe);
   }
-  cpu::Cache* cache() const override { return machine_.processors().cache(); }
-  cpu::Escort* escort() const override { return &machine_.processors().escort(); }
+  cpu::Cache* cache() const override { return processors_.cache(); }
+  cpu::Escort* escort() const override { return &processors_.escort(); }
 
  private:
   emulator::Machine& machine_;
+  cpu::Processors& processors_;
+  emulator::MemoryGate& memory_;
 };
 
 }  // namespace

@@ -145,11 +145,14 @@ bool MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
     return true;
   }
   const std::size_t frame = ram_.frame_index(address);
-  if (!covers(watches_.merged(frame), cpu::Access::kWrite)) {
+  const bool has_pass = who.kind == cpu::Requester::Kind::kCpuStructure && pass_ &&
+                        who.index == pass_->cpu && address.page() == pass_->still_asked.page() &&
+                        address != pass_->still_asked;
+  if (has_pass || !covers(watches_.merged(frame), cpu::Access::kWrite)) {
     store(address, data);
     return true;
   }
-  // Most frames have one watcher, which only allows. A VM exit writes some sixty times to one.
+  // Most frames have one watcher, which only allows.
   const MemoryAccess access{who, cpu::Access::kWrite, address, data};
   const auto entries = watches_.watchers_of(frame);
   const Watcher& first = watchers_[static_cast<std::size_t>(entries.front().watcher)];
@@ -205,6 +208,7 @@ void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t siz
   if (size == 0) {
     return;
   }
+  end_pass();
   cpu::check(static_cast<std::size_t>(watcher) < watchers_.size(), "the watcher was added");
   const cpu::Physical end =
       first + std::min(size, std::numeric_limits<std::uint64_t>::max() - first.value());
@@ -222,7 +226,12 @@ void MemoryGate::watch(WatcherId watcher, cpu::Physical first, std::uint64_t siz
 }
 
 void MemoryGate::unwatch_all(WatcherId watcher) {
+  end_pass();
   watches_.clear(watcher);
+}
+
+void MemoryGate::pass(cpu::CpuIndex cpu, cpu::Physical still_asked) {
+  if (watches_.watchers_of(ram_.frame_index(still_asked)).size() == 1) pass_ = {cpu, still_asked};
 }
 
 std::span<const std::byte> MemoryGate::view(cpu::Physical address, std::uint64_t size) const {

@@ -70,6 +70,12 @@ class MemoryGate {
   void watch(WatcherId watcher, cpu::Physical first, std::uint64_t size, Watch what);
   void unwatch_all(WatcherId watcher);
 
+  // Spares a frame's only watcher the writes that one processor makes to its own structures there,
+  // but for those at `still_asked`: a VM exit makes some sixty. It lasts until the next call of
+  // this, `end_pass`, `watch` or `unwatch_all`.
+  void pass(cpu::CpuIndex cpu, cpu::Physical still_asked);
+  void end_pass() { pass_.reset(); }
+
   // Introspection: RAM only, unseen by watchers, with no side effects. Any address and size are
   // safe. These give false, an empty span or nothing unless every byte is RAM.
   bool peek(cpu::Physical address, std::span<std::byte> data) const;
@@ -117,6 +123,11 @@ class MemoryGate {
   std::span<const std::byte> rom_;
   std::deque<Watcher> watchers_;  // a callback may add one without moving the rest
   WatchTable watches_;
+  struct Pass {
+    cpu::CpuIndex cpu;
+    cpu::Physical still_asked;
+  };
+  std::optional<Pass> pass_;
 };
 
 }  // namespace emulator

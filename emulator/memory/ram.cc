@@ -47,12 +47,6 @@ std::vector<PhysicalRange> Ram::ranges() const {
   return {{cpu::Physical(0), kHoleStart}, {cpu::Physical(kHoleEnd), size_ - kHoleStart}};
 }
 
-bool Ram::contains(cpu::Physical address, std::uint64_t size) const {
-  const std::uint64_t end = address.value() < kHoleEnd ? std::min(size_, kHoleStart) : size_;
-  const std::uint64_t first = offset(address);
-  return first < end && size <= end - first;
-}
-
 std::byte* Ram::for_writing(cpu::Physical address) {
   written_in_[frame_index(address)] = epoch();
   return host_ + offset(address);

@@ -2,6 +2,7 @@
 // rest at 4 GiB, which leaves a hole for devices.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -43,7 +44,11 @@ class Ram final : public PagedState {
   // One or two, in order.
   std::vector<PhysicalRange> ranges() const;
   // Whether all of these bytes are RAM. Any values are safe.
-  bool contains(cpu::Physical address, std::uint64_t size = 1) const;
+  bool contains(cpu::Physical address, std::uint64_t size = 1) const {
+    const std::uint64_t end = address.value() < kHoleEnd ? std::min(size_, kHoleStart) : size_;
+    const std::uint64_t first = offset(address);
+    return first < end && size <= end - first;
+  }
 
   // These take only addresses in RAM.
   const std::byte* for_reading(cpu::Physical address) const { return host_ + offset(address); }

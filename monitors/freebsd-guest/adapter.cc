@@ -88,7 +88,7 @@ class Adapter final : public GuestOs {
   }
 
   std::optional<sva::Virtual> thread_of(const cpu::Registers& registers) const override {
-    return address_space().read<sva::Virtual>(per_cpu_area(registers));
+    return address_space(registers).read<sva::Virtual>(per_cpu_area(registers));
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {

@@ -107,7 +107,7 @@ class Adapter final : public GuestOs {
   }
 
   std::optional<sva::Virtual> thread_of(const cpu::Registers& registers) const override {
-    return tasks_.task_on(address_space(), registers);
+    return tasks_.task_on(address_space(registers), registers);
   }
 
   std::optional<sva::Process> process_on(cpu::CpuIndex cpu) const override {

@@ -110,8 +110,8 @@ class LinuxPrograms final : public ProgramOs {
   }
 
   sva::Virtual task() const {
-    return tasks_.task_on(os_.address_space(), hardware_.registers(hardware_.running()))
-        .value_or(sva::Virtual());
+    const cpu::Registers registers = hardware_.registers(hardware_.running());
+    return tasks_.task_on(os_.address_space(registers), registers).value_or(sva::Virtual());
   }
 
   sva::Virtual space() const { return pointer_at(task() + space_of_task_); }

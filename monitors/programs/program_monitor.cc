@@ -1,5 +1,6 @@
 #include "monitors/programs/program_monitor.h"
 
+#include <new>
 #include <utility>
 
 #include "cpu-model/cache.h"
@@ -53,9 +54,10 @@ class ProgramMonitor final : public sva::Programs {
     protection_.keeper = &listener;
     os_->follow(hooks_, listener);
     hooks_.probe_crossings([this](const cpu::Crossing& crossing) {
-      is_crossing_ = true;
+      crossing_cpu_ = crossing.cpu;
+      has_registers_ = false;
       on_crossing(crossing);
-      is_crossing_ = has_registers_ = false;
+      crossing_cpu_.reset();
     });
     using Access = const emulator::MemoryAccess&;
     watcher_ = hooks_.add_watcher(
@@ -110,7 +112,7 @@ class ProgramMonitor final : public sva::Programs {
   }
   std::array<std::byte, 32> secret() const override { return protection_.options().secret; }
 
-  unsigned cpu() const override { return hardware_.running(); }
+  unsigned cpu() const override { return crossing_cpu_ ? *crossing_cpu_ : hardware_.running(); }
   sva::Physical root() const override { return os_->space_of(root_of(running().cr3)); }
   sva::ThreadName thread() const override { return os_->thread(); }
   bool runs_64_bit_code() const override { return running().in_64_bit_code; }
@@ -182,8 +184,10 @@ class ProgramMonitor final : public sva::Programs {
  private:
   // A crossing asks a dozen times, and nothing but the listener changes them meanwhile.
   cpu::Registers& running() const {
-    if (!has_registers_) registers_ = hardware_.registers(hardware_.running());
-    has_registers_ = is_crossing_;
+    // In place: a copy would have to wait for the stores that it reads.
+    if (!crossing_cpu_ || !has_registers_)
+      new (&registers_) cpu::Registers(hardware_.registers(cpu()));
+    has_registers_ = true;
     return registers_;
   }
 
@@ -228,7 +232,7 @@ class ProgramMonitor final : public sva::Programs {
   sva::ProgramListener* listener_ = nullptr;
   emulator::WatcherId watcher_ = {};
   bool follows_pages_ = false;
-  bool is_crossing_ = false;
+  std::optional<cpu::CpuIndex> crossing_cpu_;
   mutable bool has_registers_ = false;
   mutable cpu::Registers registers_ = {};
   Hooks hooks_;

@@ -59,6 +59,7 @@ ActiveVm& ActiveVms::activate(sva::Physical vmcs, cpu::CpuIndex cpu) {
 void ActiveVms::release(sva::Physical vmcs, cpu::CpuIndex cpu) {
   ActiveVm& vm = vms_.at(vmcs);
   vm.cpus &= ~bit_of(cpu);
+  hardware_.memory().end_pass();
   if (vm.cpus == 0) {
     set_settings(vm, {});
     let_go({kVmcs, vmcs}, {.first = vmcs, .size = sva::kPageSize});
@@ -145,6 +146,8 @@ bool ActiveVms::allows_vmcs_write(const emulator::MemoryAccess& write) {
   // Only VMCLEAR does this.
   if (write.address.page_offset() == launch_state_offset_ && write.bytes[0] == std::byte{0}) {
     release(frame, write.who.index);
+  } else {
+    hardware_.memory().pass(write.who.index, write.address.page() + launch_state_offset_);
   }
   return true;
 }

@@ -74,7 +74,8 @@ void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   shown.general[sva::kRsp] = now.general[sva::kRsp];
   shown.flags &= ~kHiddenFlags;
   programs_.set_registers(shown);
-  programs_.set_vector_registers({});
+  static constexpr sva::VectorRegisters kInitial = {};
+  programs_.set_vector_registers(kInitial);
 
   Process* process = processes_.find(static_cast<sva::Owner>(running.owner));
   if (process == nullptr || entry.road == Road::kOther) return;
@@ -85,7 +86,7 @@ void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   }
 }
 
-void Contexts::wait_for_errand(Thread& thread, Waiting waiting, const Errand& errand) {
+void Contexts::wait_for_errand(Thread& thread, Waiting&& waiting, const Errand& errand) {
   waiting.shown = errand.call;
   waiting.shown[sva::kRcx] = waiting.registers.rip.value();
   waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
@@ -98,7 +99,7 @@ void Contexts::wait_for_errand(Thread& thread, Waiting waiting, const Errand& er
   thread.waiting = std::move(waiting);
 }
 
-void Contexts::wait(Process& process, Thread& thread, Waiting waiting, bool is_call) {
+void Contexts::wait(Process& process, Thread& thread, Waiting&& waiting, bool is_call) {
   if (is_call && !process.space.is_stopped) calls_.begin(process, thread, waiting);
   if (waiting.call) {
     waiting.shown = waiting.call->shown;
@@ -149,11 +150,13 @@ void Contexts::hide_pushed_flags(const sva::ThreadRegisters& now) {
 }
 
 void Contexts::run_as(Process& process, sva::ThreadName thread) {
-  process.threads[thread].waiting.reset();
-  process.threads[thread].has_ended = false;  // only an audit lets one run
-  processes_.running(programs_.cpu()) = {.owner = static_cast<std::uint64_t>(process.space.owner),
-                                         .thread = thread};
-  programs_.set_owner(programs_.cpu(), process.space.owner);
+  Thread& record = process.threads[thread];
+  record.waiting.reset();
+  record.has_ended = false;  // only an audit lets one run
+  const unsigned cpu = programs_.cpu();
+  processes_.running(cpu) = {.owner = static_cast<std::uint64_t>(process.space.owner),
+                             .thread = thread};
+  programs_.set_owner(cpu, process.space.owner);
 }
 
 void Contexts::on_user_return(Process& process) {

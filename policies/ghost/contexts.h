@@ -46,8 +46,8 @@ class Contexts {
     sva::CallResult result;
   };
 
-  void wait(Process& process, Thread& thread, Waiting waiting, bool is_call);
-  void wait_for_errand(Thread& thread, Waiting waiting, const Errand& errand);
+  void wait(Process& process, Thread& thread, Waiting&& waiting, bool is_call);
+  void wait_for_errand(Thread& thread, Waiting&& waiting, const Errand& errand);
   void return_from_handler(Process& process, Thread& thread, Waiting& waiting);
   void hide_pushed_flags(const sva::ThreadRegisters& now);
 

@@ -71,6 +71,25 @@ TEST_F(GateTest, IntrospectionIsBoundedAndUnseen) {
   EXPECT_EQ(gate.view(Physical(4 * kGiB), kGiB).size(), kGiB);
 }
 
+TEST_F(GateTest, APassCoversOneProcessorsStructuresUntilAWatchChanges) {
+  const Watcher refusing = {.allow = [](const MemoryAccess&) { return false; }};
+  const auto lands = [&](cpu::Requester::Kind kind, unsigned cpu, std::uint64_t offset) {
+    return gate.write({kind, cpu}, kFrame + offset, bytes_of(1));
+  };
+  using enum cpu::Requester::Kind;
+  watch_frame(Watch::kWrites, refusing);
+  gate.pass(1, kFrame + 8);
+  EXPECT_TRUE(lands(kCpuStructure, 1, 16));
+  EXPECT_FALSE(lands(kCpuStructure, 1, 8));
+  EXPECT_FALSE(lands(kCpuStructure, 0, 16));
+  EXPECT_FALSE(lands(kInstruction, 1, 16));
+
+  watch_frame(Watch::kWrites, refusing);
+  EXPECT_FALSE(lands(kCpuStructure, 1, 16));
+  gate.pass(1, kFrame + 8);
+  EXPECT_FALSE(lands(kCpuStructure, 1, 16));
+}
+
 TEST_F(GateTest, AWatchWithholdsAndRevokesOnlyItsOwnKindOfGrant) {
   const WatcherId first = watch_frame(Watch::kWrites, {});
   EXPECT_EQ(caches.revoked, (FakeCaches::Ranges{{0x5000, 0x1000}}));

@@ -134,10 +134,11 @@ std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
                                          const std::filesystem::path& folder) {
   std::vector<PolicyChoice> chosen;
   bool none = false;
-  std::vector<std::string> parts = split(join(lists, ","), ',');
-  // A policy file can name only those of the user's policies that are known by then.
-  std::ranges::stable_partition(parts,
-                                [](const auto& part) { return is_policy_source(trim(part)); });
+  const std::vector<std::string> parts = split(join(lists, ","), ',');
+  // First, so that any policy file can name them.
+  for (const std::string& part : parts) {
+    if (is_policy_source(trim(part))) choose_own(folder / trim(part), chosen);
+  }
   for (const std::string& part : parts) {
     const std::string name(trim(part));
     if (name == "none") {
@@ -148,9 +149,7 @@ std::vector<PolicyChoice> parse_policies(std::span<const std::string> lists,
       choose(chosen, {.name = name, .named = true});
     } else if (lower_case(name).ends_with(".toml")) {
       apply_policy_file(folder / name, chosen);
-    } else if (is_policy_source(name)) {
-      choose_own(folder / name, chosen);
-    } else {
+    } else if (!is_policy_source(name)) {
       refuse_policy(name);
     }
   }

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#include "cpu-model/late_crossing_probe.h"
 #include "cpu-model/user_fetch_probe.h"
 
 namespace cpu {
@@ -53,7 +54,13 @@ void ProbeSet::note_mapping_probes() {
 }
 
 ProbeId ProbeSet::add(CrossingProbe probe) {
-  return crossing_probes_.emplace_back(static_cast<ProbeId>(added_++), std::move(probe)).first;
+  const auto is_late = [](const CrossingProbe& any) {
+    return any.target<LateCrossingProbe>() != nullptr;
+  };
+  const auto place = std::ranges::find_if(crossing_probes_, [&](const auto& other) {
+    return is_late(other.second) && !is_late(probe);
+  });
+  return crossing_probes_.emplace(place, static_cast<ProbeId>(added_++), std::move(probe))->first;
 }
 
 ProbeId ProbeSet::add(GuestWalkProbe probe) {

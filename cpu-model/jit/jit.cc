@@ -187,6 +187,7 @@ Resume Jit::run(Cpu& cpu, const Block& block) {
       options_.engine == Engine::kLockstep
           ? run_checked(cpu, block)
           : block.compiled.code(&cpu, std::bit_cast<std::uint64_t>(block.compiled.point));
+  if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
   statistics_.compiled_steps += cpu.icount - start;
   if (std::bit_cast<Exit>(cpu.region_exit).kind == Exit::kSide) ++statistics_.side_exits;
   return resume;

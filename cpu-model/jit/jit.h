@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <future>
 #include <memory>
 #include <span>
@@ -48,6 +49,8 @@ class Jit {
   void add_probe_bitcode(std::span<const std::byte> bitcode);
   EngineStatistics statistics() const;
   Stitcher& stitcher() { return stitcher_; }
+  // Nothing can unwind through compiled code, so `run` throws it once that has been left.
+  void throw_later(std::exception_ptr thrown) { thrown_ = std::move(thrown); }
 
  private:
   struct Effort {
@@ -85,6 +88,7 @@ class Jit {
   std::unique_ptr<Region> compiling_;
   std::future<Effort> effort_;
   HostLoad host_load_;
+  std::exception_ptr thrown_;
 };
 
 }  // namespace cpu

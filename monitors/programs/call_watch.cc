@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "cpu-model/late_crossing_probe.h"
 #include "sva/state.h"
 
 namespace monitors {
@@ -36,9 +37,9 @@ void CallWatch::on_entry(std::function<sva::Verdict(sva::Call&)> watcher) {
 
 void CallWatch::on_return(std::function<void(const sva::Call&)> watcher) {
   if (return_watchers_.empty()) {
-    hooks_.probe_crossings([this](const cpu::Crossing& crossing) {
+    hooks_.probe_crossings(cpu::LateCrossingProbe{[this](const cpu::Crossing& crossing) {
       if (crossing.kind == cpu::Crossing::Kind::kToUser) leave();
-    });
+    }});
   }
   return_watchers_.push_back(std::move(watcher));
 }
@@ -57,7 +58,8 @@ sva::Verdict CallWatch::enter(const sva::Instruction& instruction) {
   for (const auto& watcher : entry_watchers_) {
     const sva::Verdict verdict = watcher(call);
     if (verdict.allows()) continue;
-    if (verdict.code() == static_cast<std::uint8_t>(sva::Denial::kSkip)) answer(call.result);
+    if (verdict.code() == static_cast<std::uint8_t>(sva::Denial::kSkip))
+      answer(call.result.value_or(-1));
     return verdict;
   }
   if (!return_watchers_.empty()) {
@@ -70,11 +72,12 @@ sva::Verdict CallWatch::enter(const sva::Instruction& instruction) {
 void CallWatch::leave() {
   const auto open = open_calls_.extract(guest_.current_thread().value_or(sva::Virtual()));
   const cpu::Registers registers = hardware_.registers(hardware_.running());
-  if (!open || open.mapped().returns_to.value() != registers.rip.value()) return;
+  if (!open) return;
   sva::Call call = call_in(open.mapped().registers, open.key());
   const sva::CallResult result = os_->conventions().result_in(registers.general, registers.rflags);
   call.result =
       static_cast<std::int64_t>(result.is_error && !negates_errors_ ? -result.value : result.value);
+  if (open.mapped().returns_to.value() != registers.rip.value()) call.result.reset();
   for (const auto& watcher : return_watchers_) watcher(call);
 }
 

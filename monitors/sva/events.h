@@ -181,7 +181,8 @@ struct Call {
   std::array<std::uint64_t, 6> arguments = {};
   Virtual thread = {};  // as Guest::current_thread
   // An error is its number negated, on every system. At entry: what a denied call returns (EPERM).
-  std::int64_t result = -1;
+  // At its end there is none if the thread goes on elsewhere: in a signal handler, say.
+  std::optional<std::int64_t> result = -1;
 };
 
 // Verdicts

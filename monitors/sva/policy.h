@@ -94,8 +94,8 @@ class Context {
   // Shows `watcher` each SYSCALL of a 64-bit program. A denied call returns its `result`, which the
   // watcher may change, and the kernel never sees it. May throw CannotArm.
   virtual void watch_calls(std::function<Verdict(Call&)> watcher) = 0;
-  // Shows each call that returns to where it was made: so not exit, an execve that succeeds, or one
-  // that a signal handler interrupts. It belongs in `arm`, and may throw CannotArm.
+  // Shows each call again when its thread is next in user mode. It belongs in `arm`, and may throw
+  // CannotArm.
   virtual void watch_returns(std::function<void(const Call&)> watcher) = 0;
 
   // The log's table own_NAME. It belongs in `arm`, and lives as long as the policy. Names are made

@@ -160,7 +160,8 @@ class Programs {
   virtual void set_owner(unsigned cpu, Owner owner) = 0;
 
   virtual std::optional<UserMapping> mapping(Physical root, Virtual address) const = 0;
-  // Live memory; empty unless the frame is RAM.
+  // Live memory; empty unless the frame is RAM. A probe must ask afresh and never keep it: inlined,
+  // it may run after its instruction's store.
   virtual std::span<const std::byte> contents(Physical frame) const = 0;
   // Unseen by any watch.
   virtual void write(Physical address, std::span<const std::byte> data) = 0;

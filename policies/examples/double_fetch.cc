@@ -1,56 +1,58 @@
 // Finds where the kernel reads the same user address twice in one system call, as Bochspwn does:
-// another thread could change the value in between. The table has the first such read of each call.
+// another thread could change it in between. Logs the first such read among a call's first 4,096.
 #include <sva/policy.h>
 #include <sva/state.h>
 #include <sva/text.h>
 
 #include <map>
 
-class DoubleFetch final : public sva::Policy {
- public:
+struct OpenCall {
+  std::string name;
+  std::map<sva::Virtual, sva::Virtual> loads = {};  // each address, and the code that read it
+  void visit(sva::StateVisitor& visitor) {
+    sva::visit_value(visitor, "name", name);
+    sva::visit_map(visitor, "loads", loads);
+  }
+};
+
+struct DoubleFetch final : sva::Policy {
   void arm(sva::Context& context) override {
-    guest_ = &context.guest();
-    found_ = &context.table("double_fetches", {"call", "address", "first", "second"});
+    guest = &context.guest();
+    found = &context.table("double_fetches", {"call", "address", "first", "second"});
     context.watch_calls([this](const sva::Call& call) {
-      calls_[call.thread] = {.name = call.name};
+      if (calls.size() == 1024) calls.clear();  // a thread that ends leaves its call open
+      calls[call.thread] = {.name = call.name};
       return sva::Verdict::allow();
     });
-    context.watch_returns([this](const sva::Call& call) { calls_.erase(call.thread); });
-    context.probe<&DoubleFetch::on_load>(
-        {.instruction_class = sva::InstructionClass::kLoad, .privilege = sva::Privilege::kKernel},
-        *this);
+    context.watch_returns([this](const sva::Call& call) { calls.erase(call.thread); });
+    // A load that has a page fault is shown again, so the search starts afresh there.
+    context.probe_interrupts([this](const sva::InterruptTransfer& transfer) {
+      const auto call = calls.find(thread());
+      if (transfer.vector == 14 && call != calls.end()) call->second.loads.clear();
+      return sva::Verdict::allow();
+    });
+    constexpr auto kKernel = sva::Privilege::kKernel;
+    context.probe<&DoubleFetch::on_load>({{}, sva::InstructionClass::kLoad, kKernel}, *this);
   }
 
   sva::Verdict on_load(const sva::Instruction& load) {
-    const sva::Virtual address = load.accessed().first;
-    // A load from a page that is not there faults, and is shown again.
-    if (address.value() >> 47 != 0 || !guest_->translate(address)) return sva::Verdict::allow();
-    const auto call = calls_.find(guest_->current_thread().value_or(sva::Virtual()));
-    if (call == calls_.end()) return sva::Verdict::allow();
-    const auto [first, is_new] = call->second.loads.try_emplace(address, load.address);
+    const auto call = load.target >> 47 == 0 ? calls.find(thread()) : calls.end();
+    if (call == calls.end()) return sva::Verdict::allow();
+    auto& [name, loads] = call->second;
+    const auto [first, is_new] = loads.try_emplace(load.accessed().first, load.address);
     if (!is_new) {
-      found_->add({call->second.name, address, sva::place(*guest_, first->second),
-                   sva::place(*guest_, load.address)});
+      found->add({name, first->first, place(*guest, first->second), place(*guest, load.address)});
     }
-    if (!is_new || call->second.loads.size() == 4096) calls_.erase(call);
+    if (!is_new || loads.size() == 4096) calls.erase(call);
     return sva::Verdict::allow();
   }
 
-  void visit(sva::StateVisitor& visitor) override { sva::visit_map(visitor, "calls", calls_); }
+  sva::Virtual thread() const { return guest->current_thread().value_or(sva::Virtual()); }
+  void visit(sva::StateVisitor& visitor) override { sva::visit_map(visitor, "calls", calls); }
 
- private:
-  struct OpenCall {
-    std::string name;
-    std::map<sva::Virtual, sva::Virtual> loads = {};  // each address, and the code that read it
-    void visit(sva::StateVisitor& visitor) {
-      sva::visit_value(visitor, "name", name);
-      sva::visit_map(visitor, "loads", loads);
-    }
-  };
-
-  const sva::Guest* guest_ = nullptr;
-  sva::Table* found_ = nullptr;
-  std::map<sva::Virtual, OpenCall> calls_;  // by thread
+  const sva::Guest* guest = nullptr;
+  sva::Table* found = nullptr;
+  std::map<sva::Virtual, OpenCall> calls;  // by thread
 };
 
 SVA_POLICY(DoubleFetch, .name = "double-fetch")

@@ -1,4 +1,4 @@
-// Logs the system calls of every program, on Linux or FreeBSD, to the table own_calls.
+// Logs the system calls of every 64-bit program, on Linux or FreeBSD, to the table own_calls.
 #include <sva/policy.h>
 
 class TraceCalls final : public sva::Policy {
@@ -6,8 +6,10 @@ class TraceCalls final : public sva::Policy {
   void arm(sva::Context& context) override {
     guest_ = &context.guest();
     calls_ = &context.table("calls", {"name", "path", "arg0", "arg1", "arg2", "result"});
-    context.watch_returns([this](const sva::Call& call) { log(call, call.result); });
-    // These may never return.
+    context.watch_returns([this](const sva::Call& call) {
+      if (call.name != "execve" || call.result) log(call, call.result);
+    });
+    // These leave no program to return to. An execve that fails gets a second row, with its error.
     context.watch_calls([this](const sva::Call& call) {
       if (call.name == "execve" || call.name.starts_with("exit")) log(call, std::nullopt);
       return sva::Verdict::allow();

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -190,6 +191,16 @@ TEST(Probe, OfLoadsAndStoresIsInlinedAndSeesTheSameWhereverTheRunPauses) {
   EXPECT_EQ(tally_on(Way::kInterpreted, 1), expected);
   EXPECT_EQ(tally_on(Way::kStitched, 10'000), expected);
   EXPECT_EQ(tally_on(Way::kInRegions, 10'000), expected);
+}
+
+TEST(Probe, ItsExceptionEndsTheRunUnderEveryEngine) {
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions}) {
+    Guard rule = {.forbidden_rcx = 5,
+                  .report = [](const ProbeEvent&) { throw std::range_error(""); }};
+    Probed machine(way);
+    EXPECT_THROW(machine.run_with({{.instruction_class = InstructionClass::kStore}, guard, &rule}),
+                 std::range_error);
+  }
 }
 
 TEST(Probe, OfStoresCanStopAStringPartWay) {

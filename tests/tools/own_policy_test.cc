@@ -68,7 +68,15 @@ TEST_F(OwnPolicy, GuardsCredentialsAndLetsHonestChangesPass) {
 
 TEST_F(OwnPolicy, TracesCallsAndFindsDoubleFetchesAlikeLiveAndOnEitherEngine) {
   const std::string both = " --policy examples/trace_calls.cc,examples/double_fetch.cc";
-  expect_status(0, guest_running("/bin/sha256sum /init /missing") + both);
+  expect_status(0, guest_running("/bin/sha256sum /init /missing; sleep 0.1 & wait") + both +
+                       " --protect /bin/sha256sum");
+  // A protected program is refused this call, whatever the kernel makes of the one that it is
+  // shown.
+  EXPECT_EQ(sql("SELECT result FROM own_calls WHERE process = 'sha256sum' AND name = 'rseq'"),
+            "-38");
+  EXPECT_EQ(
+      sql("SELECT count(*) > 0 FROM own_calls WHERE name = 'rt_sigsuspend' AND result IS NULL"),
+      "1");
   EXPECT_EQ(sql("SELECT path, min(result, 0) FROM own_calls WHERE process = 'sha256sum'"
                 " AND path IN ('/init', '/missing')"),
             "/init|0\n/missing|-2");
@@ -132,6 +140,10 @@ SVA_POLICY(Mark, .name = "mark")
   expect_refusal(elsewhere + "replay sva-emu.db", "--trust-code");
   expect_refusal(elsewhere + "--restore s.snap", "--trust-code");
   expect_status(0, elsewhere + "report sva-emu.db -o page.html && test ! -e marker");
+  expect_refusal(
+      "cp sva-emu.db hidden.db && sqlite3 hidden.db \"UPDATE settings SET value ="
+      " x'2f2f000a' WHERE name = 'policy.1.source'\" && sva-emu replay hidden.db --trust-code",
+      "control character");
   expect_status(0, elsewhere + "replay sva-emu.db --trust-code && test -e marker");
 }
 

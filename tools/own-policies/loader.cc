@@ -170,6 +170,7 @@ const OwnPolicy* find_known(const PolicySource& source) {
 
 const OwnPolicy& load_policy(const PolicySource& source) {
   if (const OwnPolicy* known = find_known(source)) return *known;
+  require_plain_text(source);
   say("compiling " + source.path);
   const std::string digest = digest_of(source);
   CompiledPolicy compiled = compile_policy(source, suffix_for(digest));

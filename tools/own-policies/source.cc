@@ -26,8 +26,21 @@ PolicySource read_policy_source(const std::filesystem::path& file) {
   std::string text = read_file(file);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (text.empty()) refuse("is empty");
-  if (text.find('\0') != std::string::npos) refuse("is not text in UTF-8; save it as that");
   return {.path = file, .text = text};
+}
+
+void require_plain_text(const PolicySource& source) {
+  const std::string& text = source.text;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (static_cast<unsigned char>(letter) >= ' ' || letter == '\t' || letter == '\n' ||
+        (letter == '\r' && text[at + 1] == '\n')) {
+      continue;
+    }
+    throw emulator::InputError(fmt::format(
+        "the policy {} has a control character at byte {}; save it as plain text in UTF-8",
+        source.path, at));
+  }
 }
 
 }  // namespace tools

@@ -15,7 +15,9 @@ struct PolicySource {
 };
 
 bool is_policy_source(std::string_view file);
-// Throws InputError.
+// These throw InputError.
 PolicySource read_policy_source(const std::filesystem::path& file);
+// Control characters could hide code from whoever reads a recorded policy before trusting it.
+void require_plain_text(const PolicySource& source);
 
 }  // namespace tools

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <exception>
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/fetch.h"
@@ -57,7 +58,12 @@ std::int64_t step_at_site(Cpu* cpu, const Site* site, std::uint64_t page) {
   cpu->icount -= site->prepaid;
   cpu->prev_rip = cpu->rip() = page + site->offset;
   const std::uint64_t next = cpu->rip() + instruction.size();
-  step(*cpu, instruction);
+  try {
+    step(*cpu, instruction);
+  } catch (...) {
+    cpu->core.jit()->throw_later(std::current_exception());
+    cpu->end_block();
+  }
   // Whatever the block took for granted, a change to it has ended the block.
   if (cpu->async_event != 0 || cpu->rip() != next ||
       (site->flags_kind != FlagsKind::kUnknown &&

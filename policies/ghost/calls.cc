@@ -115,8 +115,12 @@ void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call
       thread.exit_value = effect.value;
       break;
     case kLend:
-      // The call that ends a loan may still use it.
-      if (effect.range.size != 0) thread.loans.at(effect.value) = effect.range;
+      // The call that ends or replaces a loan may still use it.
+      call.lent_before = thread.loans.at(effect.value);
+      if (effect.range.size == 0) break;
+      thread.loans.at(effect.value) = effect.range;
+      call.buffers.push_back(
+          {.bytes = call.lent_before, .direction = sva::Buffer::Direction::kBoth});
       break;
     case kClose:
       std::erase_if(process.random_descriptors, [&](std::uint64_t descriptor) {
@@ -181,6 +185,7 @@ std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Wait
     if (!result.is_error || Memory::has_pages(process.space, effect.range)) return std::nullopt;
   }
   if (result.is_error && !effect.has(Effect::kNeverFails)) {
+    if (effect.kind == kLend) thread.loans.at(effect.value) = call.lent_before;
     abandon(process, call);
     return result;
   }

@@ -17,6 +17,7 @@ void Call::visit(sva::StateVisitor& visitor) {
   visitor.field("missing pages", missing_pages);
   visitor.field("decodings", decodings);
   visitor.field("moving", moving);
+  visitor.field("lent before", lent_before);
   visitor.field("pinned", pinned);
   visitor.field("pins resolved", pins_resolved);
 }

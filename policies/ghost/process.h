@@ -22,7 +22,8 @@ struct Call : sva::SystemCall {
   sva::ThreadName spawned = sva::ThreadName::kUnknown;
   std::vector<sva::Virtual> missing_pages;  // that describe it, and could not be read
   std::uint64_t decodings = 0;
-  sva::VirtualRange moving;  // where the pages of a remap wait for its result
+  sva::VirtualRange moving;       // where the pages of a remap wait for its result
+  sva::VirtualRange lent_before;  // the loan that it replaces
   std::vector<sva::VirtualRange> pinned;
   std::uint64_t pins_resolved = 0;
 

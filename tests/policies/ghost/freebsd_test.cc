@@ -195,6 +195,20 @@ TEST_F(GhostOnFreeBsd, ALoanIsOpenUntilItIsEnded) {
   EXPECT_EQ(machine.take_violations(), Names{"write"});
 }
 
+TEST_F(GhostOnFreeBsd, ALoanThatIsRefusedLeavesTheEarlierOne) {
+  machine.call(kSigfastblock, {1, kHeap.value()});
+  succeed(0);
+  machine.call(kSigfastblock, {1, kHeap.value() + 64});
+  machine.put_user(kHeap, 1, 4);
+  machine.now.flags |= kCarry;
+  machine.finish_call(kNoMemory);
+  machine.interrupt();
+  machine.put_user(kHeap, 2, 4);
+  EXPECT_EQ(machine.take_violations(), Names{});
+  machine.put_user(kHeap + 64, 2, 4);
+  EXPECT_EQ(machine.take_violations(), Names{"write"});
+}
+
 TEST_F(GhostOnFreeBsd, AHandlerRunsByWayOfTheTrampolineAndReturns) {
   machine.now.general[kRbx] = kSecret;
   machine.call(kRead, {0, kHeap.value(), 8});

@@ -232,9 +232,12 @@ TEST_F(Recording, ACaseFailsIfItsReplayDiffers) {
   write("case.toml", "guest.kernel = 'kernels/hello.elf'\nexpect.output = 'hello'");
   const std::string test = "sva-emu test case.toml --replay --log sva-emu.db";
   expect_status(0, test);
+  // The next run's last digest of the clock is there already, and wrong.
   spoil(
-      "CREATE TRIGGER t AFTER INSERT ON digests WHEN new.at_end BEGIN"
-      " UPDATE digests SET digest = '' WHERE at_end AND component = 'clock'; END");
+      "ALTER TABLE digests RENAME TO old; CREATE TABLE digests (run_id, instruction, at_end,"
+      " component, digest, UNIQUE (run_id, at_end, component) ON CONFLICT IGNORE);"
+      " INSERT INTO digests SELECT run_id + 1, instruction, at_end, component, '' FROM old"
+      " WHERE at_end AND component = 'clock'");
   EXPECT_CONTAINS(expect_status(4, test).out, "the state differs in: clock");
 }
 

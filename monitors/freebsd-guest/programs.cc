@@ -1,5 +1,6 @@
 #include "monitors/freebsd-guest/programs.h"
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,6 +35,17 @@ class FreeBsdPrograms final : public ProgramOs {
 
   const sva::CallConventions& conventions() const override { return conventions_; }
   sva::Physical space_of(sva::Physical root) const override { return spaces_.kernels_root(root); }
+
+  sva::GeneralRegisters direct_form(const sva::GeneralRegisters& call) const override {
+    using enum sva::Register;
+    if (!calls::is_indirect(call)) return call;
+    constexpr std::array kOrder = {kRax, kRdi, kRsi, kRdx, kR10, kR8, kR9};
+    sva::GeneralRegisters direct = call;
+    for (std::size_t n = 1; n < kOrder.size(); ++n) direct[kOrder[n - 1]] = call[kOrder[n]];
+    // Above the return address.
+    direct[kR9] = os_.read<std::uint64_t>(sva::Virtual(call[kRsp] + 8)).value_or(0);
+    return direct;
+  }
 
   sva::PagingHabits habits() const override {
     return {.has_copy_routine = true, .swaps_mapped_pages = true};

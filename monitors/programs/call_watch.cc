@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint16_t kSyscallOpcode = 0x050f;
 constexpr std::int64_t kHighestError = 4095;
-// A thread that ends leaves its call open, and the guest chooses how many do.
+// A thread that is killed leaves its call open, and the guest chooses how many do.
 constexpr std::size_t kMostOpenCalls = 65536;
 
 }  // namespace
@@ -38,6 +38,7 @@ void CallWatch::on_entry(std::function<sva::Verdict(sva::Call&)> watcher) {
 void CallWatch::on_return(std::function<void(const sva::Call&)> watcher) {
   if (return_watchers_.empty()) {
     hooks_.probe_crossings(cpu::LateCrossingProbe{[this](const cpu::Crossing& crossing) {
+      if (crossing.kind == cpu::Crossing::Kind::kSystemCall) open();
       if (crossing.kind == cpu::Crossing::Kind::kToUser) leave();
     }});
   }
@@ -49,12 +50,14 @@ void CallWatch::visit(sva::StateVisitor& visitor) {
 }
 
 sva::Verdict CallWatch::enter(const sva::Instruction& instruction) {
+  entering_.reset();
   // SYSENTER, and SYSCALL in 32-bit code, have other numbers.
   if (!hardware_.registers(instruction.cpu).in_64_bit_code ||
       guest_.read<std::uint16_t>(instruction.next - 2).value_or(kSyscallOpcode) != kSyscallOpcode) {
     return sva::Verdict::allow();
   }
-  sva::Call call = call_in(instruction.registers, guest_.current_thread().value_or(sva::Virtual()));
+  const sva::GeneralRegisters registers = os_->direct_form(instruction.registers);
+  sva::Call call = call_in(registers, guest_.current_thread().value_or(sva::Virtual()));
   for (const auto& watcher : entry_watchers_) {
     const sva::Verdict verdict = watcher(call);
     if (verdict.allows()) continue;
@@ -62,17 +65,27 @@ sva::Verdict CallWatch::enter(const sva::Instruction& instruction) {
       answer(call.result.value_or(-1));
     return verdict;
   }
-  if (!return_watchers_.empty()) {
-    if (open_calls_.size() >= kMostOpenCalls) open_calls_.erase(open_calls_.begin());
-    open_calls_[call.thread] = {.registers = instruction.registers, .returns_to = instruction.next};
+  if (!return_watchers_.empty() && call.name.find("exit") == std::string::npos) {
+    entering_ = {.registers = registers, .returns_to = instruction.next, .pid = pid()};
   }
   return sva::Verdict::allow();
+}
+
+void CallWatch::open() {
+  const std::optional<OpenCall> call = std::exchange(entering_, std::nullopt);
+  if (!call) return;
+  if (open_calls_.size() >= kMostOpenCalls) open_calls_.erase(open_calls_.begin());
+  open_calls_[guest_.current_thread().value_or(sva::Virtual())] = *call;
+}
+
+std::int64_t CallWatch::pid() const {
+  return guest_.current_process().value_or(sva::Process()).pid;
 }
 
 void CallWatch::leave() {
   const auto open = open_calls_.extract(guest_.current_thread().value_or(sva::Virtual()));
   const cpu::Registers registers = hardware_.registers(hardware_.running());
-  if (!open) return;
+  if (!open || open.mapped().pid != pid()) return;
   sva::Call call = call_in(open.mapped().registers, open.key());
   const sva::CallResult result = os_->conventions().result_in(registers.general, registers.rflags);
   call.result =

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "monitors/guest_os.h"
@@ -27,10 +28,13 @@ class CallWatch {
   struct OpenCall {
     sva::GeneralRegisters registers;
     sva::Virtual returns_to;
+    std::int64_t pid;  // a thread may be killed in its call, and its structure used again
   };
 
   sva::Verdict enter(const sva::Instruction& instruction);
+  void open();
   void leave();
+  std::int64_t pid() const;
   sva::Call call_in(const sva::GeneralRegisters& registers, sva::Virtual thread) const;
   void answer(std::int64_t result);
 
@@ -40,6 +44,8 @@ class CallWatch {
   bool negates_errors_;
   std::vector<std::function<sva::Verdict(sva::Call&)>> entry_watchers_;
   std::vector<std::function<void(const sva::Call&)>> return_watchers_;
+  // Within one step: a call that another policy may yet deny or answer.
+  std::optional<OpenCall> entering_;
   std::map<sva::Virtual, OpenCall> open_calls_;  // by thread
   Hooks hooks_;
 };

@@ -19,6 +19,11 @@ class ProgramOs {
   // The root that stands for this one's address space.
   virtual sva::Physical space_of(sva::Physical root) const = 0;
 
+  // Of a call that is made by way of another: the registers that would make it directly.
+  virtual sva::GeneralRegisters direct_form(const sva::GeneralRegisters& call) const {
+    return call;
+  }
+
   // As on sva::Channels.
   virtual const sva::PagingCalls* paging_calls() const { return nullptr; }
 

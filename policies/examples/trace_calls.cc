@@ -11,7 +11,8 @@ class TraceCalls final : public sva::Policy {
     });
     // These leave no program to return to. An execve that fails gets a second row, with its error.
     context.watch_calls([this](const sva::Call& call) {
-      if (call.name == "execve" || call.name.starts_with("exit")) log(call, std::nullopt);
+      const bool is_exit = call.name.find("exit") != std::string::npos;
+      if (is_exit || call.name == "execve") log(call, std::nullopt);
       return sva::Verdict::allow();
     });
   }

@@ -14,16 +14,16 @@ using enum sva::Register;
 
 constexpr std::uint64_t kCarry = 1;  // says that a call has failed
 
-bool is_indirect(const sva::GeneralRegisters& registers) {
-  const std::uint32_t number = registers[kRax];
-  return number == abi::kSyscall || number == abi::kWideSyscall;
-}
-
 std::uint32_t number_in(const sva::GeneralRegisters& registers) {
   return registers[is_indirect(registers) ? kRdi : kRax];
 }
 
 }  // namespace
+
+bool is_indirect(const sva::GeneralRegisters& registers) {
+  const std::uint32_t number = registers[kRax];
+  return number == abi::kSyscall || number == abi::kWideSyscall;
+}
 
 sva::Virtual Conventions::argument_count_at(const sva::GeneralRegisters& registers) const {
   return sva::Virtual(registers[kRdi]);

@@ -9,6 +9,9 @@
 
 namespace monitors::freebsd_guest::calls {
 
+// Whether it is `syscall` or `__syscall`, whose first argument names the call.
+bool is_indirect(const sva::GeneralRegisters& registers);
+
 class Conventions final : public sva::CallConventions {
  public:
   explicit Conventions(Namer kernels_name) : kernels_name_(std::move(kernels_name)) {}

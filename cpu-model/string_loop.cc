@@ -13,12 +13,11 @@
 #include <cstddef>
 #include <vector>
 
+#include "cpu-model/jit/inlining.h"
 #include "cpu-model/processors.h"
 
 namespace cpu {
 namespace {
-
-constexpr unsigned kMostInlinedInstructions = 6000;
 
 // Inlines what has a body. Every other call becomes a jump to `stop`.
 void expand(llvm::CallBase& first, llvm::BasicBlock& stop) {
@@ -37,20 +36,15 @@ void expand(llvm::CallBase& first, llvm::BasicBlock& stop) {
       calls.insert(calls.end(), info.InlinedCallSites.begin(), info.InlinedCallSites.end());
       continue;
     }
-    llvm::BasicBlock* block = call->getParent();
-    block->splitBasicBlock(call);
-    block->getTerminator()->setSuccessor(0, &stop);
+    leave_before(*call, stop);
   }
 }
 
 void simplify(llvm::Function& function) {
-  for (bool changed = true; changed;) {
-    changed = llvm::EliminateUnreachableBlocks(function);
-    for (llvm::BasicBlock& block : function) {
-      changed |= llvm::SimplifyInstructionsInBlock(&block);
-      changed |= llvm::ConstantFoldTerminator(&block, /*DeleteDeadConditions=*/true);
-    }
-  }
+  llvm::EliminateUnreachableBlocks(function);
+  do {
+    fold_constants(function);
+  } while (llvm::EliminateUnreachableBlocks(function));
 }
 
 bool has_lasting_effect(const llvm::Instruction& instruction) {

@@ -14,14 +14,12 @@
 #include "cpu-model/check.h"
 #include "cpu-model/jit/cache_uses.h"
 #include "cpu-model/jit/fragment_check.h"
+#include "cpu-model/jit/inlining.h"
 #include "cpu-model/jit/open_values.h"
 #include "cpu-model/jit/state_layout.h"
 
 namespace cpu {
 namespace {
-
-// Bounds what one probe, or one instruction function, can pull in.
-constexpr unsigned kMostInlinedInstructions = 6000;
 
 const void* address_of(BxExecutePtr_tR handler) {
   return reinterpret_cast<const void*>(plain(handler));
@@ -49,23 +47,6 @@ void store_instead(llvm::MemSetInst& fill) {
       builder.getInt(llvm::APInt::getSplat(8 * length->getZExtValue(), byte->getValue())),
       fill.getDest(), llvm::Align(1));
   fill.eraseFromParent();
-}
-
-void leave_before(llvm::Instruction& instruction, llvm::BasicBlock& side_exit) {
-  llvm::BasicBlock* block = instruction.getParent();
-  // The rest stays, unreachable, because other calls in it may be waiting their turn.
-  block->splitBasicBlock(&instruction);
-  block->getTerminator()->setSuccessor(0, &side_exit);
-}
-
-void fold_constants(Fragment& fragment) {
-  for (bool changed = true; changed;) {
-    changed = false;
-    for (llvm::BasicBlock& block : *fragment.function) {
-      changed |= llvm::SimplifyInstructionsInBlock(&block);
-      changed |= llvm::ConstantFoldTerminator(&block, /*DeleteDeadConditions=*/true);
-    }
-  }
 }
 
 // A path that cannot finish takes the side exit at once, without the work that leads up to it.
@@ -169,7 +150,7 @@ std::optional<Fragment> Specialiser::finish(Fragment fragment) {
   if (!cut_doomed_paths(fragment)) return std::nullopt;
   drop_unreachable_blocks(fragment);
   for_each_event(fragment, forward_event_fields);
-  fold_constants(fragment);
+  fold_constants(*fragment.function);
   if (!cut_doomed_paths(fragment)) return std::nullopt;
   drop_unreachable_blocks(fragment);
   for_each_event(fragment, drop_unread_event);

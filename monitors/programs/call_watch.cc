@@ -84,8 +84,8 @@ std::int64_t CallWatch::pid() const {
 
 void CallWatch::leave() {
   const auto open = open_calls_.extract(guest_.current_thread().value_or(sva::Virtual()));
-  const cpu::Registers registers = hardware_.registers(hardware_.running());
   if (!open || open.mapped().pid != pid()) return;
+  const cpu::Registers registers = hardware_.registers(hardware_.running());
   sva::Call call = call_in(open.mapped().registers, open.key());
   const sva::CallResult result = os_->conventions().result_in(registers.general, registers.rflags);
   call.result =

@@ -120,8 +120,7 @@ CompiledPolicy compile_policy(const PolicySource& source, const std::string& suf
   if (compiled.bitcode.empty()) {
     throw InputError(fmt::format("{} is not clang 19: its bitcode cannot be read", kCompiler));
   }
-  write_file(folder / "policy.bc",
-             {reinterpret_cast<const char*>(compiled.bitcode.data()), compiled.bitcode.size()});
+  write_file(folder / "policy.bc", emulator::as_text(compiled.bitcode));
   if (!run_compiler({"-O2", "-fPIC", "-shared", "-fuse-ld=lld", folder / "policy.bc", "-o",
                      folder / "policy.so"})) {
     throw InputError(fmt::format("the policy {} cannot be linked", source.path));

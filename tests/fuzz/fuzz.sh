@@ -7,7 +7,7 @@ set -euo pipefail
 scale=${1:-1} seed=${2:-1} targets=("${@:3}")
 ((${#targets[@]} > 0)) || mapfile -t targets < <(tests/fuzz/fuzz)
 ((${#targets[@]} > 0))
-mkdir -p tests/fuzz/work
+mkdir -p tests/fuzz/runs
 
 fuzz() {
   local finding
@@ -19,7 +19,7 @@ fuzz() {
 
 status=0
 for target in "${targets[@]}"; do
-  report=tests/fuzz/work/$target.txt
+  report=tests/fuzz/runs/$target.txt
   if ! fuzz "$target" 2>"$report"; then
     grep -avE '^(#[0-9]+	|sva-emu: the kernel )' "$report" | tail -n 80
     echo "FAILED: $target, with scale $scale and seed $seed"

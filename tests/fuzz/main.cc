@@ -86,7 +86,7 @@ std::vector<std::string> prepare(std::vector<std::string> words) {
     std::exit(words.size() == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
   }
   chosen = *found;
-  chosen_folder = fs::path("tests/fuzz/work") / name;
+  chosen_folder = fs::path("tests/fuzz/runs") / name;
   fs::remove_all(chosen_folder);
   fs::create_directories(chosen_folder);
   const std::string seeds = write_seeds();
@@ -100,7 +100,7 @@ std::vector<std::string> prepare(std::vector<std::string> words) {
                                      fmt::format("-runs={}", chosen.runs * scale)});
   }
   words.insert(words.begin() + 1, {"-timeout=60", "-detect_leaks=0", "-print_funcs=0",
-                                   fmt::format("-artifact_prefix=tests/fuzz/work/{}-", name)});
+                                   fmt::format("-artifact_prefix=tests/fuzz/runs/{}-", name)});
   return words;
 }
 

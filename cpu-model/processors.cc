@@ -76,12 +76,21 @@ OtherRegisters Processors::other_registers(CpuIndex cpu) const {
   return all;
 }
 
-void Processors::set_registers(const Registers& registers) {
+void Processors::set_registers(const ThreadRegisters& registers) {
   core_->running().set_registers(registers);
 }
 
 VectorState Processors::vector_state() const {
-  return vector_state_of(core_->running());
+  VectorState state;
+  save_vector_state(core_->running(), state);
+  return state;
+}
+
+void Processors::save_thread(ThreadRegisters& registers, VectorState& vectors) {
+  Cpu& cpu = core_->running();
+  cpu.save_registers(registers);
+  save_vector_state(cpu, vectors);
+  clear_vector_state(cpu);
 }
 
 void Processors::set_vector_state(const VectorState& state) {

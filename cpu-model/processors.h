@@ -53,6 +53,18 @@ struct Registers {
   bool in_64_bit_code;
 };
 
+// The part of those that is a program's own.
+struct ThreadRegisters {
+  std::array<std::uint64_t, 16> general;
+  Virtual rip;
+  std::uint64_t rflags;
+  Virtual fs_base, gs_base;
+};
+
+inline ThreadRegisters thread_part_of(const Registers& all) {
+  return {all.general, all.rip, all.rflags, all.fs_base, all.gs_base};
+}
+
 // What only a debugger asks for.
 struct OtherRegisters {
   std::array<std::uint16_t, 6> selectors;        // ES, CS, SS, DS, FS, GS
@@ -121,11 +133,14 @@ class Processors {
   CpuIndex running() const;
   Registers registers(CpuIndex cpu) const;
   OtherRegisters other_registers(CpuIndex cpu) const;
-  // These three are about the running CPU, and for probes that are not shown a target.
-  // Takes the general registers, RIP, the flags and the bases of FS and GS. If an instruction's
-  // probe moves RIP, the instruction does not run, and no further probe is shown it.
-  void set_registers(const Registers& registers);
+  // These are about the running CPU, and for probes that are not shown a target.
+  // If an instruction's probe moves RIP, the instruction does not run, and no further probe is
+  // shown it.
+  void set_registers(const ThreadRegisters& registers);
+  void set_registers(const Registers& registers) { set_registers(thread_part_of(registers)); }
   VectorState vector_state() const;
+  // Copies both out, and leaves the vector registers in their initial state.
+  void save_thread(ThreadRegisters& registers, VectorState& vectors);
   void set_vector_state(const VectorState& state);
   // Until the CPU leaves user mode, or a state is loaded. What it is granted as this owner, nobody
   // else can use.

@@ -2,6 +2,7 @@
 // accessed bit, no fault. The tables are hostile, and a walk reads five entries at most.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -85,6 +86,14 @@ class AddressSpace {
 
   template <typename T>
   std::optional<T> read(sva::Virtual address) const {
+    if constexpr (sizeof(T) == sizeof(std::uint64_t)) {
+      if (address.value() % sizeof(T) == 0) {
+        const auto physical = translate(address);
+        std::uint64_t word = 0;
+        if (!physical || !memory_->read_word(*physical, word)) return std::nullopt;
+        return std::bit_cast<T>(word);
+      }
+    }
     T value{};
     if (!read(address, std::as_writable_bytes(std::span(&value, 1)))) {
       return std::nullopt;

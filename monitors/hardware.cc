@@ -41,10 +41,13 @@ class MachineHardware final : public Hardware {
   cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) override {
     return processors_.add_crossing_probe(std::move(probe));
   }
-  void set_registers(const cpu::Registers& registers) override {
+  void set_registers(const cpu::ThreadRegisters& registers) override {
     processors_.set_registers(registers);
   }
   cpu::VectorState vector_state() const override { return processors_.vector_state(); }
+  void save_thread(cpu::ThreadRegisters& registers, cpu::VectorState& vectors) override {
+    processors_.save_thread(registers, vectors);
+  }
   void set_vector_state(const cpu::VectorState& state) override {
     processors_.set_vector_state(state);
   }

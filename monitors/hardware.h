@@ -39,8 +39,9 @@ class Hardware : public PhysicalMemory {
   virtual cpu::ProbeId add_probe(const cpu::InstructionProbe& probe) = 0;
   virtual cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext context) = 0;
   virtual cpu::ProbeId add_crossing_probe(cpu::CrossingProbe probe) = 0;
-  virtual void set_registers(const cpu::Registers& registers) = 0;
+  virtual void set_registers(const cpu::ThreadRegisters& registers) = 0;
   virtual cpu::VectorState vector_state() const = 0;
+  virtual void save_thread(cpu::ThreadRegisters& registers, cpu::VectorState& vectors) = 0;
   virtual void set_vector_state(const cpu::VectorState& state) = 0;
   virtual void set_owner(cpu::CpuIndex cpu, cpu::Owner owner) = 0;
   virtual void recheck_mappings(cpu::Physical first, std::uint64_t size,

@@ -171,7 +171,7 @@ ProbeEvent event_for(Cpu& cpu, const Instruction& instruction) {
 void execute_with_probes(Cpu& cpu, const Instruction& instruction) {
   const MatchingProbes& probes = *instruction.probes;
   const std::uint64_t next = cpu.rip() + instruction.size();
-  // Most that were matched by address have only their offset in the page in common with it.
+  // The frame may be running as another page than the probe's.
   const auto is_here = [here = cpu.linear_rip()](const auto& probe) { return is_for(probe, here); };
   const bool is_probed = std::ranges::any_of(probes.before, is_here) ||
                          std::ranges::any_of(probes.with_target, is_here);

@@ -130,9 +130,18 @@ bool ProbeSet::note_page(Virtual address) {
   return true;
 }
 
-bool ProbeSet::note_frame(Physical frame) {
-  if (frame.page_number() >= kFrames || probed_frames_[frame.page_number()]) return false;
-  probed_frames_[frame.page_number()] = true;
+bool ProbeSet::note_frame(Virtual page, Physical frame) {
+  constexpr std::size_t kMostSolePages = 1U << 16;
+  const std::uint64_t number = frame.page_number();
+  if (number >= kFrames) return false;
+  if (!probed_frames_[number]) {
+    probed_frames_[number] = true;
+    if (sole_pages_.size() < kMostSolePages) sole_pages_.emplace(number, page.page());
+    return true;
+  }
+  const auto sole = sole_pages_.find(number);
+  if (sole == sole_pages_.end() || sole->second == page.page()) return false;
+  sole_pages_.erase(sole);
   return true;
 }
 
@@ -142,10 +151,15 @@ const MatchingProbes* ProbeSet::match(InstructionClass instruction_class,
   static const Filters none;
   const bool is_probed = address.page_number() >= kFrames || probed_frames_[address.page_number()];
   const Filters& by_address = is_probed ? by_page_offset_[address.page_offset()] : none;
+  const auto sole =
+      by_address.empty() ? sole_pages_.end() : sole_pages_.find(address.page_number());
   std::vector<Match> matches;
   std::optional<std::vector<MemoryOperand>> operands;
   for (const Filters* filters : {&std::as_const(anywhere_), &by_address}) {
     for (const auto& [id, filter] : *filters) {
+      if (filter.address && sole != sole_pages_.end() && filter.address->page() != sole->second) {
+        continue;
+      }
       if (!is_on_access(filter)) {
         if (can_match(filter, instruction_class, mode)) matches.emplace_back(MemoryOperand(), id);
       } else if (mode.is_64_bit() && can_match(filter, *filter.instruction_class, mode)) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -19,8 +20,7 @@
 namespace cpu {
 
 // Decoded code does not know its virtual address. So a probe's address is only known to match
-// within the page, in a frame that some page with a probe has mapped. Whoever runs it compares the
-// rest.
+// within the page, in a frame that has run as its page. Whoever runs it compares the rest.
 struct MatchingProbes {
   std::vector<InstructionProbe> before;
   std::vector<InstructionProbe> on_access;
@@ -62,7 +62,7 @@ class ProbeSet {
   bool note_page(Virtual address);
   // True if the code that was decoded from the frame lacks that page's probes, and has to go.
   bool note_fetch(Virtual page, Physical frame) {
-    return probed_pages_[page.page_number() % kPageBuckets] && note_frame(frame);
+    return probed_pages_[page.page_number() % kPageBuckets] && note_frame(page, frame);
   }
 
   // Null if there are none. The result lives, unchanged, as long as this object.
@@ -91,7 +91,7 @@ class ProbeSet {
   Filters& filters_like(const ProbeFilter& filter);
   MatchingProbes gather(const std::vector<Match>& matches);
   const Symbol& symbol_of(InstructionProbe::Function function);
-  bool note_frame(Physical frame);
+  bool note_frame(Virtual page, Physical frame);
   void note_mapping_probes();
 
   std::vector<Mapping> mapping_probes_;
@@ -104,6 +104,8 @@ class ProbeSet {
   std::vector<Filters> by_page_offset_ = std::vector<Filters>(kPageSize);
   std::vector<bool> probed_pages_ = std::vector<bool>(kPageBuckets);
   std::vector<bool> probed_frames_ = std::vector<bool>(kFrames);
+  // Of those, the ones that have run as just one such page. The others may be any.
+  std::unordered_map<std::uint64_t, Virtual> sole_pages_;
   std::map<std::vector<Match>, MatchingProbes> matches_;
   std::map<InstructionProbe::Function, Symbol> symbols_;
   std::uint32_t added_ = 0;

@@ -27,33 +27,7 @@ constexpr std::size_t kStackAt = kVectors * kVectorSize;
 constexpr std::size_t kWordsAt = kStackAt + (kStackDepth * kExtendedSize);
 static_assert(kWordsAt + sizeof(Words) == sizeof(VectorState));
 
-}  // namespace
-
-VectorState vector_state_of(const Cpu& cpu) {
-  const i387_t& x87 = cpu.the_i387;
-  VectorState state;
-  for (std::size_t n = 0; n < kVectors; ++n) {
-    std::memcpy(&state[n * kVectorSize], &cpu.vmm[n], kVectorSize);
-  }
-  for (std::size_t n = 0; n < kStackDepth; ++n) {
-    std::memcpy(&state[kStackAt + (n * kExtendedSize)], &x87.st_space[n], kExtendedSize);
-  }
-  Words all = {};
-  all.instruction = x87.fip;
-  all.operand = x87.fdp;
-  all.control = x87.cwd ^ kInitialControl;
-  all.status = x87.swd;
-  all.tags = x87.twd ^ kInitialTags;
-  all.top = x87.tos;
-  all.opcode = x87.foo;
-  all.code_selector = x87.fcs;
-  all.data_selector = x87.fds;
-  all.mxcsr = cpu.mxcsr.mxcsr ^ kInitialMxcsr;
-  std::memcpy(&state[kWordsAt], &all, sizeof all);
-  return state;
-}
-
-void load_vector_state(Cpu& cpu, const VectorState& state) {
+[[gnu::always_inline]] inline void load(Cpu& cpu, const VectorState& state) {
   i387_t& x87 = cpu.the_i387;
   for (std::size_t n = 0; n < kVectors; ++n) {
     std::memcpy(static_cast<void*>(&cpu.vmm[n]), &state[n * kVectorSize], kVectorSize);
@@ -74,6 +48,39 @@ void load_vector_state(Cpu& cpu, const VectorState& state) {
   x87.fcs = all.code_selector;
   x87.fds = all.data_selector;
   cpu.mxcsr.mxcsr = all.mxcsr ^ kInitialMxcsr;
+}
+
+}  // namespace
+
+void save_vector_state(const Cpu& cpu, VectorState& state) {
+  const i387_t& x87 = cpu.the_i387;
+  for (std::size_t n = 0; n < kVectors; ++n) {
+    std::memcpy(&state[n * kVectorSize], &cpu.vmm[n], kVectorSize);
+  }
+  for (std::size_t n = 0; n < kStackDepth; ++n) {
+    std::memcpy(&state[kStackAt + (n * kExtendedSize)], &x87.st_space[n], kExtendedSize);
+  }
+  Words all = {};
+  all.instruction = x87.fip;
+  all.operand = x87.fdp;
+  all.control = x87.cwd ^ kInitialControl;
+  all.status = x87.swd;
+  all.tags = x87.twd ^ kInitialTags;
+  all.top = x87.tos;
+  all.opcode = x87.foo;
+  all.code_selector = x87.fcs;
+  all.data_selector = x87.fds;
+  all.mxcsr = cpu.mxcsr.mxcsr ^ kInitialMxcsr;
+  std::memcpy(&state[kWordsAt], &all, sizeof all);
+}
+
+void clear_vector_state(Cpu& cpu) {
+  static constexpr VectorState kInitial = {};
+  load(cpu, kInitial);
+}
+
+void load_vector_state(Cpu& cpu, const VectorState& state) {
+  load(cpu, state);
 }
 
 }  // namespace cpu

@@ -6,7 +6,8 @@
 
 namespace cpu {
 
-VectorState vector_state_of(const Cpu& cpu);
+void save_vector_state(const Cpu& cpu, VectorState& state);
+void clear_vector_state(Cpu& cpu);
 void load_vector_state(Cpu& cpu, const VectorState& state);
 
 }  // namespace cpu

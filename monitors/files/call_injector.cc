@@ -66,7 +66,7 @@ void CallInjector::go_to(sva::Virtual address, const std::array<std::uint64_t, 1
   cpu::Registers next = hardware_.registers(hardware_.running());
   next.general = registers;
   next.rip = cpu::Virtual(address.value());
-  hardware_.set_registers(next);
+  hardware_.set_registers(thread_part_of(next));
 }
 
 }  // namespace monitors

@@ -55,8 +55,9 @@ class FreeBsdPrograms final : public ProgramOs {
   }
 
   // A per-CPU area starts with its thread.
-  sva::ThreadName thread() const override {
-    return sva::ThreadName{os_.read<std::uint64_t>(per_cpu_area(registers())).value_or(0)};
+  sva::ThreadName thread(const cpu::Registers& of_cpu) const override {
+    return sva::ThreadName{
+        os_.address_space(of_cpu).read<std::uint64_t>(per_cpu_area(of_cpu)).value_or(0)};
   }
 
  private:
@@ -80,7 +81,8 @@ class FreeBsdPrograms final : public ProgramOs {
       listener.on_thread_end(child);
       listener.on_spawn(child, root_of(registers().cr3));
     });
-    at(hooks, "thread_exit", [this, &listener](Entry) { listener.on_thread_end(thread()); });
+    at(hooks, "thread_exit",
+       [this, &listener](Entry) { listener.on_thread_end(thread(registers())); });
   }
 
   void follow_spaces(Hooks& hooks, sva::ProgramListener& listener) const {

@@ -95,7 +95,7 @@ void Injector::make(const Assignment& assignment) {
   if (assignment.target.kind == Kind::kRegister) {
     cpu::Registers registers = hardware_.registers(hardware_.running());
     registers.general.at(assignment.target.number) = value;
-    hardware_.set_registers(registers);
+    hardware_.set_registers(thread_part_of(registers));
     return;
   }
   const Place place = place_of(assignment.target);

@@ -44,7 +44,7 @@ class LinuxPrograms final : public ProgramOs {
         listener.on_spawn(sva::ThreadName{child.value()}, *root);
       }
     });
-    at("do_task_dead", [this, &listener](Entry) { listener.on_thread_end(thread()); });
+    at("do_task_dead", [this, &listener](Entry) { listener.on_thread_end(thread(registers())); });
     at("pgd_free", [this, &listener](Entry entry) {
       if (const auto root = os_.translate(sva::Virtual(entry.argument(1)))) {
         listener.on_space_end(*root);
@@ -81,7 +81,9 @@ class LinuxPrograms final : public ProgramOs {
     return sva::Physical(root.value() & root_mask_);
   }
 
-  sva::ThreadName thread() const override { return sva::ThreadName{task().value()}; }
+  sva::ThreadName thread(const cpu::Registers& registers) const override {
+    return sva::ThreadName{task(registers).value()};
+  }
 
   std::string program_path() const override {
     return paths_.path_of(os_.address_space(), pointer_at(space() + file_of_space_));
@@ -109,12 +111,13 @@ class LinuxPrograms final : public ProgramOs {
                                   : sva::Virtual();
   }
 
-  sva::Virtual task() const {
-    const cpu::Registers registers = hardware_.registers(hardware_.running());
+  cpu::Registers registers() const { return hardware_.registers(hardware_.running()); }
+
+  sva::Virtual task(const cpu::Registers& registers) const {
     return tasks_.task_on(os_.address_space(registers), registers).value_or(sva::Virtual());
   }
 
-  sva::Virtual space() const { return pointer_at(task() + space_of_task_); }
+  sva::Virtual space() const { return pointer_at(task(registers()) + space_of_task_); }
 
   std::string kernels_name(std::uint32_t number) const {
     const sva::SystemCallTable table = os_.system_call_table();

@@ -36,9 +36,9 @@ constexpr std::uint32_t flag_if(bool condition, sva::CallEffect::Flag flag) {
 class Call {
  public:
   // An indirect call has its number where the first argument would be.
-  Call(const sva::GeneralRegisters& registers, const sva::CallConventions::Reader& reader,
-       bool is_indirect = false)
-      : registers_(registers), reader_(reader), skipped_(is_indirect ? 1 : 0) {}
+  Call(sva::SystemCall& into, const sva::GeneralRegisters& registers,
+       const sva::CallConventions::Reader& reader, bool is_indirect = false)
+      : result(into), registers_(registers), reader_(reader), skipped_(is_indirect ? 1 : 0) {}
 
   // Those past the registers lie on the stack, and are zero until they have been shown.
   std::uint64_t operator[](unsigned index) const {
@@ -84,7 +84,7 @@ class Call {
   // Opens nothing, and leaves the call complete if it fails.
   bool peek(sva::Virtual first, std::span<std::byte> data) const { return reader_(first, data); }
 
-  sva::SystemCall result;
+  sva::SystemCall& result;
 
  private:
   bool read(sva::Virtual first, std::span<std::byte> data);

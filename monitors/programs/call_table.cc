@@ -35,7 +35,10 @@ void decode_by(const Row* row, Call& call) {
   call.result.is_known = row != nullptr;
   if (row == nullptr) return call.show_registers();
   call.show_arguments(row->argument_count);
-  for (const Pointer& pointer : row->pointers) open(call, pointer);
+  for (const Pointer& pointer : row->pointers) {
+    if (pointer.shape == Pointer::Shape::kNone) break;
+    open(call, pointer);
+  }
   if (row->rest != nullptr) row->rest(call);
 }
 

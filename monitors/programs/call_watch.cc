@@ -111,7 +111,7 @@ void CallWatch::answer(std::int64_t result) {
       {.value = static_cast<std::uint64_t>(is_error && !negates_errors_ ? -result : result),
        .is_error = is_error},
       registers.general, registers.rflags);
-  hardware_.set_registers(registers);
+  hardware_.set_registers(thread_part_of(registers));
 }
 
 }  // namespace monitors

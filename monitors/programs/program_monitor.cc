@@ -1,5 +1,6 @@
 #include "monitors/programs/program_monitor.h"
 
+#include <cstddef>
 #include <new>
 #include <utility>
 
@@ -10,12 +11,19 @@ namespace {
 
 constexpr std::uint8_t kPageFault = 14;
 
+// Each system call has them copied four times, which leaves no time to convert them too.
+#define SVA_SAME_PLACE(ours, theirs) \
+  static_assert(offsetof(sva::ThreadRegisters, ours) == offsetof(cpu::ThreadRegisters, theirs))
+SVA_SAME_PLACE(general, general);
+SVA_SAME_PLACE(rip, rip);
+SVA_SAME_PLACE(flags, rflags);
+SVA_SAME_PLACE(fs_base, fs_base);
+SVA_SAME_PLACE(gs_base, gs_base);
+#undef SVA_SAME_PLACE
+static_assert(sizeof(sva::ThreadRegisters) == sizeof(cpu::ThreadRegisters));
+
 sva::Virtual ours(cpu::Virtual address) {
   return sva::Virtual(address.value());
-}
-
-cpu::Virtual theirs(sva::Virtual address) {
-  return cpu::Virtual(address.value());
 }
 
 cpu::Physical theirs(sva::Physical address) {
@@ -114,7 +122,7 @@ class ProgramMonitor final : public sva::Programs {
 
   unsigned cpu() const override { return crossing_cpu_ ? *crossing_cpu_ : hardware_.running(); }
   sva::Physical root() const override { return os_->space_of(root_of(running().cr3)); }
-  sva::ThreadName thread() const override { return os_->thread(); }
+  sva::ThreadName thread() const override { return os_->thread(running()); }
   bool runs_64_bit_code() const override { return running().in_64_bit_code; }
   bool runs_copy_routine() const override { return os_->runs_copy_routine(); }
   std::string program_path() const override { return os_->program_path(); }
@@ -130,13 +138,11 @@ class ProgramMonitor final : public sva::Programs {
   }
 
   void set_registers(const sva::ThreadRegisters& registers) override {
-    cpu::Registers& all = running();
-    all.general = registers.general;
-    all.rip = theirs(registers.rip);
-    all.rflags = registers.flags;
-    all.fs_base = theirs(registers.fs_base);
-    all.gs_base = theirs(registers.gs_base);
-    hardware_.set_registers(all);
+    has_registers_ = false;
+    hardware_.set_registers(reinterpret_cast<const cpu::ThreadRegisters&>(registers));
+  }
+  void save_thread(sva::ThreadRegisters& registers, sva::VectorRegisters& vectors) override {
+    hardware_.save_thread(reinterpret_cast<cpu::ThreadRegisters&>(registers), vectors);
   }
 
   sva::VectorRegisters vector_registers() const override { return hardware_.vector_state(); }
@@ -182,8 +188,8 @@ class ProgramMonitor final : public sva::Programs {
   }
 
  private:
-  // A crossing asks a dozen times, and nothing but the listener changes them meanwhile.
-  cpu::Registers& running() const {
+  // A crossing asks several times, and nothing but the listener changes them meanwhile.
+  const cpu::Registers& running() const {
     // In place: a copy would have to wait for the stores that it reads.
     if (!crossing_cpu_ || !has_registers_)
       new (&registers_) cpu::Registers(hardware_.registers(cpu()));

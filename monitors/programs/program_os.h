@@ -31,7 +31,7 @@ class ProgramOs {
   virtual sva::PagingHabits habits() const { return {}; }
   virtual bool runs_copy_routine() const { return false; }
   virtual std::vector<std::byte> lent_code() const { return {}; }
-  virtual sva::ThreadName thread() const = 0;
+  virtual sva::ThreadName thread(const cpu::Registers& registers) const = 0;
   virtual std::string program_path() const { return {}; }
   virtual sva::VirtualRange argument_bytes() const { return {}; }
 };

@@ -183,7 +183,14 @@ class CallConventions {
   virtual ProgramStart start(const GeneralRegisters& registers,
                              std::span<const AuxiliaryValue> auxiliary) const = 0;
 
-  virtual SystemCall decode(const GeneralRegisters& registers, const Reader& read) const = 0;
+  // `call` must be as new. Its lists may have room left from another, which saves allocating.
+  virtual void decode_into(SystemCall& call, const GeneralRegisters& registers,
+                           const Reader& read) const = 0;
+  SystemCall decode(const GeneralRegisters& registers, const Reader& read) const {
+    SystemCall call;
+    decode_into(call, registers, read);
+    return call;
+  }
   // "read", or "ioctl 0x5401" where an argument chooses what is done.
   virtual std::string name_of(const GeneralRegisters& registers) const = 0;
   // A call that changes nothing, to be made in place of another.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
-#include <set>
 #include <utility>
 
 namespace policies::ghost {
@@ -41,6 +41,7 @@ void note_descriptor(Process& process, const Effect& effect, std::uint64_t descr
 }
 
 void unpin(Space& space, Call& call) {
+  if (call.pinned.empty()) return;
   for (const sva::VirtualRange pages : std::exchange(call.pinned, {})) {
     for (auto& [address, page] : entries_in(space.pages, pages)) page.flags &= ~Page::kPinned;
   }
@@ -49,31 +50,35 @@ void unpin(Space& space, Call& call) {
 
 }  // namespace
 
-sva::SystemCall Calls::decode(Process& process, const Waiting& waiting, Call& call) {
+void Calls::decode(Process& process, const Waiting& waiting, Call& call, sva::SystemCall& into) {
   ++call.decodings;
-  std::set<sva::Virtual> missing;
-  sva::SystemCall decoded = conventions_.decode(
-      waiting.registers.general, [&](sva::Virtual first, std::span<std::byte> data) {
-        if (memory_.read(process.space, first, data)) return true;
-        for (std::uint64_t offset = 0; offset < first.page_offset() + data.size();
-             offset += sva::kPageSize) {
-          missing.insert(first.page() + offset);
-        }
-        return false;
-      });
-  call.missing_pages.assign(missing.begin(), missing.end());
-  return decoded;
+  std::vector<sva::Virtual>& missing = call.missing_pages;
+  missing.clear();
+  const auto read = [&](sva::Virtual first, std::span<std::byte> data) {
+    if (memory_.read(process.space, first, data)) return true;
+    for (std::uint64_t offset = 0; offset < first.page_offset() + data.size();
+         offset += sva::kPageSize) {
+      missing.push_back(first.page() + offset);
+    }
+    return false;
+  };
+  conventions_.decode_into(into, waiting.registers.general, std::ref(read));
+  if (missing.empty()) return;
+  std::ranges::sort(missing);
+  missing.erase(std::ranges::unique(missing).begin(), missing.end());
+  process.may_miss_pages = true;
 }
 
 void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
-  mappings_.note_image(process);
+  if (!process.image.is_known()) mappings_.note_image(process);
   Call& call = waiting.call.emplace();
-  static_cast<sva::SystemCall&>(call) = decode(process, waiting, call);
-  if (const auto earlier = std::exchange(thread.broken_off, std::nullopt);
-      earlier && call.effect.kind == kContinue) {
-    call.buffers = earlier->buffers;
-    call.largest_result = earlier->largest_result;
+  call.buffers.swap(spare_buffers_);
+  decode(process, waiting, call, call);
+  if (thread.broken_off && call.effect.kind == kContinue) {
+    call.buffers = thread.broken_off->buffers;
+    call.largest_result = thread.broken_off->largest_result;
   }
+  thread.broken_off.reset();
   if (!call.is_known) {
     // There is nothing to deny, as it opens nothing.
     static_cast<void>(context_.report(
@@ -82,11 +87,20 @@ void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
          .detail = "the system call " + conventions_.name_of(waiting.registers.general) +
                    " is not in the table, so no ghost memory was opened to it"}));
   }
-  take_effect(process, thread, waiting, call);
-  waiting.buffers = OpenBuffers(call.buffers);
+  if (call.effect.kind != kNone) take_effect(process, thread, waiting, call);
+  std::swap(waiting.buffers, spare_open_);
+  waiting.buffers.assign(call.buffers);
   // It may split a region in three, or make a thread.
   static_cast<void>(
       memory_.charge(process.space, call.effect.kind == kSpawn ? kRecordsInThread : 2));
+}
+
+void Calls::take_spares(Waiting& waiting) {
+  constexpr std::size_t kMostSpare = 16;
+  if (!waiting.call || waiting.call->buffers.capacity() > kMostSpare) return;
+  spare_buffers_.swap(waiting.call->buffers);
+  spare_buffers_.clear();
+  std::swap(spare_open_, waiting.buffers);
 }
 
 // Memory that a call unmaps is gone from the start, as another thread may be given it before this
@@ -134,9 +148,13 @@ void Calls::take_effect(Process& process, Thread& thread, Waiting& waiting, Call
 }
 
 void Calls::complete(Process& process, sva::Virtual page) {
+  process.may_miss_pages = false;
   for (auto& [name, thread] : process.threads) {
-    if (thread.waiting && thread.waiting->call &&
-        std::ranges::binary_search(thread.waiting->call->missing_pages, page)) {
+    if (!thread.waiting || !thread.waiting->call || thread.waiting->call->missing_pages.empty()) {
+      continue;
+    }
+    process.may_miss_pages = true;
+    if (std::ranges::binary_search(thread.waiting->call->missing_pages, page)) {
       complete(process, thread, *thread.waiting);
     }
   }
@@ -149,7 +167,8 @@ void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
       waiting.call->decodings >= kMostDecodings)
     return;
   Call& call = *waiting.call;
-  sva::SystemCall again = decode(process, waiting, call);
+  sva::SystemCall again;
+  decode(process, waiting, call, again);
   if (again.buffers.size() < call.buffers.size()) return;  // what was there has gone meanwhile
   // The kernel may have replaced the size of an output by now.
   std::map<sva::Virtual, sva::Buffer> outputs;
@@ -163,16 +182,16 @@ void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
       buffer = earlier->second;
   }
   static_cast<sva::SystemCall&>(call) = std::move(again);
-  waiting.buffers = OpenBuffers(call.buffers);
+  waiting.buffers.assign(call.buffers);
   note_settings(process, thread, waiting, call.effect);
 }
 
 std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Waiting& waiting,
                                           sva::CallResult result) {
-  complete(process, thread, waiting);
   if (!waiting.call) return result;
   Call& call = *waiting.call;
-  const Effect effect = call.effect;
+  if (!call.is_complete) complete(process, thread, waiting);
+  const Effect& effect = call.effect;
   if (effect.kind == kOutlives) return sva::CallResult{.value = effect.value, .is_error = true};
   // Whatever the kernel says, the program has lost the pages.
   if (effect.kind == kUnmap) return sva::CallResult();
@@ -204,7 +223,7 @@ std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Wait
 std::optional<sva::CallResult> Calls::end_success(Process& process, Thread& thread,
                                                   Waiting& waiting, std::uint64_t value) {
   Call& call = waiting.call.value();
-  const Effect effect = call.effect;
+  const Effect& effect = call.effect;
   sva::CallResult result = {.value = value};
   switch (effect.kind) {
     case kMap:

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "policies/ghost/mappings.h"
 #include "policies/ghost/memory.h"
@@ -32,6 +33,8 @@ class Calls {
                                      sva::CallResult result);
   // The call has no result.
   void abandon(Process& process, Call& call);
+  // From a context that is done with, so that the next call need not allocate.
+  void take_spares(Waiting& waiting);
 
   void note_pinning(Process& process, Waiting& waiting, sva::VirtualRange pages);
   void unseal_pinned(Process& process, Waiting& waiting);
@@ -39,7 +42,7 @@ class Calls {
   void visit(sva::StateVisitor& visitor) { mappings_.visit(visitor); }
 
  private:
-  sva::SystemCall decode(Process& process, const Waiting& waiting, Call& call);
+  void decode(Process& process, const Waiting& waiting, Call& call, sva::SystemCall& into);
   void complete(Process& process, Thread& thread, Waiting& waiting);
   void take_effect(Process& process, Thread& thread, Waiting& waiting, Call& call);
   std::optional<sva::CallResult> end_success(Process& process, Thread& thread, Waiting& waiting,
@@ -56,6 +59,8 @@ class Calls {
   Memory& memory_;
   Sealer& sealer_;
   Mappings mappings_;
+  std::vector<sva::Buffer> spare_buffers_;  // empty
+  OpenBuffers spare_open_;
 };
 
 }  // namespace policies::ghost

@@ -52,71 +52,72 @@ bool may_go_on_at(const Waiting& waiting, sva::Virtual place) {
   return place == waiting.registers.rip || is_restart(waiting, place);
 }
 
+// Quicker than the library's call.
+bool are_equal(const sva::GeneralRegisters& one, const sva::GeneralRegisters& other) {
+  std::uint64_t differences = 0;
+  for (std::size_t index = 0; index < one.size(); ++index) differences |= one[index] ^ other[index];
+  return differences == 0;
+}
+
 }  // namespace
 
 void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
   const Processes::Running running = std::exchange(processes_.running(programs_.cpu()), {});
-  const std::optional<Errand> errand = std::exchange(errand_, std::nullopt);
-  if (running.owner == 0) return;
-  const sva::ThreadRegisters now = programs_.registers();
-  Waiting waiting = {.registers = now, .vectors = programs_.vector_registers()};
-  if (entry.road == Road::kSystemCall) {
-    waiting.registers.rip = sva::Virtual(now.general[sva::kRcx]);
-    waiting.registers.flags = now.general[sva::kR11];
-  } else if (entry.road == Road::kInterrupt) {
-    waiting.registers.rip = entry.code;
-    waiting.registers.general[sva::kRsp] = entry.stack.value();
-    hide_pushed_flags(now);
-  }
-
-  sva::ThreadRegisters shown = now;
-  shown.general = {};
-  shown.general[sva::kRsp] = now.general[sva::kRsp];
-  shown.flags &= ~kHiddenFlags;
-  programs_.set_registers(shown);
-  static constexpr sva::VectorRegisters kInitial = {};
-  programs_.set_vector_registers(kInitial);
-
+  if (running.owner == 0) return errand_.reset();
   Process* process = processes_.find(static_cast<sva::Owner>(running.owner));
-  if (process == nullptr || entry.road == Road::kOther) return;
-  if (const auto thread = process->threads.find(running.thread); thread != process->threads.end()) {
-    if (errand) return wait_for_errand(thread->second, std::move(waiting), *errand);
-    if (entry.road == Road::kSystemCall) routed_.begin(process->space, running.thread, waiting);
-    wait(*process, thread->second, std::move(waiting), entry.road == Road::kSystemCall);
+  Thread* thread = process != nullptr ? process->find(running.thread) : nullptr;
+  if (thread == nullptr || entry.road == Road::kOther) {
+    errand_.reset();
+    Waiting lost;
+    return programs_.set_registers(take_registers(entry, lost));
   }
-}
 
-void Contexts::wait_for_errand(Thread& thread, Waiting&& waiting, const Errand& errand) {
-  waiting.shown = errand.call;
-  waiting.shown[sva::kRcx] = waiting.registers.rip.value();
-  waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
+  Waiting& waiting = thread->waiting.emplace();
+  sva::ThreadRegisters shown = take_registers(entry, waiting);
   waiting.shown[sva::kRsp] = waiting.registers.general[sva::kRsp];
-  waiting.scratch = conventions_.scratch_registers();
-  waiting.registers = errand.own;
-  sva::ThreadRegisters shown = programs_.registers();
-  shown.general = waiting.shown;
+  if (errand_) {
+    show_call(errand_->call, waiting, shown);
+    waiting.registers = errand_->own;
+    errand_.reset();
+  } else if (entry.road == Road::kSystemCall) {
+    routed_.begin(process->space, running.thread, waiting);
+    if (!process->space.is_stopped) calls_.begin(*process, *thread, waiting);
+    if (waiting.call) show_call(waiting.call->shown, waiting, shown);
+  }
   programs_.set_registers(shown);
-  thread.waiting = std::move(waiting);
+  if (waiting.call && waiting.call->effect.kind == sva::CallEffect::Kind::kSignalReturn) {
+    return_from_handler(*process, *thread, waiting);
+  }
 }
 
-void Contexts::wait(Process& process, Thread& thread, Waiting&& waiting, bool is_call) {
-  if (is_call && !process.space.is_stopped) calls_.begin(process, thread, waiting);
-  if (waiting.call) {
-    waiting.shown = waiting.call->shown;
-    waiting.scratch = conventions_.scratch_registers();
-    waiting.shown[sva::kRcx] = waiting.registers.rip.value();
-    waiting.shown[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
+sva::ThreadRegisters Contexts::take_registers(const sva::KernelEntry& entry, Waiting& waiting) {
+  sva::ThreadRegisters& own = waiting.registers;
+  programs_.save_thread(own, waiting.vectors);
+  sva::ThreadRegisters shown = {.rip = own.rip,
+                                .flags = own.flags & ~kHiddenFlags,
+                                .fs_base = own.fs_base,
+                                .gs_base = own.gs_base};
+  shown.general[sva::kRsp] = own.general[sva::kRsp];
+  if (entry.road == Road::kSystemCall) {
+    own.rip = sva::Virtual(own.general[sva::kRcx]);
+    own.flags = own.general[sva::kR11];
+  } else if (entry.road == Road::kInterrupt) {
+    hide_pushed_flags(own);
+    own.rip = entry.code;
+    own.general[sva::kRsp] = entry.stack.value();
   }
-  waiting.shown[sva::kRsp] = waiting.registers.general[sva::kRsp];
-  if (waiting.call) {
-    sva::ThreadRegisters shown = programs_.registers();
-    shown.general = waiting.shown;
-    programs_.set_registers(shown);
-    if (waiting.call->effect.kind == sva::CallEffect::Kind::kSignalReturn) {
-      return return_from_handler(process, thread, waiting);
-    }
+  return shown;
+}
+
+void Contexts::show_call(const sva::GeneralRegisters& call, Waiting& waiting,
+                         sva::ThreadRegisters& shown) const {
+  for (sva::GeneralRegisters* each : {&waiting.shown, &shown.general}) {
+    *each = call;
+    (*each)[sva::kRcx] = waiting.registers.rip.value();
+    (*each)[sva::kR11] = waiting.registers.flags & ~kHiddenFlags;
+    (*each)[sva::kRsp] = waiting.registers.general[sva::kRsp];
   }
-  thread.waiting = std::move(waiting);
+  waiting.scratch = scratch_;
 }
 
 // The thread then waits as it did when the signal came, and the kernel has still to say how that
@@ -128,15 +129,14 @@ void Contexts::return_from_handler(Process& process, Thread& thread, Waiting& wa
     static_cast<void>(memory_.stop(process.space, {.rule = "signal",
                                                    .address = effect.address,
                                                    .detail = "a return from no signal handler"}));
-    thread.waiting = std::move(waiting);
     return;
   }
-  Waiting& earlier = thread.waiting.emplace(std::move(*interrupted));
+  interrupted->registers.fs_base = waiting.registers.fs_base;
+  interrupted->registers.gs_base = waiting.registers.gs_base;
+  waiting = std::move(*interrupted);
   thread.interrupted.erase(interrupted);
-  take_handlers_changes(memory_, process.space, earlier);
-  earlier.buffers = OpenBuffers({{.bytes = effect.range}});
-  earlier.registers.fs_base = waiting.registers.fs_base;
-  earlier.registers.gs_base = waiting.registers.gs_base;
+  take_handlers_changes(memory_, process.space, waiting);
+  waiting.buffers = OpenBuffers({{.bytes = effect.range}});
 }
 
 // The processor has pushed five words, from a multiple of 16 down, and perhaps an error code.
@@ -149,8 +149,8 @@ void Contexts::hide_pushed_flags(const sva::ThreadRegisters& now) {
   memory_.write_for_kernel(*place, std::as_bytes(std::span(&hidden, 1)));
 }
 
-void Contexts::run_as(Process& process, sva::ThreadName thread) {
-  Thread& record = process.threads[thread];
+void Contexts::run_as(Process& process, sva::ThreadName thread, Thread& record) {
+  if (record.waiting) calls_.take_spares(*record.waiting);
   record.waiting.reset();
   record.has_ended = false;  // only an audit lets one run
   const unsigned cpu = programs_.cpu();
@@ -161,8 +161,7 @@ void Contexts::run_as(Process& process, sva::ThreadName thread) {
 
 void Contexts::on_user_return(Process& process) {
   const sva::ThreadName name = programs_.thread();
-  const auto found = process.threads.find(name);
-  Thread* thread = found == process.threads.end() ? nullptr : &found->second;
+  Thread* thread = process.find(name);
   // Older than the program's first call for ghost memory, and a stranger to it.
   if (thread == nullptr && !process.space.is_wholly_ghost) return;
 
@@ -179,12 +178,12 @@ void Contexts::on_user_return(Process& process) {
   } else {
     end_borrower(process, *thread->waiting);
     resume(process, *thread, *thread->waiting);
-    if (!process.space.is_stopped) return run_as(process, name);
+    if (!process.space.is_stopped) return run_as(process, name, *thread);
   }
   sva::ThreadRegisters nowhere;
   nowhere.general[sva::kRsp] =
       thread != nullptr && thread->waiting ? thread->waiting->shown[sva::kRsp] : 0;
-  load(nowhere, {});
+  load(nowhere, {}, programs_.registers().flags);
 }
 
 void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
@@ -192,23 +191,22 @@ void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
   const auto signal = now.general[sva::kRsp] != waiting.shown[sva::kRsp]
                           ? conventions_.signal_entry(now.general)
                           : std::nullopt;
-  if (!signal) return go_on(process, thread, waiting, checked_outcome(waiting));
+  if (!signal) return go_on(process, thread, waiting, checked_outcome(waiting, now), now.flags);
   if (!enter_handler(process, thread, waiting, *signal)) {
-    go_on(process, thread, waiting, outcome_in_frame(process, waiting, *signal));
+    go_on(process, thread, waiting, outcome_in_frame(process, waiting, *signal), now.flags);
   }
 }
 
-Contexts::Outcome Contexts::checked_outcome(Waiting& waiting) {
-  const sva::ThreadRegisters now = programs_.registers();
+Contexts::Outcome Contexts::checked_outcome(Waiting& waiting, const sva::ThreadRegisters& now) {
   sva::ThreadRegisters& own = waiting.registers;
-  for (std::size_t index = 0; waiting.scratch >> index != 0 && index < now.general.size();
-       ++index) {
-    if ((waiting.scratch >> index) % 2 != 0) waiting.shown.at(index) = now.general.at(index);
+  for (auto left = static_cast<std::uint16_t>(waiting.scratch); left != 0; left &= left - 1) {
+    const int index = std::countr_zero(left);
+    waiting.shown[index] = now.general[index];
   }
   const bool is_in_place = may_go_on_at(waiting, now.rip);
   Outcome outcome = {.place = is_in_place ? now.rip : own.rip,
                      .result = conventions_.result_in(now.general, now.flags)};
-  if ((is_in_place && now.general == waiting.shown && now.fs_base == own.fs_base &&
+  if ((is_in_place && are_equal(now.general, waiting.shown) && now.fs_base == own.fs_base &&
        now.gs_base == own.gs_base) ||
       !context_
            .report({.rule = "context",
@@ -228,28 +226,32 @@ Contexts::Outcome Contexts::checked_outcome(Waiting& waiting) {
   return outcome;
 }
 
-void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome) {
-  sva::ThreadRegisters registers = waiting.registers;
+void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, const Outcome& outcome,
+                     std::uint64_t kernels_flags) {
   // To unmap again would take the pages of whoever has been given them since.
-  if (waiting.call && is_restart(waiting, outcome.place) &&
-      waiting.call->effect.kind != sva::CallEffect::Kind::kUnmap) {
+  const bool is_restarted = waiting.call && is_restart(waiting, outcome.place) &&
+                            waiting.call->effect.kind != sva::CallEffect::Kind::kUnmap;
+  const auto result = waiting.call && !is_restarted
+                          ? calls_.end(process, thread, waiting, outcome.result)
+                          : std::nullopt;
+  if (result) memory_.companion().on_result(process, waiting, *result);
+  // With a base that the call has only now been seen to set.
+  sva::ThreadRegisters registers = waiting.registers;
+  if (is_restarted) {
     calls_.abandon(process, *waiting.call);
     if (outcome.result.value == conventions_.continuation()) {
       registers.general[sva::kRax] = outcome.result.value;
       thread.broken_off = waiting.call;
     }
     registers.rip = outcome.place;
-  } else if (waiting.call) {
-    const auto result = calls_.end(process, thread, waiting, outcome.result);
-    if (result) memory_.companion().on_result(process, waiting, *result);
-    registers = waiting.registers;  // with a base that the call has only now been seen to set
-    if (!result || !finish(process.space, waiting.call->effect, *result, registers)) {
-      registers = waiting.registers;
-      registers.rip = registers.rip - kSystemCallSize;
-    }
+  } else if (waiting.call &&
+             (!result || !finish(process.space, waiting.call->effect, *result, registers))) {
+    registers = waiting.registers;
+    registers.rip = registers.rip - kSystemCallSize;
   }
   routed_.end(process.space, waiting, registers);
-  load(with_handlers_changes(registers, waiting), waiting.vectors);
+  add_handlers_changes(waiting, registers);
+  load(registers, waiting.vectors, kernels_flags);
 }
 
 // The kernel's word that a context could not be saved is not taken, as it could leave one of its
@@ -299,11 +301,11 @@ bool Contexts::enter_handler(Process& process, Thread& thread, Waiting& waiting,
     process.space.trampoline = entry;
     programs_.recheck_all(sva::Privilege::kUser);
   }
-  load({.general = signal.arguments,
-        .rip = entry,
-        .fs_base = waiting.registers.fs_base,
-        .gs_base = waiting.registers.gs_base},
-       {});
+  sva::ThreadRegisters first = {.general = signal.arguments,
+                                .rip = entry,
+                                .fs_base = waiting.registers.fs_base,
+                                .gs_base = waiting.registers.gs_base};
+  load(first, {}, programs_.registers().flags);
   // The handler's stack goes over what lies below.
   waiting.frame_bytes.erase(
       between(signal.frame - std::min(signal.frame.value(), kWindowSize), signal.frame));
@@ -422,11 +424,11 @@ Contexts::Outcome Contexts::outcome_in_frame(const Process& process, const Waiti
           .result = conventions_.result_for(sva::CallConventions::Error::kInterrupted)};
 }
 
-void Contexts::load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors) {
-  registers.flags =
-      (registers.flags & kProgramsFlags) | (programs_.registers().flags & ~kProgramsFlags);
-  programs_.set_registers(registers);
+void Contexts::load(sva::ThreadRegisters& registers, const sva::VectorRegisters& vectors,
+                    std::uint64_t kernels_flags) {
+  registers.flags = (registers.flags & kProgramsFlags) | (kernels_flags & ~kProgramsFlags);
   programs_.set_vector_registers(vectors);
+  programs_.set_registers(registers);
 }
 
 }  // namespace policies::ghost

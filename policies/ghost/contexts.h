@@ -29,7 +29,9 @@ class Contexts {
   // The CPU has just come to user mode in this process's address space.
   void on_user_return(Process& process);
   // The thread that is running becomes the process's, with the registers that it has.
-  void run_as(Process& process, sva::ThreadName thread);
+  void run_as(Process& process, sva::ThreadName thread) {
+    run_as(process, thread, process.threads[thread]);
+  }
   // The running thread is about to enter the kernel by SYSCALL, though it has run none. The kernel
   // is shown this call, which can name no ghost memory. To the thread it is an interrupt.
   void send_on_errand(const sva::GeneralRegisters& call) {
@@ -46,8 +48,11 @@ class Contexts {
     sva::CallResult result;
   };
 
-  void wait(Process& process, Thread& thread, Waiting&& waiting, bool is_call);
-  void wait_for_errand(Thread& thread, Waiting&& waiting, const Errand& errand);
+  void run_as(Process& process, sva::ThreadName thread, Thread& record);
+  // Gives what the kernel may see of them. The vector registers are hidden at once.
+  sva::ThreadRegisters take_registers(const sva::KernelEntry& entry, Waiting& waiting);
+  void show_call(const sva::GeneralRegisters& call, Waiting& waiting,
+                 sva::ThreadRegisters& shown) const;
   void return_from_handler(Process& process, Thread& thread, Waiting& waiting);
   void hide_pushed_flags(const sva::ThreadRegisters& now);
 
@@ -63,16 +68,19 @@ class Contexts {
                                           const Waiting& waiting, const sva::SignalEntry& signal);
   Outcome outcome_in_frame(const Process& process, const Waiting& waiting,
                            const sva::SignalEntry& signal) const;
-  Outcome checked_outcome(Waiting& waiting);
-  void go_on(Process& process, Thread& thread, Waiting& waiting, Outcome outcome);
+  Outcome checked_outcome(Waiting& waiting, const sva::ThreadRegisters& now);
+  void go_on(Process& process, Thread& thread, Waiting& waiting, const Outcome& outcome,
+             std::uint64_t kernels_flags);
   // False if the call has to be made again.
   bool finish(Space& space, const sva::CallEffect& effect, const sva::CallResult& result,
               sva::ThreadRegisters& registers);
-  void load(sva::ThreadRegisters registers, const sva::VectorRegisters& vectors);
+  void load(sva::ThreadRegisters& registers, const sva::VectorRegisters& vectors,
+            std::uint64_t kernels_flags);
 
   sva::Context& context_;
   sva::Programs& programs_;
   const sva::CallConventions& conventions_;
+  const sva::CallConventions::RegisterSet scratch_ = conventions_.scratch_registers();
   Processes& processes_;
   Memory& memory_;
   Calls& calls_;

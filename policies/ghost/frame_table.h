@@ -1,5 +1,5 @@
-// The record of each ghost frame. Every refill of a protected program's TLB asks for one, so they
-// lie in order of frame, with their usual single holder inside.
+// The record of each ghost frame. Every refill of a protected program's TLB asks who holds one, so
+// the first holder is also kept in a word of a dense table, which stays in the host's cache.
 #pragma once
 
 #include <algorithm>
@@ -65,18 +65,27 @@ class FrameTable {
  public:
   // Null if it has no holder.
   const Frame* find(sva::Physical frame) const {
-    const std::uint64_t group = frame.value() / sva::kPageSize / kInGroup;
-    if (group >= groups_.size() || !groups_[group]) return nullptr;
-    const Frame& found = (*groups_[group])[frame.value() / sva::kPageSize % kInGroup];
-    return found.holders.empty() ? nullptr : &found;
+    const Group* group = group_of(frame);
+    if (group == nullptr || group->tags[index_of(frame)] == kNoHolder) return nullptr;
+    return &group->frames[index_of(frame)];
+  }
+  // True only of a holder, and nearly always of the first.
+  bool is_tagged(sva::Physical frame, Holder holder) const {
+    const Group* group = group_of(frame);
+    const std::uint64_t tag = tag_of(holder);
+    return group != nullptr && group->tags[index_of(frame)] == tag && tag != kTooLarge;
   }
 
-  // For a frame of RAM.
-  Frame& operator[](sva::Physical frame) {
-    const std::uint64_t group = frame.value() / sva::kPageSize / kInGroup;
-    if (group >= groups_.size()) groups_.resize(group + 1);
-    if (!groups_[group]) groups_[group] = std::make_unique<Group>();
-    return (*groups_[group])[frame.value() / sva::kPageSize % kInGroup];
+  // These two are for a frame of RAM.
+  std::optional<Seal>& unchanged_since(sva::Physical frame) {
+    return made_group(frame).frames[index_of(frame)].unchanged_since;
+  }
+  template <typename Change>
+  void change_holders(sva::Physical frame, Change change) {
+    Group& group = made_group(frame);
+    Holders& holders = group.frames[index_of(frame)].holders;
+    change(holders);
+    group.tags[index_of(frame)] = holders.empty() ? kNoHolder : tag_of(holders.front());
   }
 
   // Calls `action(address, frame)` for each that has a holder.
@@ -94,7 +103,33 @@ class FrameTable {
 
  private:
   static constexpr std::uint64_t kInGroup = 512;
-  using Group = std::array<Frame, kInGroup>;
+  static constexpr std::uint64_t kNoHolder = 0;
+  static constexpr std::uint64_t kTooLarge = 1;
+  struct Group {
+    std::array<std::uint64_t, kInGroup> tags = {};
+    std::array<Frame, kInGroup> frames;
+  };
+
+  static std::uint64_t tag_of(Holder holder) {
+    constexpr std::uint64_t kPages = sva::kUserHalf.size / sva::kPageSize;
+    const auto owner = static_cast<std::uint64_t>(holder.space->owner);
+    const std::uint64_t page = holder.page.value() / sva::kPageSize;
+    const bool fits = owner != 0 && owner <= ~std::uint64_t{0} / kPages && page < kPages;
+    return fits ? (owner * kPages) + page : kTooLarge;
+  }
+  static std::uint64_t index_of(sva::Physical frame) {
+    return frame.value() / sva::kPageSize % kInGroup;
+  }
+  const Group* group_of(sva::Physical frame) const {
+    const std::uint64_t group = frame.value() / sva::kPageSize / kInGroup;
+    return group < groups_.size() ? groups_[group].get() : nullptr;
+  }
+  Group& made_group(sva::Physical frame) {
+    const std::uint64_t group = frame.value() / sva::kPageSize / kInGroup;
+    if (group >= groups_.size()) groups_.resize(group + 1);
+    if (!groups_[group]) groups_[group] = std::make_unique<Group>();
+    return *groups_[group];
+  }
 
   std::vector<std::unique_ptr<Group>> groups_;
 };

@@ -1,6 +1,7 @@
 #include "policies/ghost/frames.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <vector>
@@ -32,7 +33,7 @@ Page* Frames::page_in(sva::Physical frame, Holder holder) const {
 }
 
 void Frames::adopt(sva::Physical frame, Holder holder) {
-  checks_.erase(frame);
+  checks_.erase(frame.value());
   holder.space->plain_pages.erase(holder.page);
   programs_.guard(frame, Watch::kEverything);
   share(frame, holder);
@@ -50,18 +51,18 @@ bool Frames::open(sva::Physical frame, Holder holder) {
   if (!sealer_.open(bytes, seal)) return false;
   adopt(frame, holder);
   programs_.write(frame, bytes);
-  frames_[frame].unchanged_since = seal;
+  frames_.unchanged_since(frame) = seal;
   return true;
 }
 
 void Frames::share(sva::Physical frame, Holder holder) {
   if (holder.record == nullptr) holder.record = &page_of(holder);
   holder.record->frame = frame;
-  frames_[frame].holders.push_back(holder);
+  frames_.change_holders(frame, [&](Holders& holders) { holders.push_back(holder); });
 }
 
 void Frames::note_write(sva::Physical frame, Holder writer) {
-  Frame& known = frames_[frame];
+  const Frame& known = at(frame);
   // A child that is still being made follows its parent. The others keep what they had.
   const auto stays = [&](Holder holder) { return holder == writer || !holder.space->root; };
   if (!std::ranges::all_of(known.holders, stays)) {
@@ -72,14 +73,14 @@ void Frames::note_write(sva::Physical frame, Holder writer) {
       *holder.record = {.seal = seal};
       companion().on_seal(*holder.space, holder.page);
     }
-    known.holders.erase_if([&](Holder holder) { return !stays(holder); });
+    frames_.change_holders(frame, [&](Holders& holders) { holders.erase_if(std::not_fn(stays)); });
     programs_.recheck(frame);
   }
-  known.unchanged_since.reset();
+  if (known.unchanged_since) frames_.unchanged_since(frame).reset();
 }
 
 void Frames::seal(sva::Physical frame) {
-  const Frame& known = frames_[frame];
+  const Frame& known = at(frame);
   PageBytes bytes = copy_of(frame);
   const Seal seal = seal_copy(bytes, known);
   for (const Holder holder : known.holders) {
@@ -95,27 +96,28 @@ void Frames::seal(sva::Physical frame) {
 }
 
 PageBytes Frames::sealed_copy(sva::Physical frame) {
-  Frame& known = frames_[frame];
+  const Frame& known = at(frame);
   PageBytes bytes = copy_of(frame);
   if (!known.unchanged_since) programs_.recheck(frame);
-  known.unchanged_since = seal_copy(bytes, known);
+  const Seal seal = seal_copy(bytes, known);
+  frames_.unchanged_since(frame) = seal;
   return bytes;
 }
 
 void Frames::leave(sva::Physical frame, Holder holder) {
-  Frame& known = frames_[frame];
+  const Frame& known = at(frame);
   if (!known.unchanged_since || known.holders.size() == 1) return seal(frame);
   Page& page = page_of(holder);
   page.frame = Page::kSealed;
   page.seal = *known.unchanged_since;
   companion().on_seal(*holder.space, holder.page);
-  known.holders.erase_if([&](Holder other) { return other == holder; });
+  drop_holder(frame, holder);
   programs_.recheck(frame);
 }
 
 void Frames::release(sva::Physical frame, Holder holder) {
-  Frame& known = frames_[frame];
-  known.holders.erase_if([&](Holder other) { return other == holder; });
+  const Frame& known = at(frame);
+  drop_holder(frame, holder);
   if (!known.holders.empty()) return;
   static constexpr PageBytes kZeros = {};
   if (!known.unchanged_since) return vacate(frame, kZeros);
@@ -126,13 +128,15 @@ void Frames::release(sva::Physical frame, Holder holder) {
 }
 
 void Frames::rename(sva::Physical frame, Holder from, sva::Virtual to) {
-  for (Holder& holder : frames_[frame].holders) {
-    if (holder == from) holder.page = to;
-  }
+  frames_.change_holders(frame, [&](Holders& holders) {
+    for (Holder& holder : holders) {
+      if (holder == from) holder.page = to;
+    }
+  });
 }
 
 std::uint64_t Frames::note_check(sva::Physical frame) {
-  const auto [check, is_new] = checks_.try_emplace(frame, checks_made_ + 1);
+  const auto [check, is_new] = checks_.try_emplace(frame.value(), checks_made_ + 1);
   if (is_new) {
     ++checks_made_;
     programs_.guard(frame, Watch::kWrites);
@@ -141,12 +145,12 @@ std::uint64_t Frames::note_check(sva::Physical frame) {
 }
 
 bool Frames::is_as_checked(const PlainPage& page) const {
-  const auto check = checks_.find(page.frame);
+  const auto check = checks_.find(page.frame.value());
   return check != checks_.end() && check->second == page.check;
 }
 
 void Frames::forget_check(sva::Physical frame) {
-  if (checks_.erase(frame) == 0) return;
+  if (checks_.erase(frame.value()) == 0) return;
   programs_.guard(frame, Watch::kNothing);
   programs_.recheck(frame);
 }
@@ -175,20 +179,34 @@ void Frames::visit(sva::StateVisitor& visitor, const std::function<Space&(sva::O
     }
   });
   visit_map(visitor, "frames", saved);
-  visit_map(visitor, "checks", checks_);
+  std::map<std::uint64_t, std::uint64_t> checks(checks_.begin(), checks_.end());
+  visit_map(visitor, "checks", checks);
   visitor.field("checks made", checks_made_);
   if (!visitor.loading()) return;
 
   programs_.drop_guards();
-  for (const auto& [frame, check] : checks_) programs_.guard(frame, Watch::kWrites);
+  checks_ = {checks.begin(), checks.end()};
+  for (const auto& [frame, check] : checks) programs_.guard(sva::Physical(frame), Watch::kWrites);
   for (const auto& [address, entry] : saved) {
     if (programs_.contents(address).empty()) throw std::runtime_error("a ghost frame is not RAM");
-    frames_[address].unchanged_since = entry.unchanged_since;
+    frames_.unchanged_since(address) = entry.unchanged_since;
     for (const auto& [owner, page] : entry.holders) {
       share(address, {.space = &space_of(static_cast<sva::Owner>(owner)), .page = page});
     }
     programs_.guard(address, Watch::kEverything);
   }
+}
+
+const Frame& Frames::at(sva::Physical frame) const {
+  const Frame* found = find(frame);
+  if (found == nullptr) throw std::logic_error("a frame that is taken for ghost has no holder");
+  return *found;
+}
+
+void Frames::drop_holder(sva::Physical frame, Holder holder) {
+  frames_.change_holders(frame, [&](Holders& holders) {
+    holders.erase_if([&](Holder other) { return other == holder; });
+  });
 }
 
 PageBytes Frames::copy_of(sva::Physical frame) const {
@@ -206,7 +224,8 @@ Seal Frames::seal_copy(PageBytes& bytes, const Frame& frame) {
 void Frames::vacate(sva::Physical frame, const PageBytes& bytes) {
   programs_.write(frame, bytes);
   programs_.guard(frame, Watch::kNothing);
-  frames_[frame] = {};
+  frames_.change_holders(frame, [](Holders& holders) { holders = {}; });
+  frames_.unchanged_since(frame).reset();
 }
 
 }  // namespace policies::ghost

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <unordered_map>
 
 #include "policies/ghost/companion.h"
 #include "policies/ghost/frame_table.h"
@@ -27,7 +27,9 @@ class Frames {
   const Frame* find(sva::Physical frame) const { return frames_.find(frame); }
   // The holder's page, if it is in this frame.
   Page* page_in(sva::Physical frame, Holder holder) const;
-  bool holds(sva::Physical frame, Holder holder) const { return page_in(frame, holder) != nullptr; }
+  bool holds(sva::Physical frame, Holder holder) const {
+    return frames_.is_tagged(frame, holder) || page_in(frame, holder) != nullptr;
+  }
 
   // The frame, which is not ghost, becomes this page as it is.
   void adopt(sva::Physical frame, Holder holder);
@@ -55,6 +57,9 @@ class Frames {
   void visit(sva::StateVisitor& visitor, const std::function<Space&(sva::Owner)>& space_of);
 
  private:
+  // Of a ghost frame.
+  const Frame& at(sva::Physical frame) const;
+  void drop_holder(sva::Physical frame, Holder holder);
   PageBytes copy_of(sva::Physical frame) const;
   Seal seal_copy(PageBytes& bytes, const Frame& frame);
   void vacate(sva::Physical frame, const PageBytes& bytes);
@@ -64,7 +69,7 @@ class Frames {
   const CompanionSlot& slot_;
   Companion nobody_;
   FrameTable frames_;
-  std::map<sva::Physical, std::uint64_t> checks_;
+  std::unordered_map<std::uint64_t, std::uint64_t> checks_;  // by the frame's address
   std::uint64_t checks_made_ = 0;
 };
 

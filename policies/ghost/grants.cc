@@ -89,6 +89,23 @@ std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thr
       has_handler(true) ? window_under(end_of(other), other.first) : sva::VirtualRange()};
 }
 
+bool is_mere_copy(const Process& process, sva::VirtualRange bytes, sva::Access access) {
+  const auto overlaps = [&](sva::VirtualRange range) { return range.overlaps(bytes); };
+  const auto holds = [&](sva::VirtualRange loan) { return loan.contains(bytes); };
+  bool is_open = false;
+  for (const auto& [name, thread] : process.threads) {
+    if (!thread.waiting || thread.has_ended) continue;
+    if (overlaps(thread.exit_word) ||
+        (may_be_in_window(thread, *thread.waiting, bytes) &&
+         std::ranges::any_of(frame_windows(process, thread, *thread.waiting), overlaps))) {
+      return false;
+    }
+    is_open = is_open || thread.waiting->buffers.open_plainly(bytes, access) ||
+              std::ranges::any_of(thread.loans, holds);
+  }
+  return is_open;
+}
+
 Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(process), bytes_(bytes) {
   for (const auto& [name, thread] : process.threads) {
     // The memory of one that has ended may be another's by now.
@@ -103,7 +120,6 @@ Grants::Grants(const Process& process, sva::VirtualRange bytes) : process_(proce
     }
     if (!may_be_in_window(thread, *thread.waiting, bytes)) continue;
     for (const sva::VirtualRange window : frame_windows(process, thread, *thread.waiting)) {
-      touch_a_window_ = touch_a_window_ || window.overlaps(bytes);
       if (window.contains(bytes)) framed_ = &*thread.waiting;
     }
   }
@@ -151,12 +167,6 @@ bool Grants::allow(const sva::MemoryAccess& access) const {
          (bytes_.size <= kWordSize && std::ranges::any_of(buffers_, is_named));
 }
 
-bool Grants::allow_plainly(sva::Access access) const {
-  return !touch_a_window_ && are_covered([&](const sva::Buffer& buffer) {
-    return buffer.opens(access) && !buffer.is_bounded();
-  });
-}
-
 bool Grants::is_length() const {
   return std::ranges::any_of(buffers_, [&](const sva::Buffer& buffer) {
     return bytes_.contains(buffer.bytes) && buffer.is_bounded() && buffer.least_value == 0 &&
@@ -170,7 +180,9 @@ bool Grants::end_a_buffer() const {
 }
 
 void Grants::redact(std::span<std::byte> data) const {
-  if (allow_plainly(sva::Access::kRead)) return;
+  if (are_covered([](const sva::Buffer& buffer) { return buffer.opens(sva::Access::kRead); })) {
+    return;
+  }
   for (std::size_t offset = 0; offset < data.size(); ++offset) {
     const sva::Virtual address = bytes_.first + offset;
     if (std::ranges::any_of(buffers_, [&](const sva::Buffer& buffer) {

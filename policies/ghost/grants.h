@@ -20,6 +20,10 @@ inline constexpr std::uint64_t kRedZone = 128;
 std::array<sva::VirtualRange, 2> frame_windows(const Process& process, const Thread& thread,
                                                const Waiting& waiting);
 
+// One buffer or loan holds all these bytes, which are no part of a signal's frame or an exit word.
+// So the access is a mere copy, with nothing to note or to redact. Most are, and this is quick.
+bool is_mere_copy(const Process& process, sva::VirtualRange bytes, sva::Access access);
+
 // The grants that touch some bytes within one page.
 class Grants {
  public:
@@ -28,8 +32,6 @@ class Grants {
   void add_robust_lists(const sva::CallConventions& conventions, const Memory& memory);
 
   bool allow(const sva::MemoryAccess& access) const;
-  // A buffer holds every byte, so that the access is a mere copy.
-  bool allow_plainly(sva::Access access) const;
   // The write is to a length that may be returned, and only its value is refused.
   bool is_length() const;
   // Whether the bytes reach the end of a buffer.
@@ -45,7 +47,6 @@ class Grants {
   const Process& process_;
   sva::VirtualRange bytes_;
   std::vector<sva::Buffer> buffers_;
-  bool touch_a_window_ = false;
   const Waiting* framed_ = nullptr;  // in whose window they lie
 };
 

@@ -34,7 +34,8 @@ sva::Verdict Guard::on_page_use(sva::PageUse& use) {
   if (use.is_refused) return sva::Verdict::allow();
   const sva::Verdict verdict =
       was_by_owner_ ? memory_.use(process->space, use) : use_by_other(use, process);
-  if (process != nullptr && use.is_fresh) calls_.complete(*process, use.page);
+  if (process != nullptr && use.is_fresh && process->may_miss_pages)
+    calls_.complete(*process, use.page);
   return verdict;
 }
 
@@ -79,7 +80,10 @@ bool Guard::allows(const sva::MemoryAccess& access) {
     frames_.forget_check(address);
     return true;
   }
-  if (access.road == sva::Road::kInstruction && was_by_owner_) return true;
+  if (access.road == sva::Road::kInstruction &&
+      (was_by_owner_ || (frame->holders.size() == 1 && needs_no_judging(access, *frame)))) {
+    return true;
+  }
 
   Finding finding = judge(access, *frame);
   if (finding.kind == Finding::Kind::kHonestCopy) {
@@ -129,17 +133,21 @@ void Guard::redact(std::span<std::byte> data) {
 
 bool Guard::ignores(const sva::MemoryAccess& access) const {
   const Frames::Frame* frame = frames_.find(access.bytes.first.page());
-  if (frame == nullptr || was_by_owner_ ||
-      (access.access == sva::Access::kWrite &&
-       (frame->unchanged_since || frame->holders.size() > 1))) {
+  return frame != nullptr && !was_by_owner_ && needs_no_judging(access, *frame);
+}
+
+bool Guard::needs_no_judging(const sva::MemoryAccess& access, const Frames::Frame& frame) const {
+  if (access.access == sva::Access::kWrite && (frame.unchanged_since || frame.holders.size() > 1)) {
     return false;
   }
-  return std::ranges::any_of(frame->holders, [&](Frames::Holder holder) {
+  return std::ranges::any_of(frame.holders, [&](Frames::Holder holder) {
     const Process& process = *std::as_const(processes_).find(holder.space->owner);
-    const bool is_sole_pin = access.road == sva::Road::kInstruction && frame->holders.size() == 1 &&
-                             is_by_pin(access, *frame, holder) && !is_copy_routine(access);
-    return (is_by_address(access, holder) || is_sole_pin) &&
-           Grants(process, bytes_of(access, holder)).allow_plainly(access.access);
+    const auto is_sole_pin = [&] {
+      return access.road == sva::Road::kInstruction && frame.holders.size() == 1 &&
+             is_by_pin(access, frame, holder) && !is_copy_routine(access);
+    };
+    return (is_by_address(access, holder) || is_sole_pin()) &&
+           is_mere_copy(process, bytes_of(access, holder), access.access);
   });
 }
 

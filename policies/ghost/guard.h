@@ -45,6 +45,7 @@ class Guard {
   };
 
   sva::Verdict use_by_other(sva::PageUse& use, Process* process);
+  bool needs_no_judging(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   Finding judge(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   Finding judge_by_grants(const sva::MemoryAccess& access, Frames::Holder holder) const;
   bool is_copy_routine(const sva::MemoryAccess& access) const;

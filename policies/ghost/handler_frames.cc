@@ -23,7 +23,7 @@ void set_word(sva::ThreadRegisters& registers, std::size_t index, std::uint64_t 
 
 void show_to_handler(Memory& memory, Space& space, const sva::FramePlaces& places,
                      sva::ThreadRegisters interrupted, Waiting& waiting) {
-  interrupted = with_handlers_changes(interrupted, waiting);
+  add_handlers_changes(waiting, interrupted);
   waiting.in_frame.clear();
   for (std::size_t index = 0; index < places.size(); ++index) {
     const FrameWord word = {
@@ -49,9 +49,8 @@ void take_handlers_changes(Memory& memory, Space& space, Waiting& waiting) {
   }
 }
 
-sva::ThreadRegisters with_handlers_changes(sva::ThreadRegisters registers, const Waiting& waiting) {
+void add_handlers_changes(const Waiting& waiting, sva::ThreadRegisters& registers) {
   for (const auto& [index, place, value] : waiting.changed) set_word(registers, index, value);
-  return registers;
 }
 
 bool save_context(Memory& memory, Space& space, const sva::ContextPlaces& places,

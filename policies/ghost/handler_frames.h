@@ -13,7 +13,7 @@ void show_to_handler(Memory& memory, Space& space, const sva::FramePlaces& place
                      sva::ThreadRegisters interrupted, Waiting& waiting);
 void take_handlers_changes(Memory& memory, Space& space, Waiting& waiting);
 
-sva::ThreadRegisters with_handlers_changes(sva::ThreadRegisters registers, const Waiting& waiting);
+void add_handlers_changes(const Waiting& waiting, sva::ThreadRegisters& registers);
 
 // Each is false if the context is away, and the second also if no call saved it.
 bool save_context(Memory& memory, Space& space, const sva::ContextPlaces& places,

@@ -73,11 +73,9 @@ Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call,
 std::optional<Lifetimes::Caller> Lifetimes::caller() {
   Process* process = processes_.empty() ? nullptr : processes_.with_root(programs_.root());
   if (process == nullptr) return std::nullopt;
-  const auto found = process->threads.find(programs_.thread());
-  if (found == process->threads.end()) return std::nullopt;
-  Thread& thread = found->second;
-  if (!thread.waiting) return std::nullopt;
-  return Caller{.process = *process, .thread = thread, .waiting = *thread.waiting};
+  Thread* thread = process->find(programs_.thread());
+  if (thread == nullptr || !thread->waiting) return std::nullopt;
+  return Caller{.process = *process, .thread = *thread, .waiting = *thread->waiting};
 }
 
 Process& Lifetimes::protect_running() {

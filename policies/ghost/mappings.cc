@@ -32,7 +32,6 @@ void change_inheritance(Space& space, const Effect& effect) {
 }  // namespace
 
 void Mappings::note_image(Process& process) {
-  if (process.image.is_known()) return;
   Space& space = process.space;
   const auto segments =
       process.image.take_segments([&](sva::Virtual first, std::span<std::byte> data) {

@@ -47,6 +47,10 @@ bool is_zeroed(std::span<const std::byte> page) {
 sva::Verdict Memory::use(Space& space, sva::PageUse& use) {
   const Frames::Holder holder = {.space = &space, .page = use.page};
   sva::Verdict verdict = sva::Verdict::allow();
+  if (!use.is_fetch && use.access == sva::Access::kRead && frames_.holds(use.frame, holder)) {
+    use.is_owned = true;
+    return verdict;
+  }
   if (use.is_fetch && space.has_trampoline_in(use.page)) {
     verdict = check_trampoline(space, use);
     if (!verdict.allows()) return verdict;
@@ -162,8 +166,9 @@ sva::Verdict Memory::use_plain(Space& space, sva::PageUse& use) {
 }
 
 sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPage& page) {
-  const bool is_new_memory = (space.traits_at(use.page) & Regions::kZeroed) != 0;
   const bool is_first_fetch = space.code && use.is_fetch && page.was_fetched == 0;
+  if (frames_.is_as_checked(page) && !is_first_fetch) return sva::Verdict::allow();
+  const bool is_new_memory = (space.traits_at(use.page) & Regions::kZeroed) != 0;
   // How often a write to a page that stays plain is seen depends on the engine.
   const bool is_shared_write =
       use.access == sva::Access::kWrite && (space.traits_at(use.page) & Regions::kGhost) == 0;
@@ -171,7 +176,6 @@ sva::Verdict Memory::check_plain(Space& space, const sva::PageUse& use, PlainPag
   const bool is_verified =
       space.code && !is_shared_write && (is_unchecked_code || space.code->checks_page(use.page));
   if (!is_new_memory && !is_verified) return sva::Verdict::allow();
-  if (frames_.is_as_checked(page) && !is_first_fetch) return sva::Verdict::allow();
   if (use.access == sva::Access::kRead) page.check = frames_.note_check(use.frame);
   if (is_first_fetch) page.was_fetched = 1;
   const std::span<const std::byte> bytes = programs_.contents(use.frame);

@@ -79,21 +79,6 @@ std::uint64_t Processes::record_count() const {
   return count;
 }
 
-Process* Processes::find(sva::Owner owner) {
-  const auto found = all_.find(owner);
-  return found == all_.end() ? nullptr : &found->second;
-}
-
-const Process* Processes::find(sva::Owner owner) const {
-  const auto found = all_.find(owner);
-  return found == all_.end() ? nullptr : &found->second;
-}
-
-Process* Processes::with_root(sva::Physical root) {
-  const auto found = by_root_.find(root);
-  return found == by_root_.end() ? nullptr : found->second;
-}
-
 Process& Processes::add() {
   const auto owner = static_cast<sva::Owner>(++owners_used_);
   Process& process = all_[owner];

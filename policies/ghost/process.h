@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-
+#include <utility>
 #include <vector>
 
 #include "policies/ghost/image.h"
@@ -101,6 +101,14 @@ struct Process : Inheritance {
   Space space;
   std::map<sva::ThreadName, Thread> threads;
   bool is_new = false;  // forked, and not yet run
+  // False if no call has missing pages. It only saves looking, so no snapshot keeps it.
+  bool may_miss_pages = true;
+
+  // Null if there is none.
+  Thread* find(sva::ThreadName name) {
+    const auto found = threads.find(name);
+    return found == threads.end() ? nullptr : &found->second;
+  }
 
   void visit(sva::StateVisitor& visitor);
 };
@@ -117,9 +125,15 @@ class Processes {
   // Of all that they hold, each some tens of bytes.
   std::uint64_t record_count() const;
   // Each gives null if there is none.
-  Process* find(sva::Owner owner);
-  const Process* find(sva::Owner owner) const;
-  Process* with_root(sva::Physical root);
+  const Process* find(sva::Owner owner) const {
+    const auto found = all_.find(owner);
+    return found == all_.end() ? nullptr : &found->second;
+  }
+  Process* find(sva::Owner owner) { return const_cast<Process*>(std::as_const(*this).find(owner)); }
+  Process* with_root(sva::Physical root) {
+    const auto found = by_root_.find(root);
+    return found == by_root_.end() ? nullptr : found->second;
+  }
 
   Process& add();
   void give_root(Process& process, sva::Physical root);

@@ -52,7 +52,17 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     crossing_probes[next_probe_] = std::move(probe);
     return cpu::ProbeId{next_probe_++};
   }
-  void set_registers(const cpu::Registers& registers) override { cpu() = registers; }
+  void set_registers(const cpu::ThreadRegisters& registers) override {
+    cpu().general = registers.general;
+    cpu().rip = registers.rip;
+    cpu().rflags = registers.rflags;
+    cpu().fs_base = registers.fs_base;
+    cpu().gs_base = registers.gs_base;
+  }
+  void save_thread(cpu::ThreadRegisters& registers, cpu::VectorState& saved) override {
+    registers = thread_part_of(cpu());
+    saved = std::exchange(vectors, {});
+  }
   cpu::VectorState vector_state() const override { return vectors; }
   void set_vector_state(const cpu::VectorState& state) override { vectors = state; }
   void set_owner(cpu::CpuIndex /*cpu*/, cpu::Owner given) override { owner = given; }

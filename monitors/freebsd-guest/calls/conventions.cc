@@ -51,11 +51,10 @@ sva::ProgramStart Conventions::start(const sva::GeneralRegisters& registers,
   return start;
 }
 
-sva::SystemCall Conventions::decode(const sva::GeneralRegisters& registers,
-                                    const Reader& read) const {
-  Call call(registers, read, is_indirect(registers));
+void Conventions::decode_into(sva::SystemCall& result, const sva::GeneralRegisters& registers,
+                              const Reader& read) const {
+  Call call(result, registers, read, is_indirect(registers));
   decode_by(row_for(number_in(registers)), call);
-  return std::move(call.result);
 }
 
 std::string Conventions::name_of(const sva::GeneralRegisters& registers) const {

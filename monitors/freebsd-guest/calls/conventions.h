@@ -19,7 +19,8 @@ class Conventions final : public sva::CallConventions {
   sva::Virtual argument_count_at(const sva::GeneralRegisters& registers) const override;
   sva::ProgramStart start(const sva::GeneralRegisters& registers,
                           std::span<const sva::AuxiliaryValue> auxiliary) const override;
-  sva::SystemCall decode(const sva::GeneralRegisters& registers, const Reader& read) const override;
+  void decode_into(sva::SystemCall& result, const sva::GeneralRegisters& registers,
+                   const Reader& read) const override;
   std::string name_of(const sva::GeneralRegisters& registers) const override;
   sva::GeneralRegisters idle_call() const override;
   std::optional<std::uint64_t> continuation() const override { return std::nullopt; }

@@ -36,14 +36,13 @@ sva::ProgramStart Conventions::start(const sva::GeneralRegisters& registers,
   return start;
 }
 
-sva::SystemCall Conventions::decode(const sva::GeneralRegisters& registers,
-                                    const Reader& read) const {
-  Call call(registers, read);
+void Conventions::decode_into(sva::SystemCall& result, const sva::GeneralRegisters& registers,
+                              const Reader& read) const {
+  Call call(result, registers, read);
   const Row* row = row_for(registers[sva::kRax]);
   decode_by(row, call);
   if (row != nullptr && tells_size(row->number) && call.result.largest_result == 0)
     call.result.largest_result = sva::kUnbounded;
-  return std::move(call.result);
 }
 
 std::string Conventions::name_of(const sva::GeneralRegisters& registers) const {

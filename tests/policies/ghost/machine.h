@@ -134,6 +134,10 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
   sva::ThreadRegisters registers() const override { return now; }
   void set_registers(const sva::ThreadRegisters& given) override { now = given; }
   sva::VectorRegisters vector_registers() const override { return vectors; }
+  void save_thread(sva::ThreadRegisters& registers, sva::VectorRegisters& saved) override {
+    registers = now;
+    saved = std::exchange(vectors, {});
+  }
   void set_vector_registers(const sva::VectorRegisters& given) override { vectors = given; }
   void set_owner(unsigned /*cpu*/, sva::Owner owner) override { owner_ = owner; }
   std::optional<sva::UserMapping> mapping(sva::Physical root, sva::Virtual address) const override;

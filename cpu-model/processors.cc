@@ -5,7 +5,6 @@
 
 #include "cpu-model/core/core.h"
 #include "cpu-model/core/mmu.h"
-#include "cpu-model/core/vector_state.h"
 #include "cpu-model/jit/jit.h"
 #include "cpu/apic.h"
 #include "cpu/msr.h"
@@ -47,10 +46,6 @@ CpuIndex Processors::running() const {
   return core_->running().index();
 }
 
-Registers Processors::registers(CpuIndex cpu) const {
-  return core_->cpus()[cpu]->registers();
-}
-
 OtherRegisters Processors::other_registers(CpuIndex cpu) const {
   const Cpu& from = *core_->cpus()[cpu];
   const i387_t& x87 = from.the_i387;
@@ -74,27 +69,6 @@ OtherRegisters Processors::other_registers(CpuIndex cpu) const {
   all.mxcsr = from.mxcsr.mxcsr;
   all.asleep = from.activity_state != BX_CPU_C::BX_ACTIVITY_STATE_ACTIVE;
   return all;
-}
-
-void Processors::set_registers(const ThreadRegisters& registers) {
-  core_->running().set_registers(registers);
-}
-
-VectorState Processors::vector_state() const {
-  VectorState state;
-  save_vector_state(core_->running(), state);
-  return state;
-}
-
-void Processors::save_thread(ThreadRegisters& registers, VectorState& vectors) {
-  Cpu& cpu = core_->running();
-  cpu.save_registers(registers);
-  save_vector_state(cpu, vectors);
-  clear_vector_state(cpu);
-}
-
-void Processors::set_vector_state(const VectorState& state) {
-  load_vector_state(core_->running(), state);
 }
 
 void Processors::set_owner(CpuIndex cpu, Owner owner) {

@@ -141,7 +141,7 @@ class Processors {
   VectorState vector_state() const;
   // Copies both out, and leaves the vector registers in their initial state.
   void save_thread(ThreadRegisters& registers, VectorState& vectors);
-  void set_vector_state(const VectorState& state);
+  void load_thread(const ThreadRegisters& registers, const VectorState& vectors);
   // Until the CPU leaves user mode, or a state is loaded. What it is granted as this owner, nobody
   // else can use.
   void set_owner(CpuIndex cpu, Owner owner);

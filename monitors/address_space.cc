@@ -59,6 +59,12 @@ AddressSpace AddressSpace::with_kernel_root(sva::Physical root) const {
   return space;
 }
 
+AddressSpace AddressSpace::through(const PhysicalMemory& memory) const {
+  AddressSpace space = *this;
+  space.memory_ = &memory;
+  return space;
+}
+
 std::optional<sva::Physical> AddressSpace::translate(sva::Virtual address) const {
   const auto mapping = look_up(address);
   return mapping ? std::optional(mapping->address) : std::nullopt;

@@ -71,6 +71,8 @@ class AddressSpace {
   // The same space, but upper-half addresses that it lacks are looked up under `root`. That is how
   // to see the kernel from a user-mode root under page-table isolation.
   AddressSpace with_kernel_root(sva::Physical root) const;
+  // The same space, with its tables and all else read from there.
+  AddressSpace through(const PhysicalMemory& memory) const;
 
   std::optional<Mapping> look_up(sva::Virtual address, unsigned last_level = 1) const;
   std::optional<sva::Physical> translate(sva::Virtual address) const;

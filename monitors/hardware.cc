@@ -48,8 +48,9 @@ class MachineHardware final : public Hardware {
   void save_thread(cpu::ThreadRegisters& registers, cpu::VectorState& vectors) override {
     processors_.save_thread(registers, vectors);
   }
-  void set_vector_state(const cpu::VectorState& state) override {
-    processors_.set_vector_state(state);
+  void load_thread(const cpu::ThreadRegisters& registers,
+                   const cpu::VectorState& vectors) override {
+    processors_.load_thread(registers, vectors);
   }
   void set_owner(cpu::CpuIndex cpu, cpu::Owner owner) override {
     processors_.set_owner(cpu, owner);

@@ -42,7 +42,8 @@ class Hardware : public PhysicalMemory {
   virtual void set_registers(const cpu::ThreadRegisters& registers) = 0;
   virtual cpu::VectorState vector_state() const = 0;
   virtual void save_thread(cpu::ThreadRegisters& registers, cpu::VectorState& vectors) = 0;
-  virtual void set_vector_state(const cpu::VectorState& state) = 0;
+  virtual void load_thread(const cpu::ThreadRegisters& registers,
+                           const cpu::VectorState& vectors) = 0;
   virtual void set_owner(cpu::CpuIndex cpu, cpu::Owner owner) = 0;
   virtual void recheck_mappings(cpu::Physical first, std::uint64_t size,
                                 cpu::Privilege privilege) = 0;

@@ -23,13 +23,6 @@ void visit_tree(StateVisitor& visitor, bx_param_c& node) {
   for (const auto& child : node.children) visit_tree(visitor, *child);
 }
 
-std::array<std::uint64_t, 16> general_registers(const Cpu& cpu) {
-  static_assert(sizeof cpu.gen_reg[0] == sizeof(std::uint64_t));
-  std::array<std::uint64_t, 16> all;
-  std::memcpy(all.data(), cpu.gen_reg, sizeof all);
-  return all;
-}
-
 }  // namespace
 
 Cpu::Cpu(Core& owner, CpuIndex index)
@@ -76,46 +69,6 @@ void Cpu::start_at(const EntryState& state) {
   }
   prev_rip = rip() = state.entry.value();
   handleCpuContextChange();
-}
-
-Registers Cpu::registers() {
-  return {.general = general_registers(*this),
-          .rip = Virtual(get_laddr(BX_SEG_REG_CS, prev_rip)),
-          .rflags = read_eflags(),
-          .cr0 = cr0.get32(),
-          .cr2 = cr2,
-          .cr3 = cr3,
-          .cr4 = cr4.get32(),
-          .efer = efer.get32(),
-          .fs_base = Virtual(sregs[BX_SEG_REG_FS].cache.u.segment.base),
-          .gs_base = Virtual(sregs[BX_SEG_REG_GS].cache.u.segment.base),
-          .kernel_gs_base = Virtual(msr.kernelgsbase),
-          .system_call_entry = Virtual(msr.lstar),
-          .privilege_level = get_cpl(),
-          .in_vmx_guest = in_vmx_guest,
-          .interrupt_table = Virtual(idtr.base),
-          .in_64_bit_code = long64_mode()};
-}
-
-void Cpu::save_registers(ThreadRegisters& registers) {
-  registers.general = general_registers(*this);
-  registers.rip = Virtual(get_laddr(BX_SEG_REG_CS, prev_rip));
-  registers.rflags = read_eflags();
-  registers.fs_base = Virtual(sregs[BX_SEG_REG_FS].cache.u.segment.base);
-  registers.gs_base = Virtual(sregs[BX_SEG_REG_GS].cache.u.segment.base);
-}
-
-void Cpu::set_registers(const ThreadRegisters& registers) {
-  std::memcpy(gen_reg, registers.general.data(), sizeof registers.general);
-  prev_rip = rip() = registers.rip.value() - get_laddr(BX_SEG_REG_CS, 0);
-  sregs[BX_SEG_REG_FS].cache.u.segment.base = registers.fs_base.value();
-  sregs[BX_SEG_REG_GS].cache.u.segment.base = registers.gs_base.value();
-  if (((registers.rflags ^ eflags) & ~std::uint64_t{EFlagsOSZAPCMask}) != 0) {
-    setEFlags(registers.rflags);
-  } else {
-    setEFlagsOSZAPC(registers.rflags);
-  }
-  end_block();
 }
 
 void Cpu::visit(StateVisitor& visitor, bx_param_c& bochs_state) {

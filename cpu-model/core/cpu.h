@@ -21,7 +21,6 @@ class Core;
 class Mmu;
 struct EntryState;
 struct Registers;
-struct ThreadRegisters;
 
 class Cpu : public BX_CPU_C {
  public:
@@ -65,8 +64,6 @@ class Cpu : public BX_CPU_C {
 
   void start_at(const EntryState& state);
   Registers registers();
-  void save_registers(ThreadRegisters& registers);
-  void set_registers(const ThreadRegisters& registers);
   void visit(StateVisitor& visitor, bx_param_c& bochs_state);
 
   Core& core;

@@ -179,14 +179,13 @@ void Mmu::recheck(Physical first, std::uint64_t size, Privilege privilege) {
 void Mmu::open_fast_path(Tlb::Entry& entry, Access access, bool is_owned) {
   const Virtual page = entry.translation.page;
   const Physical frame = entry.translation.frame;
-  if (cpu_.is_apic_page(frame)) return;
   const Access first = access == Access::kFetch ? Access::kFetch : Access::kRead;
   const auto direct = [&](Access wanted) {
     return is_owned ? core_.bus().direct_for_owner(frame, wanted)
                     : core_.bus().direct(frame, wanted);
   };
   const std::byte* host = direct(first);
-  if (host == nullptr) return;
+  if (host == nullptr || cpu_.is_apic_page(frame)) return;
   const auto allow = [&](Access allowed) {
     fast_.view(view_).allow(allowed, page, frame, host);
     entry.copies |= 1U << view_;

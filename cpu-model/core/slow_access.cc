@@ -28,7 +28,8 @@ bool is_local_apic(Cpu& cpu, const Requester& who, Physical address) {
 }
 
 bool is_virtual_apic(Cpu& cpu, const Requester& who, Physical address) {
-  return who.kind == Requester::Kind::kInstruction && cpu.is_virtual_apic_page(address.value());
+  return who.kind == Requester::Kind::kInstruction && cpu.in_vmx_guest &&
+         cpu.is_virtual_apic_page(address.value());
 }
 
 // Only aligned 32-bit accesses to a local APIC are defined. Narrower reads work too; all else reads

@@ -47,11 +47,6 @@ std::vector<PhysicalRange> Ram::ranges() const {
   return {{cpu::Physical(0), kHoleStart}, {cpu::Physical(kHoleEnd), size_ - kHoleStart}};
 }
 
-std::byte* Ram::for_writing(cpu::Physical address) {
-  written_in_[frame_index(address)] = epoch();
-  return host_ + offset(address);
-}
-
 ByteView Ram::page(std::uint64_t number) {
   const ByteView contents(host_ + (number << cpu::kPageShift), cpu::kPageSize);
   const bool blank =

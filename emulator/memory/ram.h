@@ -53,7 +53,10 @@ class Ram final : public PagedState {
   // These take only addresses in RAM.
   const std::byte* for_reading(cpu::Physical address) const { return host_ + offset(address); }
   // Marks the frame as changed, so the pointer is good to the end of that frame only.
-  std::byte* for_writing(cpu::Physical address);
+  std::byte* for_writing(cpu::Physical address) {
+    written_in_[frame_index(address)] = epoch();
+    return host_ + offset(address);
+  }
   // Numbers the frames from 0 without a gap, for tables with a row for each.
   std::size_t frame_index(cpu::Physical address) const {
     return offset(address) >> cpu::kPageShift;

@@ -6,6 +6,7 @@
 #include "monitors/linux-guest/calls/conventions.h"
 #include "monitors/linux-guest/calls/paging.h"
 #include "monitors/linux-guest/file_paths.h"
+#include "monitors/recalled_word.h"
 
 namespace monitors::linux_guest {
 namespace {
@@ -114,7 +115,11 @@ class LinuxPrograms final : public ProgramOs {
   cpu::Registers registers() const { return hardware_.registers(hardware_.running()); }
 
   sva::Virtual task(const cpu::Registers& registers) const {
-    return tasks_.task_on(os_.address_space(registers), registers).value_or(sva::Virtual());
+    const auto offset = tasks_.task_offset();
+    if (!offset) return {};
+    const auto space_of = [this](const cpu::Registers& same) { return os_.address_space(same); };
+    return sva::Virtual(
+        task_.read(registers, per_cpu_area(registers) + *offset, space_of).value_or(0));
   }
 
   sva::Virtual space() const { return pointer_at(task(registers()) + space_of_task_); }
@@ -133,6 +138,7 @@ class LinuxPrograms final : public ProgramOs {
   Hardware& hardware_;
   const GuestOs& os_;
   const Tasks& tasks_;
+  mutable RecalledWord task_{hardware_};
   std::uint64_t space_of_task_;
   std::uint64_t root_of_space_;
   std::uint64_t file_of_space_;

@@ -20,6 +20,8 @@ class Tasks {
 
   std::optional<sva::Virtual> task_on(const AddressSpace& space,
                                       const cpu::Registers& registers) const;
+  // Of the pointer to it, in each per-CPU area.
+  std::optional<std::uint64_t> task_offset() const { return current_task_; }
 
   void visit(sva::StateVisitor& visitor) { visitor.field("task layout", layout_); }
 

@@ -144,11 +144,13 @@ class ProgramMonitor final : public sva::Programs {
   void save_thread(sva::ThreadRegisters& registers, sva::VectorRegisters& vectors) override {
     hardware_.save_thread(reinterpret_cast<cpu::ThreadRegisters&>(registers), vectors);
   }
+  void load_thread(const sva::ThreadRegisters& registers,
+                   const sva::VectorRegisters& vectors) override {
+    has_registers_ = false;
+    hardware_.load_thread(reinterpret_cast<const cpu::ThreadRegisters&>(registers), vectors);
+  }
 
   sva::VectorRegisters vector_registers() const override { return hardware_.vector_state(); }
-  void set_vector_registers(const sva::VectorRegisters& registers) override {
-    hardware_.set_vector_state(registers);
-  }
   void set_owner(unsigned cpu, sva::Owner owner) override {
     hardware_.set_owner(cpu, static_cast<cpu::Owner>(owner));
   }

@@ -155,9 +155,10 @@ class Programs {
   virtual ThreadRegisters registers() const = 0;
   virtual void set_registers(const ThreadRegisters& registers) = 0;
   virtual VectorRegisters vector_registers() const = 0;
-  // Copies both out, and leaves the vector registers in their initial state.
+  void set_vector_registers(const VectorRegisters& vectors) { load_thread(registers(), vectors); }
+  // Both kinds at once. The first leaves the vector registers in their initial state.
   virtual void save_thread(ThreadRegisters& registers, VectorRegisters& vectors) = 0;
-  virtual void set_vector_registers(const VectorRegisters& registers) = 0;
+  virtual void load_thread(const ThreadRegisters& registers, const VectorRegisters& vectors) = 0;
   // It holds until that CPU leaves user mode, or a snapshot is loaded.
   virtual void set_owner(unsigned cpu, Owner owner) = 0;
 

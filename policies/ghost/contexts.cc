@@ -44,6 +44,7 @@ bool is_restart(const Waiting& waiting, sva::Virtual place) {
 
 bool may_run(const Process& process, const Thread& thread) {
   if (!thread.waiting || thread.has_ended) return false;
+  if (!thread.waiting->lends_stack()) return true;
   const Thread* borrower = borrower_of(process, *thread.waiting);
   return borrower == nullptr || borrower->waiting;
 }
@@ -176,7 +177,7 @@ void Contexts::on_user_return(Process& process) {
       return run_as(process, name);
     }
   } else {
-    end_borrower(process, *thread->waiting);
+    if (thread->waiting->lends_stack()) end_borrower(process, *thread->waiting);
     resume(process, *thread, *thread->waiting);
     if (!process.space.is_stopped) return run_as(process, name, *thread);
   }
@@ -250,7 +251,7 @@ void Contexts::go_on(Process& process, Thread& thread, Waiting& waiting, const O
     registers.rip = registers.rip - kSystemCallSize;
   }
   routed_.end(process.space, waiting, registers);
-  add_handlers_changes(waiting, registers);
+  if (!waiting.changed.empty()) add_handlers_changes(waiting, registers);
   load(registers, waiting.vectors, kernels_flags);
 }
 
@@ -427,8 +428,7 @@ Contexts::Outcome Contexts::outcome_in_frame(const Process& process, const Waiti
 void Contexts::load(sva::ThreadRegisters& registers, const sva::VectorRegisters& vectors,
                     std::uint64_t kernels_flags) {
   registers.flags = (registers.flags & kProgramsFlags) | (kernels_flags & ~kProgramsFlags);
-  programs_.set_vector_registers(vectors);
-  programs_.set_registers(registers);
+  programs_.load_thread(registers, vectors);
 }
 
 }  // namespace policies::ghost

@@ -196,7 +196,7 @@ void Grants::redact(std::span<std::byte> data) const {
 }
 
 const Thread* borrower_of(const Process& process, const Waiting& waiting) {
-  if (!waiting.call || !waiting.call->effect.has(sva::CallEffect::kLendsStack)) return nullptr;
+  if (!waiting.lends_stack()) return nullptr;
   const auto child = process.threads.find(waiting.call->spawned);
   return child == process.threads.end() ? nullptr : &child->second;
 }

@@ -149,8 +149,7 @@ void Lifetimes::protect_whole(const AuxiliaryVector& auxiliary, const sva::Progr
   const sva::ThreadRegisters given = programs_.registers();
   const sva::Virtual stack = programs_.conventions().argument_count_at(given.general);
   const sva::Virtual vector_end = std::max(stack, auxiliary.place_of(auxiliary.entries.size() + 1));
-  programs_.set_registers({.general = start.registers, .rip = given.rip, .flags = given.flags});
-  programs_.set_vector_registers({});
+  programs_.load_thread({.general = start.registers, .rip = given.rip, .flags = given.flags}, {});
 
   Process& process = protect_running();
   Space& space = process.space;

@@ -125,12 +125,9 @@ sva::Verdict Memory::check_promises(Space& space, const sva::PageUse& use) {
                   : stop(space, use, "signal", "a signal's frame is not what the kernel wrote");
 }
 
-sva::Verdict Memory::charge(Space& space, std::uint64_t records) {
-  constexpr std::uint64_t kBetweenCounts = 1 << 16;
+sva::Verdict Memory::count_records(Space& space, std::uint64_t added) {
   constexpr std::uint64_t kMostRecords = 1 << 24;
-  charged_ += records;
-  if (charged_ < kBetweenCounts) return sva::Verdict::allow();
-  if (record_count_() + records <= kMostRecords) {
+  if (record_count_() + added <= kMostRecords) {
     charged_ = 0;
     return sva::Verdict::allow();
   }

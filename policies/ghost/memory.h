@@ -62,7 +62,11 @@ class Memory {
   Companion& companion() { return frames_.companion(); }
 
   // Before so many records are added. A guest must not fill the host's memory.
-  sva::Verdict charge(Space& space, std::uint64_t records);
+  sva::Verdict charge(Space& space, std::uint64_t records) {
+    constexpr std::uint64_t kBetweenCounts = 1 << 16;
+    charged_ += records;
+    return charged_ < kBetweenCounts ? sva::Verdict::allow() : count_records(space, records);
+  }
   void visit(sva::StateVisitor& visitor) { visitor.field("records charged", charged_); }
 
   // Reports it. If that denies, the program never runs again, and the verdict is a fault.
@@ -71,6 +75,7 @@ class Memory {
   sva::Verdict heed(Space& space, sva::Virtual address, Objection objection);
 
  private:
+  sva::Verdict count_records(Space& space, std::uint64_t added);
   sva::Verdict use_ghost(Space& space, sva::PageUse& use, Page& page);
   sva::Verdict use_plain(Space& space, sva::PageUse& use);
   sva::Verdict check_plain(Space& space, const sva::PageUse& use, PlainPage& page);

@@ -51,6 +51,7 @@ struct Waiting {
   std::vector<FrameWord> in_frame = {};
   std::vector<FrameWord> changed = {};  // by handlers
 
+  bool lends_stack() const { return call && call->effect.has(sva::CallEffect::kLendsStack); }
   void visit(sva::StateVisitor& visitor);
 };
 

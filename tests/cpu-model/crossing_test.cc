@@ -26,11 +26,17 @@ TEST_P(Crossings, AFaultIsShownBeforeItsHandlerRunsAndMayLoseItsRegisters) {
   processors.add_crossing_probe([&](const Crossing& crossing) {
     if (crossing.kind == Crossing::Kind::kToUser) return;
     entries.push_back(crossing);
-    Registers registers = machine.registers();
+    const VectorState before = processors.vector_state();
+    EXPECT_NE(before, VectorState{});
+    ThreadRegisters registers = {};
+    VectorState vectors = {};
+    processors.save_thread(registers, vectors);
+    EXPECT_EQ(vectors, before);
+    EXPECT_EQ(processors.vector_state(), VectorState{});
     EXPECT_EQ(std::exchange(registers.general[kRbx], 0), 7);
-    processors.set_registers(registers);
-    EXPECT_NE(processors.vector_state(), VectorState{});
-    processors.set_vector_state({});
+    processors.load_thread(registers, vectors);
+    EXPECT_EQ(processors.vector_state(), before);
+    processors.load_thread(registers, {});
   });
   EXPECT_TRUE(machine.run());
   ASSERT_EQ(entries.size(), 1);

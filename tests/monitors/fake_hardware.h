@@ -64,7 +64,10 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
     saved = std::exchange(vectors, {});
   }
   cpu::VectorState vector_state() const override { return vectors; }
-  void set_vector_state(const cpu::VectorState& state) override { vectors = state; }
+  void load_thread(const cpu::ThreadRegisters& registers, const cpu::VectorState& saved) override {
+    set_registers(registers);
+    vectors = saved;
+  }
   void set_owner(cpu::CpuIndex /*cpu*/, cpu::Owner given) override { owner = given; }
   cpu::ProbeId add_mapping_probe(cpu::MappingProbe probe, cpu::VmxContext /*context*/) override {
     mapping_probes[next_probe_] = std::move(probe);

@@ -25,12 +25,12 @@ struct Kind {
   double routed;
 };
 
-constexpr auto kKinds = std::to_array<Kind>({{"null", 200e3, 0.37, 12.88},
-                                             {"fstat", 100e3, 0.57, 14.28},
-                                             {"stat", 40e3, 8.76, 25.98},
-                                             {"open-close", 25e3, 14.57, 47.18},
-                                             {"read", 100e3, 0.45, 13.51},
-                                             {"write", 100e3, 0.42, 13.24}});
+constexpr auto kKinds = std::to_array<Kind>({{"null", 800e3, 0.37, 12.88},
+                                             {"fstat", 200e3, 0.57, 14.28},
+                                             {"stat", 200e3, 8.76, 25.98},
+                                             {"open-close", 100e3, 14.57, 47.18},
+                                             {"read", 600e3, 0.45, 13.51},
+                                             {"write", 600e3, 0.42, 13.24}});
 
 fs::path programs() {
   return demo_guest_folder() / "programs";
@@ -57,15 +57,18 @@ std::vector<Variant> variants(const std::string& tree, const std::string& progra
   return {with_policies({}), {"ghost", pin}, {"routing", route}};
 }
 
-// Each kind is run twice, and timed once it has been compiled.
+// Each kind is timed once it has been compiled. A run with no calls shows what starting takes,
+// which LMbench leaves out too.
+enum Run : std::uint8_t { kWarming, kEmpty, kTimed, kRunsOfKind };
+
 Job calls_job(double scale) {
   Job job = shell_job("true", "true", "true");
   job.test.commands.clear();
   job.test.expect.output.clear();
   for (const Kind& kind : kKinds) {
-    for (const double count : {kind.count / 2, kind.count}) {
-      job.test.commands.push_back(
-          fmt::format("call-latency {} {}", kind.name, scaled(count, scale)));
+    for (const std::uint64_t count :
+         {scaled(kind.count / 2, scale), std::uint64_t{0}, scaled(kind.count, scale)}) {
+      job.test.commands.push_back(fmt::format("call-latency {} {}", kind.name, count));
       job.test.expect.output.push_back(fmt::format("{} done", kind.name));
     }
   }
@@ -88,8 +91,12 @@ std::string calls_table(double scale, std::uint64_t repeats) {
       std::vector<double> times;
       for (const std::vector<Sample>& round : rounds) {
         const CaseRun& run = round[way].run;
-        const Seconds time = start_of_command(run, (2 * row) + 2).cpu_time -
-                             start_of_command(run, (2 * row) + 1).cpu_time;
+        const auto time_taken = [&](Run which) {
+          const std::size_t command = (kRunsOfKind * row) + which;
+          return start_of_command(run, command + 1).cpu_time -
+                 start_of_command(run, command).cpu_time;
+        };
+        const Seconds time = time_taken(kTimed) - time_taken(kEmpty);
         times.push_back(time.count() * 1e6 / static_cast<double>(scaled(kind.count, scale)));
       }
       return times;

@@ -138,7 +138,11 @@ class Machine final : private sva::Context, private sva::Programs, private sva::
     registers = now;
     saved = std::exchange(vectors, {});
   }
-  void set_vector_registers(const sva::VectorRegisters& given) override { vectors = given; }
+  void load_thread(const sva::ThreadRegisters& registers,
+                   const sva::VectorRegisters& saved) override {
+    now = registers;
+    vectors = saved;
+  }
   void set_owner(unsigned /*cpu*/, sva::Owner owner) override { owner_ = owner; }
   std::optional<sva::UserMapping> mapping(sva::Physical root, sva::Virtual address) const override;
   std::span<const std::byte> contents(sva::Physical frame) const override;

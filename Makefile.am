@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/monitors
-AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror -pthread $(PRECOMPILED)
+AM_CXXFLAGS = -std=c++20 -Wall -Wextra -Wshadow -Werror -pthread -ffunction-sections $(PRECOMPILED)
 # Compiled regions find helpers and probes by their symbols in the running program.
 # The build ID tells whose cached code is whose.
 AM_LDFLAGS = -fuse-ld=lld -rdynamic -pthread -Wl,--build-id

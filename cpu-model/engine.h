@@ -53,6 +53,7 @@ struct EngineStatistics {
   std::uint64_t regions_compiled = 0;
   std::uint64_t regions_invalidated = 0;
   std::uint64_t regions_refused = 0;
+  std::uint64_t entries_closed = 0;  // to regions, as control left again too soon
   std::uint64_t instructions_inlined = 0;
   std::uint64_t instructions_called = 0;  // in regions, but as calls to their handlers
   double compile_seconds = 0;

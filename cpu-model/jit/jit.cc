@@ -13,6 +13,7 @@
 #include "cpu-model/jit/lockstep.h"
 #include "cpu-model/jit/loop_finder.h"
 #include "cpu-model/jit/region_former.h"
+#include "cpu-model/jit/stays.h"
 
 namespace cpu {
 namespace {
@@ -28,6 +29,9 @@ constexpr Steps kMostBetweenTraces = 48'000'000;
 // The steps that a loop must have taken. The second repays compiling it.
 constexpr std::uint64_t kHotWithSpareCore = 4'000'000;
 constexpr std::uint64_t kHotWithout = 150'000'000;
+constexpr std::uint64_t kFewestStepsToReopen = kTraceLength / 10;
+// Each leaves a detour in stitched code, and a jump is linked anew only so often.
+constexpr unsigned kMostReopenings = 2;
 
 Tiers tiers_of(const EngineOptions& options) {
   return options.engine == Engine::kLockstep ? Tiers::kRegions : options.tiers;
@@ -92,6 +96,7 @@ void Jit::look_for_loops(Cpu& cpu) {
   cpu.deadline = std::min(cpu.deadline, cpu.icount + kTraceLength);
   trace_.clear();
   dispatch_traced(cpu, trace_);
+  review_regions();
   TraceProfile profile(trace_, core_.code());
   if (load_regions(profile)) {
     between_traces_ = kFewestBetweenTraces / 4;
@@ -109,6 +114,46 @@ void Jit::look_for_loops(Cpu& cpu) {
   if (heat_before != 0 && heat_before + steps >= (is_free ? kHotWithSpareCore : kHotWithout)) {
     compile(std::move(loop.region));
   }
+}
+
+void Jit::review_regions() {
+  std::vector<Region*> visited;
+  for (const Visit& visit : trace_) {
+    for (Region* region : visit.block->regions) {
+      if (std::ranges::count(visited, region) == 0) visited.push_back(region);
+    }
+  }
+  for (Region* region : visited) {
+    // The one that is being compiled belongs to the other thread.
+    if (region != compiling_.get() && region->compiled.code != nullptr) review(*region);
+  }
+}
+
+// An entry that served one loop may be a block that much else runs through, such as a kernel's
+// thunk for returns. All of that would then go by way of the region.
+void Jit::review(Region& region) {
+  const std::vector<Stays> by_entry = stays_in(region, trace_);
+  for (std::uint32_t index = 0; index < by_entry.size(); ++index) {
+    Block& source = *region.sources[index];
+    const Stays& stays = by_entry[index];
+    if (source.compiled.code == region.compiled.code && stays.waste_time()) {
+      ++statistics_.entries_closed;
+      source.compiled = {};
+      source.compile_at = source.runs;
+    } else if (source.stitched != nullptr && region.compiled.entries[index] &&
+               stays.steps >= kFewestStepsToReopen && stays.repay_entering() &&
+               region.entries_reopened < kMostReopenings) {
+      ++region.entries_reopened;
+      open_entry(region, index);
+    }
+  }
+}
+
+void Jit::open_entry(const Region& region, std::uint32_t index) {
+  Block& source = *region.sources[index];
+  stitcher_.unstitch(source);
+  const CompiledRegion& compiled = region.compiled;
+  if (!source.compiled) source.compiled = {compiled.code, compiled.entries[index].value()};
 }
 
 bool Jit::load_regions(TraceProfile& profile) {
@@ -167,9 +212,7 @@ void Jit::install(std::unique_ptr<Region> region) {
   for (std::uint32_t index = 0; index < region->blocks.size(); ++index) {
     Block& source = *region->sources[index];
     source.compile_at = source.runs + core_.hot_threshold();
-    if (compiled.code == nullptr || !compiled.entries[index]) continue;
-    stitcher_.unstitch(source);
-    if (!source.compiled) source.compiled = {compiled.code, *compiled.entries[index]};
+    if (compiled.code != nullptr && compiled.entries[index]) open_entry(*region, index);
   }
   if (options_.on_code && compiled.code != nullptr) {
     options_.on_code({region->base,

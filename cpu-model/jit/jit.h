@@ -59,6 +59,9 @@ class Jit {
   };
 
   void consider_for_region(Cpu& cpu, Block& block);
+  void review_regions();
+  void review(Region& region);
+  void open_entry(const Region& region, std::uint32_t index);
   bool load_regions(TraceProfile& profile);
   void compile(std::unique_ptr<Region> region);
   Resume run_checked(Cpu& cpu, const Block& block);

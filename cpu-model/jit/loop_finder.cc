@@ -1,19 +1,18 @@
 #include "cpu-model/jit/loop_finder.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "cpu-model/jit/horizons.h"
 #include "cpu-model/jit/region_former.h"
+#include "cpu-model/jit/stays.h"
 
 namespace cpu {
 namespace {
 
 constexpr std::uint64_t kFewestRuns = 12;
 constexpr std::size_t kMostTries = 3;
-constexpr std::uint64_t kShortestMeanStay = 60;
 constexpr double kLeastShare = 0.04;
 
 void enter_at_loops_only(Region& region) {
@@ -26,37 +25,12 @@ void enter_at_loops_only(Region& region) {
   }
 }
 
-// Replays the trace as if the region were compiled. Keeps the entries that lead to long stays, and
-// gives the steps in those.
+// Keeps the entries that lead to long stays, and gives the steps in those.
 std::uint64_t keep_good_entries(Region& region, std::span<const Visit> trace) {
-  struct Stays {
-    std::uint64_t count = 0;
-    std::uint64_t steps = 0;
-  };
-  std::unordered_map<std::uint64_t, std::uint32_t> indices;
-  for (std::uint32_t index = 0; index < region.blocks.size(); ++index) {
-    indices[(region.base + region.blocks[index].offset).value()] = index;
-  }
-  std::vector<Stays> by_entry(region.blocks.size());
-  Stays* stay = nullptr;
-  const RegionBlock* previous = nullptr;
-  for (const Visit& visit : trace) {
-    const auto found = indices.find(visit.address.value());
-    if (found == indices.end()) {
-      stay = nullptr;
-      continue;
-    }
-    const RegionBlock& block = region.blocks[found->second];
-    if (stay == nullptr || std::ranges::count(previous->successors, found->second) == 0) {
-      stay = block.is_entry ? &by_entry[found->second] : nullptr;
-      if (stay != nullptr) ++stay->count;
-    }
-    if (stay != nullptr) stay->steps += block.instructions.size();
-    previous = &block;
-  }
+  const std::vector<Stays> by_entry = stays_in(region, trace);
   std::uint64_t steps = 0;
   for (std::size_t index = 0; index < by_entry.size(); ++index) {
-    if (by_entry[index].steps >= by_entry[index].count * kShortestMeanStay) {
+    if (by_entry[index].repay_entering()) {
       steps += by_entry[index].steps;
     } else {
       region.blocks[index].is_entry = false;

@@ -1,5 +1,6 @@
 #include "tools/cases/turns.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -40,10 +41,40 @@ Paused pause(Runner runner) {
   return {.runner = runner, .since = host_time(), .has_ended = change.si_code != CLD_STOPPED};
 }
 
-void resume(const Paused& paused) {
-  paused.runner.pace->add_wait(host_time() - paused.since);
-  kill(paused.runner.child, SIGCONT);
-}
+// The cores of a shared host differ in speed from moment to moment, so each turn begins on the
+// same one. While this lasts, the caller keeps to the others.
+class Stage {
+ public:
+  Stage() {
+    if (sched_getaffinity(0, sizeof all_, &all_) != 0) return;
+    int last = CPU_SETSIZE - 1;
+    while (last > 0 && CPU_ISSET(last, &all_) == 0) --last;
+    CPU_SET(last, &one_);
+    cpu_set_t others;
+    CPU_XOR(&others, &all_, &one_);
+    keep_to(0, others);
+  }
+  ~Stage() { keep_to(0, all_); }
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+
+  void resume(const Paused& paused) const {
+    keep_to(paused.runner.child, one_);
+    paused.runner.pace->add_wait(host_time() - paused.since);
+    kill(paused.runner.child, SIGCONT);
+    // Or the threads that it starts would have no other.
+    keep_to(paused.runner.child, all_);
+  }
+
+ private:
+  // An empty set is refused, and a refusal costs only steadiness.
+  static void keep_to(pid_t thread, const cpu_set_t& cores) {
+    sched_setaffinity(thread, sizeof cores, &cores);
+  }
+
+  cpu_set_t all_ = {};
+  cpu_set_t one_ = {};
+};
 
 }  // namespace
 
@@ -87,6 +118,7 @@ void Pace::pass_milestone() {
 }
 
 void take_turns(std::span<const Runner> runners) {
+  const Stage stage;
   std::vector<Paused> queue;
   for (const Runner runner : runners) queue.push_back(pause(runner));
   for (;;) {
@@ -95,13 +127,13 @@ void take_turns(std::span<const Runner> runners) {
     const auto next = std::ranges::min_element(queue, {}, [](const Paused& paused) {
       return std::pair(paused.runner.pace->milestones(), paused.since);
     });
-    resume(*next);
+    stage.resume(*next);
     std::this_thread::sleep_for(kTurn);
     *next = pause(next->runner);
   }
   for (const Paused& paused : queue) {
     kill(paused.runner.child, SIGTERM);
-    resume(paused);
+    stage.resume(paused);
   }
 }
 

@@ -1,0 +1,26 @@
+// How long control stays in a region, by replaying a trace as if the region had run.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cpu-model/core/dispatcher.h"
+#include "cpu-model/jit/region.h"
+
+namespace cpu {
+
+struct Stays {
+  std::uint64_t count = 0;
+  std::uint64_t steps = 0;
+
+  // Entering and leaving cost about what a region saves in 30 steps. Between these two, an entry
+  // is left as it is.
+  bool repay_entering() const { return steps >= count * 60; }
+  bool waste_time() const { return count >= 12 && steps < count * 20; }
+};
+
+// By the block at which they begin.
+std::vector<Stays> stays_in(const Region& region, std::span<const Visit> trace);
+
+}  // namespace cpu

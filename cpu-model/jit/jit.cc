@@ -29,6 +29,7 @@ constexpr Steps kMostBetweenTraces = 48'000'000;
 // The steps that a loop must have taken. The second repays compiling it.
 constexpr std::uint64_t kHotWithSpareCore = 4'000'000;
 constexpr std::uint64_t kHotWithout = 150'000'000;
+constexpr Steps kFewestBetweenReviews = 16'000'000;
 constexpr std::uint64_t kFewestStepsToReopen = kTraceLength / 10;
 // Each leaves a detour in stitched code, and a jump is linked anew only so often.
 constexpr unsigned kMostReopenings = 2;
@@ -117,6 +118,8 @@ void Jit::look_for_loops(Cpu& cpu) {
 }
 
 void Jit::review_regions() {
+  if (traced_at_ - reviewed_at_ < kFewestBetweenReviews) return;
+  reviewed_at_ = traced_at_;
   std::vector<Region*> visited;
   for (const Visit& visit : trace_) {
     for (Region* region : visit.block->regions) {

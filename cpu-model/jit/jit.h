@@ -81,6 +81,7 @@ class Jit {
   std::vector<Visit> trace_;
   // In compiled steps.
   Steps traced_at_ = 0;
+  Steps reviewed_at_ = 0;
   Steps between_traces_;
   Compiler compiler_;
   RegionCache kept_regions_;

@@ -1,14 +1,15 @@
 #include "cpu-model/jit/stays.h"
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <algorithm>
-#include <unordered_map>
 
 namespace cpu {
 
 std::vector<Stays> stays_in(const Region& region, std::span<const Visit> trace) {
-  std::unordered_map<const Block*, std::uint32_t> indices;
+  llvm::DenseMap<const Block*, std::uint32_t> indices;
   for (std::uint32_t index = 0; index < region.sources.size(); ++index) {
-    indices.emplace(region.sources[index], index);
+    indices.try_emplace(region.sources[index], index);
   }
   std::vector<Stays> by_entry(region.blocks.size());
   Stays* stay = nullptr;

@@ -140,7 +140,7 @@ void GuestOs::require(sva::Knowledge knowledge) const {
 }
 
 sva::FrameType GuestOs::frame_type(sva::Physical address) const {
-  if (ghost_frames_.contains && ghost_frames_.contains(address)) {
+  if (is_ghost(address)) {
     return sva::FrameType::kGhost;
   }
   const sva::FrameType type = map_.type_of(address);

@@ -82,6 +82,9 @@ class GuestOs : public sva::Guest {
   const Kernel& kernel() const { return kernel_; }
   KernelMap& map() { return map_; }
   const KernelMap& map() const { return map_; }
+  bool is_ghost(sva::Physical address) const {
+    return ghost_frames_.contains && ghost_frames_.contains(address);
+  }
   void set_ghost_frames(GhostFrames frames) { ghost_frames_ = std::move(frames); }
   PageTables& page_tables() { return page_tables_; }
   CodePatches& patches() { return patches_; }

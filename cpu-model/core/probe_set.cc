@@ -136,7 +136,7 @@ bool ProbeSet::note_frame(Virtual page, Physical frame) {
   if (number >= kFrames) return false;
   if (!probed_frames_[number]) {
     probed_frames_[number] = true;
-    if (sole_pages_.size() < kMostSolePages) sole_pages_.emplace(number, page.page());
+    if (sole_pages_.size() < kMostSolePages) sole_pages_.try_emplace(number, page.page());
     return true;
   }
   const auto sole = sole_pages_.find(number);

@@ -1,12 +1,13 @@
 // The active instruction probes, and which of them can match a decoded instruction.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <span>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -105,7 +106,7 @@ class ProbeSet {
   std::vector<bool> probed_pages_ = std::vector<bool>(kPageBuckets);
   std::vector<bool> probed_frames_ = std::vector<bool>(kFrames);
   // Of those, the ones that have run as just one such page. The others may be any.
-  std::unordered_map<std::uint64_t, Virtual> sole_pages_;
+  llvm::DenseMap<std::uint64_t, Virtual> sole_pages_;
   std::map<std::vector<Match>, MatchingProbes> matches_;
   std::map<InstructionProbe::Function, Symbol> symbols_;
   std::uint32_t added_ = 0;

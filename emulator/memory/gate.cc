@@ -30,7 +30,7 @@ bool MemoryGate::all_watchers(cpu::Physical address, cpu::Access access, Test te
   return std::ranges::all_of(
       watches_.watchers_of(ram_.frame_index(address)), [&](WatchTable::Entry entry) {
         return !covers(entry.what, access) ||
-               std::invoke(test, watchers_[static_cast<std::size_t>(entry.watcher)]);
+               std::invoke(test, *watchers_[static_cast<std::size_t>(entry.watcher)]);
       });
 }
 
@@ -45,7 +45,7 @@ void MemoryGate::for_each_watcher(cpu::Physical address, cpu::Access access, Act
                                                 &WatchTable::Entry::watcher);
     if (entry == entries.end()) return;
     next = static_cast<std::size_t>(entry->watcher);
-    if (next < count && covers(entry->what, access)) action(watchers_[next]);
+    if (next < count && covers(entry->what, access)) action(*watchers_[next]);
   }
 }
 
@@ -155,7 +155,7 @@ bool MemoryGate::write_in_page(const cpu::Requester& who, cpu::Physical address,
   // Most frames have one watcher, which only allows.
   const MemoryAccess access{who, cpu::Access::kWrite, address, data};
   const auto entries = watches_.watchers_of(frame);
-  const Watcher& first = watchers_[static_cast<std::size_t>(entries.front().watcher)];
+  const Watcher& first = *watchers_[static_cast<std::size_t>(entries.front().watcher)];
   const bool is_simple = entries.size() == 1 && first.allow && !first.written;
   if (!(is_simple ? first.allow(access) : watchers_allow(access))) return false;
   store(address, data);
@@ -200,7 +200,7 @@ void MemoryGate::tell_watchers(const MemoryAccess& write) {
 }
 
 WatcherId MemoryGate::add_watcher(Watcher watcher) {
-  watchers_.push_back(std::move(watcher));
+  watchers_.push_back(std::make_unique<Watcher>(std::move(watcher)));
   return static_cast<WatcherId>(watchers_.size() - 1);
 }
 

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -121,7 +121,8 @@ class MemoryGate {
   std::vector<Mapping> mappings_;
   cpu::Physical rom_address_;
   std::span<const std::byte> rom_;
-  std::deque<Watcher> watchers_;  // a callback may add one without moving the rest
+  std::vector<std::unique_ptr<Watcher>>
+      watchers_;  // a callback may add one without moving the rest
   WatchTable watches_;
   struct Pass {
     cpu::CpuIndex cpu;

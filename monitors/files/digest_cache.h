@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
+#include <unordered_map>
 
 #include "monitors/files/running_hash.h"
 
@@ -34,7 +34,7 @@ class DigestCache {
   // Null if there is none.
   Entry* find(const FileStamp& stamp);
   void add(const Entry& entry);
-  void on_change(sva::Virtual node) { entries_.erase(node); }
+  void on_change(sva::Virtual node) { entries_.erase(node.value()); }
   void on_destruction(sva::Virtual node);
   void clear();
 
@@ -45,8 +45,9 @@ class DigestCache {
   void visit(sva::StateVisitor& visitor);
 
  private:
-  std::map<sva::Virtual, Entry> entries_;
-  std::map<sva::Virtual, Digest> told_;
+  // Both by node. A process's start leaves little in the host's cache, so a tree would be slow.
+  std::unordered_map<std::uint64_t, Entry> entries_;
+  std::unordered_map<std::uint64_t, Digest> told_;
 };
 
 }  // namespace monitors

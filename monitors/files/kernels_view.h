@@ -23,7 +23,7 @@ class KernelsView final : private PhysicalMemory {
 
  private:
   bool read(sva::Physical address, std::span<std::byte> data) const override {
-    return os_.frame_type(address) != sva::FrameType::kGhost && hardware_.read(address, data);
+    return !os_.is_ghost(address) && hardware_.read(address, data);
   }
 
   const Hardware& hardware_;

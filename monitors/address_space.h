@@ -25,11 +25,17 @@ class PhysicalMemory {
 
   // The same for an entry of a page table, which every walk needs several of.
   bool read_word(sva::Physical address, std::uint64_t& word) const {
-    if (address.value() >= low_ram_.size() || low_ram_.size() - address.value() < sizeof word) {
-      return read(address, std::as_writable_bytes(std::span(&word, 1)));
-    }
-    std::memcpy(&word, &low_ram_[address.value()], sizeof word);
+    const std::byte* place = place_of_word(address);
+    if (place == nullptr) return read(address, std::as_writable_bytes(std::span(&word, 1)));
+    std::memcpy(&word, place, sizeof word);
     return true;
+  }
+
+  // Where that entry stays for as long as this object does. Null for some that can be read.
+  const std::byte* place_of_word(sva::Physical address) const {
+    const bool is_low = address.value() < low_ram_.size() &&
+                        low_ram_.size() - address.value() >= sizeof(std::uint64_t);
+    return is_low ? &low_ram_[address.value()] : nullptr;
   }
 
  protected:

@@ -2,10 +2,11 @@
 // entry that it used has changed, so the result is always that of a walk.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
+#include <vector>
 
 #include "monitors/address_space.h"
 
@@ -19,43 +20,43 @@ class RecalledWord {
   template <typename SpaceOf>
   std::optional<std::uint64_t> read(const cpu::Registers& registers, sva::Virtual address,
                                     SpaceOf space_of) {
-    const Key key = {address,       registers.cr0,  registers.cr3,
-                     registers.cr4, registers.efer, registers.in_vmx_guest};
-    std::uint64_t word = 0;
-    if (key == key_ && recall(word)) return word;
-    key_ = key;
-    return walk(space_of(registers), address);
+    if (address == address_ && has_same_paging(registers) && has_same_entries()) {
+      return word_at(place_);
+    }
+    address_ = address;
+    registers_ = registers;
+    return walk(space_of(registers));
   }
 
  private:
-  struct Key {
-    sva::Virtual address;
-    std::uint64_t cr0, cr3, cr4, efer;
-    bool in_vmx_guest;
-
-    bool operator==(const Key&) const = default;
-  };
   struct Entry {
-    sva::Physical place;
+    const std::byte* place = nullptr;
     std::uint64_t value = 0;
   };
   class Recorder;
 
-  bool recall(std::uint64_t& word) const {
-    for (std::size_t index = 0; index < count_; ++index) {
-      if (!memory_.read_word(entries_[index].place, word) || word != entries_[index].value) {
-        return false;
-      }
-    }
-    return place_ && memory_.read_word(*place_, word);
+  static std::uint64_t word_at(const std::byte* place) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, place, sizeof word);
+    return word;
   }
-  std::optional<std::uint64_t> walk(const AddressSpace& space, sva::Virtual address);
+  bool has_same_paging(const cpu::Registers& now) const {
+    return now.cr3 == registers_.cr3 && now.cr0 == registers_.cr0 && now.cr4 == registers_.cr4 &&
+           now.efer == registers_.efer && now.in_vmx_guest == registers_.in_vmx_guest;
+  }
+  bool has_same_entries() const {
+    for (const Entry& entry : entries_) {
+      if (word_at(entry.place) != entry.value) return false;
+    }
+    return place_ != nullptr;
+  }
+  std::optional<std::uint64_t> walk(const AddressSpace& space);
 
   const PhysicalMemory& memory_;
-  Key key_ = {};
-  std::optional<sva::Physical> place_;  // nothing unless the entries tell all
-  std::size_t count_ = 0;
-  std::array<Entry, 10> entries_ = {};  // of two roots, with five levels each
+  sva::Virtual address_;
+  const std::byte* place_ = nullptr;  // null unless the entries tell all
+  std::vector<Entry> entries_;
+  cpu::Registers registers_ = {};
 };
 
 }  // namespace monitors

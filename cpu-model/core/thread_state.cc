@@ -76,6 +76,16 @@ static_assert(kWordsAt + sizeof(Words) == sizeof(VectorState));
   std::memcpy(&state[kWordsAt], &all, sizeof all);
 }
 
+// Whatever crosses between user mode and the kernel has just given the arithmetic flags their
+// values, and those are quick to read.
+[[gnu::always_inline]] inline std::uint64_t flags_of(Cpu& cpu) {
+  if (cpu.oszapc.kind != LazyFlags::kGiven) return cpu.read_eflags();
+  return (cpu.eflags & ~EFlagsOSZAPCMask) | (cpu.getB_CF() * EFlagsCFMask) |
+         (cpu.getB_PF() * EFlagsPFMask) | (cpu.getB_AF() * EFlagsAFMask) |
+         (cpu.getB_ZF() * EFlagsZFMask) | (cpu.getB_SF() * EFlagsSFMask) |
+         (cpu.getB_OF() * EFlagsOFMask);
+}
+
 std::array<std::uint64_t, 16> general_registers(const Cpu& cpu) {
   static_assert(sizeof cpu.gen_reg[0] == sizeof(std::uint64_t));
   std::array<std::uint64_t, 16> all;
@@ -101,7 +111,7 @@ std::array<std::uint64_t, 16> general_registers(const Cpu& cpu) {
 Registers Cpu::registers() {
   return {.general = general_registers(*this),
           .rip = Virtual(get_laddr(BX_SEG_REG_CS, prev_rip)),
-          .rflags = read_eflags(),
+          .rflags = flags_of(*this),
           .cr0 = cr0.get32(),
           .cr2 = cr2,
           .cr3 = cr3,
@@ -136,7 +146,7 @@ void Processors::save_thread(ThreadRegisters& registers, VectorState& vectors) {
   Cpu& cpu = core_->running();
   registers.general = general_registers(cpu);
   registers.rip = Virtual(cpu.get_laddr(BX_SEG_REG_CS, cpu.prev_rip));
-  registers.rflags = cpu.read_eflags();
+  registers.rflags = flags_of(cpu);
   registers.fs_base = Virtual(cpu.sregs[BX_SEG_REG_FS].cache.u.segment.base);
   registers.gs_base = Virtual(cpu.sregs[BX_SEG_REG_GS].cache.u.segment.base);
   save_vectors(cpu, vectors);

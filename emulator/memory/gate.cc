@@ -13,6 +13,7 @@ namespace {
 // Calls `action(address, piece)` for the part of `data` in each page. False if any call was.
 template <typename Byte, typename Action>
 bool for_each_page(cpu::Physical address, std::span<Byte> data, Action action) {
+  if (data.size() - 1 < cpu::kPageSize - address.page_offset()) return action(address, data);
   bool all = true;
   while (!data.empty()) {
     const std::size_t size = std::min(data.size(), cpu::kPageSize - address.page_offset());

@@ -22,13 +22,17 @@ std::optional<sva::VirtualRange> pages_of(sva::Virtual first, std::uint64_t size
 
 void Call::show_arguments(unsigned count) {
   result.shown[sva::kRax] = registers_[sva::kRax];
-  for (unsigned index = 0; index < count + skipped_; ++index) {
-    if (index < kArgumentRegisters.size()) {
-      result.shown[kArgumentRegisters[index]] = registers_[kArgumentRegisters[index]];
-      continue;
-    }
+#pragma unroll
+  for (std::size_t index = 0; index < kArgumentRegisters.size(); ++index) {
+    if (index == count + skipped_) return;
+    result.shown[kArgumentRegisters[index]] = registers_[kArgumentRegisters[index]];
+  }
+  show_stack(count + skipped_ - kArgumentRegisters.size());
+}
+
+void Call::show_stack(std::size_t count) {
+  for (std::size_t slot = 0; slot < count; ++slot) {
     // They follow a return address.
-    const std::size_t slot = index - kArgumentRegisters.size();
     on_stack_.at(slot) =
         structure<std::uint64_t>(stack() + ((slot + 1) * sizeof(std::uint64_t))).value_or(0);
   }

@@ -87,6 +87,7 @@ class Call {
   sva::SystemCall& result;
 
  private:
+  void show_stack(std::size_t count);
   bool read(sva::Virtual first, std::span<std::byte> data);
 
   const sva::GeneralRegisters& registers_;

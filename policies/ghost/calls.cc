@@ -30,6 +30,11 @@ void note_settings(Process& process, Thread& thread, Waiting& waiting, const Eff
   if (effect.kind == kHandler && handler.signal != Handler::kAnySignal) process.permit(handler);
 }
 
+// Of the commonest calls: they do nothing to the program until they end.
+bool waits_for_result(const Effect& effect) {
+  return effect.kind == kNone || effect.kind == kRead;
+}
+
 bool is_random(const Process& process, std::uint64_t descriptor) {
   return std::ranges::count(process.random_descriptors, descriptor) != 0;
 }
@@ -41,7 +46,6 @@ void note_descriptor(Process& process, const Effect& effect, std::uint64_t descr
 }
 
 void unpin(Space& space, Call& call) {
-  if (call.pinned.empty()) return;
   for (const sva::VirtualRange pages : std::exchange(call.pinned, {})) {
     for (auto& [address, page] : entries_in(space.pages, pages)) page.flags &= ~Page::kPinned;
   }
@@ -87,7 +91,7 @@ void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
          .detail = "the system call " + conventions_.name_of(waiting.registers.general) +
                    " is not in the table, so no ghost memory was opened to it"}));
   }
-  if (call.effect.kind != kNone) take_effect(process, thread, waiting, call);
+  if (!waits_for_result(call.effect)) take_effect(process, thread, waiting, call);
   std::swap(waiting.buffers, spare_open_);
   waiting.buffers.assign(call.buffers);
   // It may split a region in three, or make a thread.
@@ -208,7 +212,7 @@ std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Wait
     abandon(process, call);
     return result;
   }
-  unpin(process.space, call);
+  if (!call.pinned.empty()) unpin(process.space, call);
   if (!call.is_complete && refuses(waiting, "succeeded without reading its arguments")) {
     return conventions_.result_for(Error::kInputOutput);
   }
@@ -217,6 +221,7 @@ std::optional<sva::CallResult> Calls::end(Process& process, Thread& thread, Wait
                            std::to_string(call.largest_result))) {
     return conventions_.result_for(Error::kInputOutput);
   }
+  if (effect.kind == kNone) return sva::CallResult{.value = result.value};
   return end_success(process, thread, waiting, result.value);
 }
 
@@ -251,7 +256,9 @@ std::optional<sva::CallResult> Calls::end_success(Process& process, Thread& thre
       if (thread.shares_files) note_descriptor(process, effect, value);
       return result;
     case kRead:
-      verify_read(process, waiting, value);
+      if (process.space.code && process.space.code->checks_reads(waiting.registers.rip)) {
+        verify_read(process, waiting, value);
+      }
       if (!thread.shares_files || !is_random(process, effect.value)) return result;
       [[fallthrough]];
     case kRandom:
@@ -266,15 +273,14 @@ std::optional<sva::CallResult> Calls::end_success(Process& process, Thread& thre
 void Calls::verify_read(Process& process, const Waiting& waiting, std::uint64_t size) {
   Space& space = process.space;
   const Call& call = *waiting.call;
-  if (!space.code || !space.code->checks_reads(waiting.registers.rip)) return;
   std::vector<std::byte> bytes(std::min(size, 2 * sva::kPageSize));
   if (call.buffers.empty() || !memory_.read(space, call.buffers.front().bytes.first, bytes)) {
     std::ranges::fill(bytes, std::byte{});
   }
   const sva::Virtual offset = call.effect.address;
   memory_.heed(space, waiting.registers.rip,
-               space.code->file_read(waiting.registers.rip,
-                                     offset == Effect::kNoOffset ? 0 : offset.value(), bytes));
+               space.code.value().file_read(
+                   waiting.registers.rip, offset == Effect::kNoOffset ? 0 : offset.value(), bytes));
 }
 
 void Calls::abandon(Process& process, Call& call) {
@@ -337,10 +343,8 @@ void Calls::unseal_pinned(Process& process, Waiting& waiting) {
   Call& call = *waiting.call;
   for (; call.pins_resolved < call.pinned.size(); ++call.pins_resolved) {
     const sva::VirtualRange pinned = call.pinned[call.pins_resolved];
-    std::vector<sva::Buffer> buffers;
-    waiting.buffers.add_overlapping(pinned, buffers);
     bool is_mapped = true;
-    for (const sva::Buffer& buffer : buffers) {
+    for (const sva::Buffer& buffer : waiting.buffers.overlapping(pinned)) {
       const sva::VirtualRange pages = between(std::max(pinned.first, buffer.bytes.first.page()),
                                               std::min(end_of(pinned), end_of(buffer.bytes)));
       for (sva::Virtual page = pages.first; pages.contains(page); page = page + sva::kPageSize) {

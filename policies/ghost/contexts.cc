@@ -53,14 +53,11 @@ bool may_go_on_at(const Waiting& waiting, sva::Virtual place) {
   return place == waiting.registers.rip || is_restart(waiting, place);
 }
 
-sva::CallConventions::RegisterSet differences(const sva::GeneralRegisters& one,
-                                              const sva::GeneralRegisters& other) {
-  sva::CallConventions::RegisterSet set = 0;
-#pragma unroll
-  for (std::size_t index = 0; index < one.size(); ++index) {
-    set |= (one[index] != other[index] ? 1U : 0U) << index;
-  }
-  return set;
+// Quicker than the library's call.
+bool are_equal(const sva::GeneralRegisters& one, const sva::GeneralRegisters& other) {
+  std::uint64_t differences = 0;
+  for (std::size_t index = 0; index < one.size(); ++index) differences |= one[index] ^ other[index];
+  return differences == 0;
 }
 
 }  // namespace
@@ -203,11 +200,15 @@ void Contexts::resume(Process& process, Thread& thread, Waiting& waiting) {
 
 Contexts::Outcome Contexts::checked_outcome(Waiting& waiting, const sva::ThreadRegisters& now) {
   sva::ThreadRegisters& own = waiting.registers;
-  const std::uint64_t changed = differences(now.general, waiting.shown) & ~waiting.scratch;
+  for (auto left = static_cast<std::uint16_t>(waiting.scratch); left != 0; left &= left - 1) {
+    const int index = std::countr_zero(left);
+    waiting.shown[index] = now.general[index];
+  }
   const bool is_in_place = may_go_on_at(waiting, now.rip);
   Outcome outcome = {.place = is_in_place ? now.rip : own.rip,
                      .result = conventions_.result_in(now.general, now.flags)};
-  if ((is_in_place && changed == 0 && now.fs_base == own.fs_base && now.gs_base == own.gs_base) ||
+  if ((is_in_place && are_equal(now.general, waiting.shown) && now.fs_base == own.fs_base &&
+       now.gs_base == own.gs_base) ||
       !context_
            .report({.rule = "context",
                     .address = now.rip,
@@ -217,7 +218,8 @@ Contexts::Outcome Contexts::checked_outcome(Waiting& waiting, const sva::ThreadR
     return outcome;
   }
   for (std::size_t index = 0; index < own.general.size(); ++index) {
-    if ((changed >> index) % 2 != 0) own.general.at(index) = now.general.at(index);
+    if (now.general.at(index) != waiting.shown.at(index))
+      own.general.at(index) = now.general.at(index);
   }
   own.fs_base = now.fs_base;
   own.gs_base = now.gs_base;

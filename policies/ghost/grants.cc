@@ -55,12 +55,11 @@ bool takes(const Process& process, const sva::Buffer& buffer, sva::VirtualRange 
 bool is_for_borrower(const Process& process, const Waiting& waiting, sva::VirtualRange bytes) {
   const Thread* borrower = borrower_of(process, waiting);
   if (borrower == nullptr || !borrower->waiting) return false;
-  std::vector<sva::Buffer> buffers;
-  borrower->waiting->buffers.add_overlapping(bytes, buffers);
   return is_in_window(process, *borrower, bytes) ||
-         std::ranges::any_of(buffers, [&](const sva::Buffer& buffer) {
-           return buffer.opens(sva::Access::kWrite) && buffer.bytes.contains(bytes);
-         });
+         std::ranges::any_of(
+             borrower->waiting->buffers.overlapping(bytes), [&](const sva::Buffer& buffer) {
+               return buffer.opens(sva::Access::kWrite) && buffer.bytes.contains(bytes);
+             });
 }
 
 }  // namespace

@@ -32,37 +32,39 @@ sva::Verdict Guard::on_page_use(sva::PageUse& use) {
   // Its process was stopped on another CPU, and that is in the log.
   use.is_refused = use.by_owner && !was_by_owner_;
   if (use.is_refused) return sva::Verdict::allow();
-  const sva::Verdict verdict =
-      was_by_owner_ ? memory_.use(process->space, use) : use_by_other(use, process);
+  sva::Verdict verdict = sva::Verdict::allow();
+  if (was_by_owner_) {
+    verdict = memory_.use(process->space, use);
+  } else if (use.is_fetch) {
+    if (frames_.find(use.frame) != nullptr) verdict = fetch_by_other(use);
+  } else if (process != nullptr &&
+             !frames_.holds(use.frame, {.space = &process->space, .page = use.page})) {
+    verdict = use_by_other(use, process->space);
+  }
   if (process != nullptr && use.is_fresh && process->may_miss_pages)
     calls_.complete(*process, use.page);
   return verdict;
 }
 
-sva::Verdict Guard::use_by_other(sva::PageUse& use, Process* process) {
-  if (use.is_fetch) {
-    if (frames_.find(use.frame) == nullptr) return sva::Verdict::allow();
-    const sva::Verdict verdict = context_.report({.rule = "read",
-                                                  .address = use.page,
-                                                  .physical = use.frame,
-                                                  .detail = "a ghost frame is run as code",
-                                                  .denial = sva::Denial::kFault});
-    if (verdict.allows()) frames_.seal(use.frame);
-    return verdict;
-  }
-  if (process == nullptr ||
-      frames_.holds(use.frame, {.space = &process->space, .page = use.page})) {
-    return sva::Verdict::allow();
-  }
+sva::Verdict Guard::fetch_by_other(const sva::PageUse& use) {
+  const sva::Verdict verdict = context_.report({.rule = "read",
+                                                .address = use.page,
+                                                .physical = use.frame,
+                                                .detail = "a ghost frame is run as code",
+                                                .denial = sva::Denial::kFault});
+  if (verdict.allows()) frames_.seal(use.frame);
+  return verdict;
+}
+
+sva::Verdict Guard::use_by_other(sva::PageUse& use, Space& space) {
   // A stale entry is not seen under every engine, and may be another address space's.
   if (!use.is_fresh) {
     const auto mapping = programs_.mapping(use.root, use.page);
     if (!mapping || mapping->frame != use.frame) return sva::Verdict::allow();
   }
   // The program is stopped then, and the kernel need not fault for it.
-  const sva::Verdict verdict = memory_.use(process->space, use);
-
-  return process->space.is_stopped ? sva::Verdict::allow() : verdict;
+  const sva::Verdict verdict = memory_.use(space, use);
+  return space.is_stopped ? sva::Verdict::allow() : verdict;
 }
 
 void Guard::on_page_fault(sva::Virtual address) {
@@ -81,14 +83,27 @@ bool Guard::allows(const sva::MemoryAccess& access) {
     return true;
   }
   if (access.road == sva::Road::kInstruction &&
-      (was_by_owner_ || (frame->holders.size() == 1 && needs_no_judging(access, *frame)))) {
+      (was_by_owner_ || is_plain_use_of_buffer(access, *frame))) {
     return true;
   }
+  return settle(access, *frame);
+}
 
-  Finding finding = judge(access, *frame);
+// What nearly every system call does: it needs no judging.
+bool Guard::is_plain_use_of_buffer(const sva::MemoryAccess& access,
+                                   const Frames::Frame& frame) const {
+  const Frames::Holder holder = frame.holders.front();
+  return frame.holders.size() == 1 && is_by_address(access, holder) &&
+         (access.access == sva::Access::kRead || !frame.unchanged_since) &&
+         is_mere_copy(*processes_.find(last_space_), bytes_of(access, holder), access.access);
+}
+
+bool Guard::settle(const sva::MemoryAccess& access, const Frames::Frame& frame) {
+  const sva::Physical address = access.bytes.first.page();
+  Finding finding = judge(access, frame);
   if (finding.kind == Finding::Kind::kHonestCopy) {
     // The reader of a pipe may yet come for the bytes of a pinned frame.
-    if (any_has_flag(*frame, Page::kPinned) && is_copy_routine(access)) {
+    if (any_has_flag(frame, Page::kPinned) && is_copy_routine(access)) {
       const PageBytes sealed = frames_.sealed_copy(address);
       const auto part =
           std::span(sealed).subspan(access.bytes.first.page_offset(), access.bytes.size);
@@ -133,20 +148,16 @@ void Guard::redact(std::span<std::byte> data) {
 
 bool Guard::ignores(const sva::MemoryAccess& access) const {
   const Frames::Frame* frame = frames_.find(access.bytes.first.page());
-  return frame != nullptr && !was_by_owner_ && needs_no_judging(access, *frame);
-}
-
-bool Guard::needs_no_judging(const sva::MemoryAccess& access, const Frames::Frame& frame) const {
-  if (access.access == sva::Access::kWrite && (frame.unchanged_since || frame.holders.size() > 1)) {
+  if (frame == nullptr || was_by_owner_ ||
+      (access.access == sva::Access::kWrite &&
+       (frame->unchanged_since || frame->holders.size() > 1))) {
     return false;
   }
-  return std::ranges::any_of(frame.holders, [&](Frames::Holder holder) {
+  return std::ranges::any_of(frame->holders, [&](Frames::Holder holder) {
     const Process& process = *std::as_const(processes_).find(holder.space->owner);
-    const auto is_sole_pin = [&] {
-      return access.road == sva::Road::kInstruction && frame.holders.size() == 1 &&
-             is_by_pin(access, frame, holder) && !is_copy_routine(access);
-    };
-    return (is_by_address(access, holder) || is_sole_pin()) &&
+    const bool is_sole_pin = access.road == sva::Road::kInstruction && frame->holders.size() == 1 &&
+                             is_by_pin(access, *frame, holder) && !is_copy_routine(access);
+    return (is_by_address(access, holder) || is_sole_pin) &&
            is_mere_copy(process, bytes_of(access, holder), access.access);
   });
 }

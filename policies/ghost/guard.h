@@ -44,8 +44,10 @@ class Guard {
     std::optional<Grants> grants = std::nullopt;
   };
 
-  sva::Verdict use_by_other(sva::PageUse& use, Process* process);
-  bool needs_no_judging(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
+  sva::Verdict fetch_by_other(const sva::PageUse& use);
+  sva::Verdict use_by_other(sva::PageUse& use, Space& space);
+  bool is_plain_use_of_buffer(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
+  bool settle(const sva::MemoryAccess& access, const Frames::Frame& frame);
   Finding judge(const sva::MemoryAccess& access, const Frames::Frame& frame) const;
   Finding judge_by_grants(const sva::MemoryAccess& access, Frames::Holder holder) const;
   bool is_copy_routine(const sva::MemoryAccess& access) const;

@@ -16,10 +16,7 @@ std::uint64_t kind_of(const sva::Buffer& buffer) {
 
 }  // namespace
 
-void OpenBuffers::assign(const std::vector<sva::Buffer>& buffers) {
-  buffers_.clear();
-  for (const sva::Buffer& buffer : buffers) buffers_.push_back(buffer);
-  if (buffers_.size() < 2) return;
+void OpenBuffers::put_in_order() {
   std::ranges::sort(buffers_, {}, [](const sva::Buffer& buffer) {
     return std::pair(kind_of(buffer), buffer.bytes.first);
   });
@@ -36,15 +33,7 @@ void OpenBuffers::assign(const std::vector<sva::Buffer>& buffers) {
   buffers_.resize(kept);
 }
 
-template <typename Action>
-void OpenBuffers::for_each_overlapping(sva::VirtualRange bytes, Action action) const {
-  constexpr std::size_t kFewestToSearch = 8;
-  if (buffers_.size() < kFewestToSearch) {
-    for (const sva::Buffer& buffer : buffers_) {
-      if (buffer.bytes.overlaps(bytes)) action(buffer);
-    }
-    return;
-  }
+void OpenBuffers::add_overlapping(sva::VirtualRange bytes, std::vector<sva::Buffer>& found) const {
   for (auto next = buffers_.begin(); next != buffers_.end();) {
     const std::uint64_t kind = kind_of(*next);
     const auto end = std::partition_point(
@@ -52,23 +41,16 @@ void OpenBuffers::for_each_overlapping(sva::VirtualRange bytes, Action action) c
     next = std::partition_point(
         next, end, [&](const sva::Buffer& buffer) { return end_of(buffer.bytes) <= bytes.first; });
     for (; next != end && next->bytes.first < end_of(bytes); ++next) {
-      if (next->bytes.overlaps(bytes)) action(*next);
+      if (next->bytes.overlaps(bytes)) found.push_back(*next);
     }
     next = end;
   }
 }
 
-void OpenBuffers::add_overlapping(sva::VirtualRange bytes, std::vector<sva::Buffer>& found) const {
-  for_each_overlapping(bytes, [&](const sva::Buffer& buffer) { found.push_back(buffer); });
-}
-
-bool OpenBuffers::open_plainly(sva::VirtualRange bytes, sva::Access access) const {
-  bool is_open = false;
-  for_each_overlapping(bytes, [&](const sva::Buffer& buffer) {
-    is_open =
-        is_open || (buffer.bytes.contains(bytes) && buffer.opens(access) && !buffer.is_bounded());
-  });
-  return is_open;
+std::vector<sva::Buffer> OpenBuffers::overlapping(sva::VirtualRange bytes) const {
+  std::vector<sva::Buffer> found;
+  add_overlapping(bytes, found);
+  return found;
 }
 
 }  // namespace policies::ghost

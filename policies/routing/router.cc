@@ -257,11 +257,16 @@ void Router::on_call(sva::ProtectedThread thread, sva::GeneralRegisters& registe
   }
   Process& process = world.processes.at(thread.process);
   if (row->only == Row::Only::kWithStreams && !process.has_streams) return;
+  begin(thread, process, table, registers, memory);
+}
 
+void Router::begin(sva::ProtectedThread thread, Process& process, Table& table,
+                   sva::GeneralRegisters& registers, sva::ProgramMemory& memory) {
+  const CallPlace place = place_of(thread.process, registers);
   Progress progress = {.counts = {.asked = words_in(registers),
                                   .process = place.process,
                                   .thread = thread.name,
-                                  .serial = world.next_number()}};
+                                  .serial = os_.world.next_number()}};
   Call call(os_, process, table, progress, memory);
   const Step step = next_step(call, std::nullopt);
   if (step.purpose == Purpose::kProgram && step.errand == progress.counts.asked &&

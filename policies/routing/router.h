@@ -40,6 +40,8 @@ class Router final : public sva::CallRouter {
   using CallEntry = std::map<CallPlace, Progress>::iterator;
 
   static ThreadKey key_of(sva::ProtectedThread thread);
+  void begin(sva::ProtectedThread thread, Process& process, Table& table,
+             sva::GeneralRegisters& registers, sva::ProgramMemory& memory);
   void inherit(Call& call, const Table& bequest);
   void give_streams(Call& call, const sva::ProgramIdentity& program);
   bool hands_over_terminal(const sva::ProgramIdentity& program);

@@ -28,15 +28,6 @@ sva::VirtualRange span_of(const TrustedFile& image, std::uint64_t bias) {
   return {sva::Virtual(first + bias), image.segments.back().end_page() - first};
 }
 
-// They are in rising order.
-const Segment* segment_at(const TrustedFile& image, std::uint64_t linked) {
-  if (linked >= image.segments.back().end_page()) return nullptr;
-  const auto found = std::ranges::find_if(image.segments, [&](const Segment& segment) {
-    return linked >= segment.first_page() && linked < segment.end_page();
-  });
-  return found == image.segments.end() ? nullptr : &*found;
-}
-
 bool meet(sva::VirtualRange one, sva::VirtualRange other) {
   return one.size != 0 && other.size != 0 &&
          (one.contains(other.first) || other.contains(one.first));
@@ -183,18 +174,19 @@ bool Layout::concerns(const Manifest& manifest, std::span<const Digest> vdso,
 }
 
 bool Layout::is_in_interpreter(const Manifest& manifest, std::uint64_t address) const {
-  return std::ranges::any_of(placements_, [&](const Placement& each) {
-    const TrustedFile& image = manifest.images.at(each.image);
-    return image.role == Role::kInterpreter && segment_at(image, address - each.bias) != nullptr;
-  });
+  const std::optional<Place> found = find(manifest, address);
+  return found && found->image->role == Role::kInterpreter;
 }
 
 std::optional<Layout::Place> Layout::find(const Manifest& manifest, std::uint64_t address) const {
   for (std::size_t i = 0; i < placements_.size(); ++i) {
     const TrustedFile& image = manifest.images.at(placements_[i].image);
     const std::uint64_t linked = address - placements_[i].bias;
-    if (const Segment* segment = segment_at(image, linked))
-      return Place{&image, segment, linked, i};
+    for (const Segment& segment : image.segments) {
+      if (linked >= segment.first_page() && linked < segment.end_page()) {
+        return Place{&image, &segment, linked, i};
+      }
+    }
   }
   return std::nullopt;
 }

@@ -120,9 +120,14 @@ Objection CodeVerifier::given(sva::VirtualRange range) {
   return take({.kind = Event::Kind::kGiven, .address = range.first.value(), .size = range.size});
 }
 
-bool CodeVerifier::checks_reads(sva::Virtual caller) const {
-  return !spoiled_ && (!program_ || layout_.is_in_interpreter(trusted_->program(*program_).manifest,
-                                                              caller.value()));
+bool CodeVerifier::is_loaders(sva::Virtual caller) const {
+  if (spoiled_) return false;
+  if (!program_ ||
+      layout_.is_in_interpreter(trusted_->program(*program_).manifest, caller.value())) {
+    return true;
+  }
+  other_caller_ = caller;
+  return false;
 }
 
 Objection CodeVerifier::file_read(sva::Virtual caller, std::uint64_t offset,
@@ -138,6 +143,7 @@ Objection CodeVerifier::file_read(sva::Virtual caller, std::uint64_t offset,
 Objection CodeVerifier::take(const Event& event) {
   if (spoiled_) return std::nullopt;
   if (program_) {
+    other_caller_.reset();
     return noted(layout_.judge(trusted_->program(*program_).manifest, trusted_->vdso(), event));
   }
   // No signed program gets this far, so its entry lies where it does by chance.
@@ -158,6 +164,7 @@ Objection CodeVerifier::noted(Objection objection) {
 }
 
 Objection CodeVerifier::judge_the_past() {
+  other_caller_.reset();
   Objection objection = noted(layout_.start(trusted_->program(*program_).manifest, start_));
   for (const Event& event : std::exchange(past_, {})) {
     if (!objection) objection = take(event);
@@ -220,6 +227,7 @@ void CodeVerifier::visit(sva::StateVisitor& visitor) {
   layout_.visit(visitor);
   visitor.field("past", past_);
   visitor.field("presented", presented_);
+  other_caller_.reset();
   stream_page_.reset();
 }
 

@@ -86,7 +86,9 @@ class CodeVerifier {
   Objection given(sva::VirtualRange range);
   // The loader maps a library as its headers say, so those are checked too. Where `checks_reads`
   // holds of the system call's address, pass on what read (offset 0) or pread returned.
-  bool checks_reads(sva::Virtual caller) const;
+  bool checks_reads(sva::Virtual caller) const {
+    return caller != other_caller_ && is_loaders(caller);
+  }
   Objection file_read(sva::Virtual caller, std::uint64_t offset, std::span<const std::byte> bytes);
 
   // SVA_GHOST_KEY and the operations of a signed program's entry, with RDI, RSI and RDX.
@@ -102,6 +104,7 @@ class CodeVerifier {
   void visit(sva::StateVisitor& visitor);
 
  private:
+  bool is_loaders(sva::Virtual caller) const;
   Objection take(const Event& event);
   Objection noted(Objection objection);
   Objection present(const std::array<std::uint64_t, 3>& words);
@@ -114,6 +117,8 @@ class CodeVerifier {
   bool spoiled_ = false;
   ProcessStart start_;
   Layout layout_;
+  // The last that was not the loader's, while the layout stays. Most reads have one caller.
+  mutable std::optional<sva::Virtual> other_caller_;
   std::vector<Event> past_;
   std::vector<std::byte> presented_;
   // A page of the code stream, which is asked for 8 bytes at a time.

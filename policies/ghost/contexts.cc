@@ -73,7 +73,7 @@ void Contexts::on_kernel_entry(const sva::KernelEntry& entry) {
     return programs_.set_registers(take_registers(entry, lost));
   }
 
-  Waiting& waiting = thread->waiting.emplace();
+  Waiting& waiting = thread->waiting.emplace(Waiting::VectorsToCome());
   sva::ThreadRegisters shown = take_registers(entry, waiting);
   waiting.shown[sva::kRsp] = waiting.registers.general[sva::kRsp];
   if (errand_) {

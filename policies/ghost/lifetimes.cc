@@ -36,11 +36,12 @@ Thread child_of(const Thread& parent, const Waiting& waiting, const Call& call,
   Thread child = {.exit_word = effect.range,
                   .shares_files = !effect.has(Effect::kShared) ||
                                   (parent.shares_files && effect.has(Effect::kSharesFiles))};
-  Waiting& start = child.waiting.emplace(Waiting{.registers = waiting.registers,
-                                                 .vectors = waiting.vectors,
-                                                 .shown = waiting.shown,
-                                                 .scratch = waiting.scratch,
-                                                 .buffers = OpenBuffers(call.childs_buffers)});
+  Waiting& start = child.waiting.emplace();
+  start.registers = waiting.registers;
+  start.vectors = waiting.vectors;
+  start.shown = waiting.shown;
+  start.scratch = waiting.scratch;
+  start.buffers.assign(call.childs_buffers);
   if (effect.has(Effect::kCallsFunction)) {
     start.registers.general = {};
     start.registers.general[sva::kRdi] = effect.argument;

@@ -18,6 +18,8 @@
 namespace policies::ghost {
 
 struct Call : sva::SystemCall {
+  Call();
+
   sva::Owner child = sva::Owner::kNobody;  // of a fork, until the kernel has made it
   sva::ThreadName spawned = sva::ThreadName::kUnknown;
   std::vector<sva::Virtual> missing_pages;  // that describe it, and could not be read
@@ -30,6 +32,9 @@ struct Call : sva::SystemCall {
   void visit(sva::StateVisitor& visitor);
 };
 
+// Not on its declaration, or each would first be filled with zeros.
+inline Call::Call() = default;
+
 // An interrupted register in a signal's frame.
 struct FrameWord {
   std::uint64_t index = 0;  // in sva::FramePlaces
@@ -39,11 +44,16 @@ struct FrameWord {
 
 // A thread that is in the kernel.
 struct Waiting {
+  struct VectorsToCome {};
+
+  Waiting() : vectors() {}
+  explicit Waiting(VectorsToCome /*unused*/) {}
+
   sva::ThreadRegisters registers = {};
-  sva::VectorRegisters vectors = {};
+  sva::VectorRegisters vectors;
   sva::GeneralRegisters shown = {};  // what the kernel has in their place
   std::uint64_t scratch = 0;         // a bit for each of those that it may change
-  std::optional<Call> call = {};
+  std::optional<Call> call;
   OpenBuffers buffers = {};
   // All that the kernel has written where a signal frame may go, and so all that it can read there.
   WrittenBytes frame_bytes = {};

@@ -53,6 +53,12 @@ void Description::visit(sva::StateVisitor& visitor) {
   visitor.field("holders", holders);
 }
 
+void Descriptor::visit(sva::StateVisitor& visitor) {
+  visitor.field("description", description);
+  visitor.field("closes on exec", closes_on_exec);
+  visitor.field("assumed", is_assumed);
+}
+
 void Table::visit(sva::StateVisitor& visitor) {
   visit_map(visitor, "descriptors", descriptors);
   visitor.field("doubtful", doubtful);
@@ -80,7 +86,10 @@ std::string World::ask(Request request) {
 
 Description* World::find(const Table& table, std::int32_t descriptor) {
   const auto entry = table.descriptors.find(descriptor);
-  return entry == table.descriptors.end() ? nullptr : &descriptions.at(entry->second.description);
+  if (entry == table.descriptors.end()) return nullptr;
+  Description*& found = entry->second.found;
+  if (found == nullptr) found = &descriptions.at(entry->second.description);
+  return found;
 }
 
 File* World::open_file(const std::string& path) {

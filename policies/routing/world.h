@@ -109,6 +109,9 @@ struct Descriptor {
   Id<Description> description = {};
   std::uint32_t closes_on_exec = 0;
   std::uint32_t is_assumed = 0;  // to be open, as no call of the program's was seen to make it
+  mutable Description* found = nullptr;  // only saves looking it up again
+
+  void visit(sva::StateVisitor& visitor);
 };
 
 // What the threads of a program usually share.

@@ -136,6 +136,7 @@ void Contexts::return_from_handler(Process& process, Thread& thread, Waiting& wa
   interrupted->registers.gs_base = waiting.registers.gs_base;
   waiting = std::move(*interrupted);
   thread.interrupted.erase(interrupted);
+  process.may_miss_pages = true;
   take_handlers_changes(memory_, process.space, waiting);
   waiting.buffers = OpenBuffers({{.bytes = effect.range}});
 }

@@ -114,7 +114,8 @@ class FrameTable {
     constexpr std::uint64_t kPages = sva::kUserHalf.size / sva::kPageSize;
     const auto owner = static_cast<std::uint64_t>(holder.space->owner);
     const std::uint64_t page = holder.page.value() / sva::kPageSize;
-    const bool fits = owner != 0 && owner <= ~std::uint64_t{0} / kPages && page < kPages;
+    const bool fits = owner != 0 && owner <= ~std::uint64_t{0} / kPages && page < kPages &&
+                      holder.page.page_offset() == 0;
     return fits ? (owner * kPages) + page : kTooLarge;
   }
   static std::uint64_t index_of(sva::Physical frame) {

@@ -29,6 +29,10 @@ void change_inheritance(Space& space, const Effect& effect) {
   }
 }
 
+bool are_user_pages(sva::VirtualRange range) {
+  return range.first.page_offset() == 0 && kUserHalf.contains(range);
+}
+
 }  // namespace
 
 void Mappings::note_image(Process& process) {
@@ -142,7 +146,11 @@ std::optional<std::uint64_t> Mappings::end_remap(Process& process, Call& call, s
   const sva::VirtualRange moving = std::exchange(call.moving, {});
   // With no size, the call maps shared memory a second time.
   const Regions::Traits traits = moving.size != 0 ? space.traits_at(end_of(moving) - 1) : 0;
-  memory_.move(space, moving, result);
+  if (are_user_pages({.first = result, .size = moving.size})) {
+    memory_.move(space, moving, result);
+  } else {
+    memory_.unmap(space, moving);  // only an audit comes here
+  }
   space.regions.extend(added, traits);
   if (effect.has(Effect::kKeepsOld)) space.regions.set(effect.range, traits);
   return result.value();
@@ -174,8 +182,7 @@ void Mappings::note_given(Space& space, sva::VirtualRange given) {
 
 bool Mappings::refuses(const Space& space, sva::VirtualRange given, bool is_as_asked,
                        const std::string& name) {
-  const bool is_possible =
-      is_as_asked && given.first.page_offset() == 0 && kUserHalf.contains(given);
+  const bool is_possible = is_as_asked && are_user_pages(given);
   if (is_possible && !Memory::is_in_use(space, given)) return false;
   return !context_
               .report(

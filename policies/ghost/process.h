@@ -112,7 +112,8 @@ struct Process : Inheritance {
   Space space;
   std::map<sva::ThreadName, Thread> threads;
   bool is_new = false;  // forked, and not yet run
-  // False if no call has missing pages. It only saves looking, so no snapshot keeps it.
+  // False only if no waiting call has missing pages. It only saves looking, so no snapshot keeps
+  // it.
   bool may_miss_pages = true;
 
   // Null if there is none.

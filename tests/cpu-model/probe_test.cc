@@ -262,6 +262,25 @@ TEST(Probe, SeesCodeThatWasDecodedBeforeItOrAtAnotherAddress) {
   }
 }
 
+TEST(Probe, EachOfTwoPagesOfOneFrameHasItsOwn) {
+  constexpr std::uint64_t kDistance = 16 * kPageSize;
+  for (const Way way : {Way::kInterpreted, Way::kStitched, Way::kInRegions}) {
+    Tally first;
+    Tally second;
+    Probed machine(way);
+    machine.store64(TestMachine::page_table_entry_of(kCode + kDistance),
+                    machine.load64(TestMachine::page_table_entry_of(kCode)));
+    machine.processors().add_probe({{.address = Virtual(kFunction + kDistance)}, mix_in, &second});
+    machine.run_with({{.address = Virtual(kFunction)}, mix_in, &first});
+    for (const std::uint64_t start : {kCode + kDistance, kCode}) {
+      machine.start(start);
+      ASSERT_TRUE(machine.run());
+    }
+    EXPECT_EQ(first.calls, 2 * kRounds);
+    EXPECT_EQ(second.calls, kRounds);
+  }
+}
+
 TEST(Probe, SeesTheSameEventsUnderEveryEngine) {
   for (const Privilege privilege : {Privilege::kKernel, Privilege::kUser}) {
     for (const ProbeFilter filter :

@@ -22,6 +22,7 @@ class FakeHardware final : public Hardware, private emulator::MemoryCaches {
 
   // In long mode with four levels.
   FakeHardware() {
+    set_low_ram(gate_.view(cpu::Physical(), kRamSize / 2));  // so that both ways are tried
     for (cpu::Registers& each : cpus) {
       each.cr0 = 1U << 31;
       each.efer = 1U << 10;

@@ -2,8 +2,13 @@
 #include <bpf/btf.h>
 #include <gtest/gtest.h>
 
+#include <array>
+#include <random>
+#include <vector>
+
 #include "monitors/address_space.h"
 #include "monitors/linux-guest/kallsyms.h"
+#include "monitors/recalled_word.h"
 #include "monitors/symbols/btf_types.h"
 #include "tests/monitors/fake_hardware.h"
 #include "tests/monitors/kernel_tables.h"
@@ -63,6 +68,43 @@ TEST(AddressSpace, SeesOnlyTheUpperHalfOfTheKernelRoot) {
 
   EXPECT_EQ(space.translate(Virtual(0xffff'ffff'8100'0000)), Physical(0x1000));
   EXPECT_FALSE(space.translate(Virtual(0x4000)));
+}
+
+TEST(RecalledWord, IsAlwaysWhatAWalkGivesAndWalksOnlyAfterAChange) {
+  constexpr std::uint64_t kWord = 0xffff'8880'0000'1000;
+  constexpr std::size_t kTables = 8;
+  constexpr unsigned kRounds = 20'000;
+  FakeHardware hardware;
+  std::vector<Physical> tables(kTables);
+  std::ranges::generate(tables, [&] { return hardware.new_table(); });
+  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  const auto any_table = [&] { return tables[random() % kTables]; };
+  const auto space_of = [&](const cpu::Registers& registers) {
+    return AddressSpace(hardware, registers).with_kernel_root(tables[0]);
+  };
+  RecalledWord word(hardware);
+  Virtual address(kWord);
+  unsigned found = 0;
+  unsigned walks = 0;
+  for (unsigned round = 0; round < kRounds; ++round) {
+    // The tables lead to one another, and hold the word too.
+    const std::uint64_t index = (kWord >> (12 + (9 * (random() % 4)))) % 512;
+    const std::uint64_t present = random() % 8 != 0 ? 1 : 0;
+    if (random() % 2 == 0) hardware.poke(any_table() + (8 * index), any_table().value() | present);
+    if (random() % 16 == 0) hardware.cpu().cr3 = any_table().value();
+    if (random() % 16 == 0) address = Virtual(kWord + std::array{0, 0, 8, 8, 0xffc}[random() % 5]);
+    if (random() % 64 == 0) hardware.cpu().cr0 = random() % 8 != 0 ? 1U << 31 : 0;
+    const auto walked = space_of(hardware.cpu()).read<std::uint64_t>(address);
+    ASSERT_EQ(word.read(hardware.cpu(), address,
+                        [&](const cpu::Registers& same) {
+                          walks += walked ? 1 : 0;
+                          return space_of(same);
+                        }),
+              walked);
+    found += walked ? 1 : 0;
+  }
+  EXPECT_GT(found, kRounds / 4);
+  EXPECT_LT(walks, found / 2);
 }
 
 TEST(AddressSpace, ReadsAcrossPagesAndStopsTextAtItsEnd) {

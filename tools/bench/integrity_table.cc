@@ -130,17 +130,25 @@ std::string time_row(const Times& times, std::size_t system) {
 }
 
 // Within each repeat.
-std::string ratio_row(const Times& times, SystemIndex above, SystemIndex below,
-                      std::string_view name) {
-  return row_of(name, [&](std::size_t column) {
+std::string ratio_rows(const Times& times, SystemIndex above, SystemIndex below,
+                       std::string_view name) {
+  const auto ratios = [&](std::size_t column) {
     std::vector<double> values;
     for (std::size_t i = 0; i < times.at(above).size(); ++i) {
       values.push_back(times.at(above)[i].at(column) / times.at(below)[i].at(column));
     }
+    return values;
+  };
+  const auto middle = [&](std::size_t column) {
     return fmt::format(
-        "{:.3f}x [{:.2f}x]", median(values),
+        "{:.3f}x [{:.2f}x]", median(ratios(column)),
         kSystems.at(above).in_paper.at(column) / kSystems.at(below).in_paper.at(column));
-  });
+  };
+  const auto range = [&](std::size_t column) {
+    const auto [lowest, highest] = std::ranges::minmax(ratios(column));
+    return fmt::format("({:.3f}-{:.3f})", lowest, highest);
+  };
+  return row_of(name, middle) + row_of("", range);
 }
 
 }  // namespace
@@ -166,7 +174,7 @@ std::string integrity_table(double scale, std::uint64_t repeats) {
       const System& system = kSystems.at(index);
       const Columns& seconds =
           times.at(index).emplace_back(time_columns(system, tests[index], runs[index]));
-      say(fmt::format("integrity, {} of {}, {}: {:.2f} s, {:.2f} s, {:.2f} s, {:.2f} s", repeat,
+      say(fmt::format("integrity, {} of {}, {}: {:.3f} s, {:.3f} s, {:.3f} s, {:.3f} s", repeat,
                       repeats, system.name, seconds[0], seconds[1], seconds[2], seconds[3]));
     }
   }
@@ -178,13 +186,13 @@ std::string integrity_table(double scale, std::uint64_t repeats) {
   });
   for (const SystemIndex system : {kNeither, kPolicy, kIma, kBoth})
     table += time_row(times, system);
-  return table + "\n" + ratio_row(times, kPolicy, kNeither, "integrity / neither") +
-         ratio_row(times, kPolicy, kIma, "integrity / IMA") +
-         ratio_row(times, kBoth, kIma, "both / IMA") +
-         ratio_row(times, kNeitherAgain, kNeither, "neither / itself") +
+  return table + "\n" + ratio_rows(times, kPolicy, kNeither, "integrity / neither") +
+         ratio_rows(times, kPolicy, kIma, "integrity / IMA") +
+         ratio_rows(times, kBoth, kIma, "both / IMA") +
+         ratio_rows(times, kNeitherAgain, kNeither, "neither / itself") +
          fmt::format(
              "\nMedian CPU time of the guest's thread in {} at scale {}, on the JIT. In brackets, "
-             "the paper's.\n",
+             "the paper's; in parentheses, the lowest and highest.\n",
              counted(repeats, "repeat"), scale);
 }
 

@@ -62,7 +62,7 @@ class Stage {
     keep_to(paused.runner.child, one_);
     paused.runner.pace->add_wait(host_time() - paused.since);
     kill(paused.runner.child, SIGCONT);
-    // Or the threads that it starts would have no other.
+    // At once, as a thread that it starts meanwhile would keep to that core for good.
     keep_to(paused.runner.child, all_);
   }
 

@@ -99,6 +99,17 @@ TEST_F(GhostCalls, ACallThatWouldOutliveItselfNeverReachesTheKernel) {
   EXPECT_EQ(machine.finish_call(77), error(ENOSYS));
 }
 
+TEST_F(GhostCalls, NoBufferOutlastsItsCall) {
+  for (const Word later : {Word{__NR_getppid}, Word{__NR_write}, Word{__NR_getppid}}) {
+    machine.call(__NR_write, {1, kBuffer, 16});
+    machine.finish_call(16);
+    machine.call(later, {1, kBuffer + 32, 8});
+    EXPECT_EQ(machine.get_user(kHeap + 16), 0);
+    EXPECT_EQ(machine.take_violations(), Names{"read"});
+    machine.finish_call(1);
+  }
+}
+
 TEST_F(GhostCalls, TheExitWordCanOnlyBeCleared) {
   machine.call(__NR_set_tid_address, {kBuffer});
   machine.put_user(kHeap + 16, 1, 4);
@@ -139,6 +150,19 @@ TEST_F(GhostCalls, ARefusedRemapLeavesThePagesWhereTheyWere) {
   EXPECT_EQ(machine.finish_call(kHeap.value() + (4 * kPageSize)), error(ENOMEM));
   EXPECT_EQ(machine.load(kHeap), kSecret);
   EXPECT_EQ(machine.take_violations(), Names{"iago"});
+}
+
+TEST(GhostAudit, PagesThatAreRemappedToNoAddressAreLost) {
+  for (const Word result : {kFree + 1, -(2 * kPageSize)}) {
+    Machine machine(/*denies=*/false);
+    machine.store(kHeap, kSecret);
+    const sva::Physical frame = machine.frame_of(kHeap);
+    machine.call(__NR_mremap, {kHeap.value(), 4 * kPageSize, 4 * kPageSize, MREMAP_MAYMOVE});
+    EXPECT_EQ(machine.finish_call(result), result);
+    EXPECT_EQ(machine.take_violations(), Names{"iago"});
+    machine.interrupt();
+    EXPECT_EQ(machine.peek(frame), 0);
+  }
 }
 
 TEST_F(GhostCalls, LengthsMayNotPassTheirBuffers) {

@@ -242,6 +242,26 @@ TEST_F(GhostContexts, AThreadWhoseExitWordWasClearedNeverRunsAgain) {
   EXPECT_EQ(machine.take_violations(), Names{"context"});
 }
 
+TEST_F(GhostContexts, AnExitWordInACallsBufferEndsItsThreadToo) {
+  machine.store(kHeap, 1);
+  machine.call(__NR_set_tid_address, {kHeap.value()});
+  machine.finish_call(1);
+  machine.call(__NR_read, {0, kHeap.value(), 16});
+  const auto is_ignored = [&](std::uint64_t offset) {
+    return machine.listener->ignores(
+        {.access = sva::Access::kWrite,
+         .road = sva::Road::kInstruction,
+         .bytes = {.first = machine.frame_of(kHeap) + offset, .size = 8},
+         .address = kHeap + offset});
+  };
+  machine.put_user(kHeap + 8, 0);
+  EXPECT_TRUE(is_ignored(8));
+  EXPECT_FALSE(is_ignored(0));
+  machine.put_user(kHeap, 0, 4);
+  machine.finish_call(16);
+  EXPECT_EQ(machine.take_violations(), Names{"context"});
+}
+
 TEST_F(GhostContexts, TheRedZoneIsNotOpenForFrames) {
   machine.interrupt();
   machine.put_user(kStack - 128, 1);

@@ -61,7 +61,9 @@ void Call::bounded_word(sva::Virtual place, std::uint64_t size, std::uint64_t la
 
 void Call::bytes(sva::Virtual first, std::uint64_t size, Direction direction) {
   if (first != sva::Virtual() && first.value() < kUserEnd && size < kUserEnd) {
-    result.buffers.push_back({.bytes = {.first = first, .size = size}, .direction = direction});
+    sva::Buffer& buffer = result.buffers.emplace_back();
+    buffer.bytes = {.first = first, .size = size};
+    buffer.direction = direction;
   }
 }
 

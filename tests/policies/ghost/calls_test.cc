@@ -155,8 +155,8 @@ TEST_F(GhostCalls, ARefusedRemapLeavesThePagesWhereTheyWere) {
 TEST(GhostAudit, PagesThatAreRemappedToNoAddressAreLost) {
   for (const Word result : {kFree + 1, -(2 * kPageSize)}) {
     Machine machine(/*denies=*/false);
+    const sva::Physical frame = machine.map(kHeap);
     machine.store(kHeap, kSecret);
-    const sva::Physical frame = machine.frame_of(kHeap);
     machine.call(__NR_mremap, {kHeap.value(), 4 * kPageSize, 4 * kPageSize, MREMAP_MAYMOVE});
     EXPECT_EQ(machine.finish_call(result), result);
     EXPECT_EQ(machine.take_violations(), Names{"iago"});

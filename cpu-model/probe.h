@@ -106,6 +106,9 @@ struct MappingUse {
   bool by_owner = false;  // an instruction of the present Owner, and not the delivery of an event
   // A probe sets this to let the present Owner past the watches that yield to one.
   bool is_owned = false;
+  // A probe sets this if the frame is watched, and it need not see the kernel do the same again
+  // before the next other use or recheck.
+  bool is_settled = false;
 };
 
 // Is shown the first use after each walk, the first after Processors::recheck_mappings, and any

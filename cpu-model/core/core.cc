@@ -54,6 +54,7 @@ Core::Core(const ProcessorOptions& options, Bus& bus, Clock& clock)
   for (CpuIndex index = 0; index < options.count; ++index) {
     Cpu& cpu = *cpus_.emplace_back(std::make_unique<Cpu>(*this, index));
     bochs_cpus_[index] = &cpu;
+    running_ = cpus_[turn_].get();
     cpu.cache_trace = cache_.get();
     cpu.initialize();
     cpu.register_state();
@@ -108,6 +109,7 @@ bool Core::pass_turn() {
     const CpuIndex next = (turn_ + ahead) % cpus_.size();
     if (cpus_[next]->awake()) {
       turn_ = next;
+      running_ = cpus_[turn_].get();
       turn_ends_at_ = now + kQuantum;
       steps_of_others_ = now - running().icount;
       return true;
@@ -164,6 +166,7 @@ void Core::revoke_direct_access(Physical first, std::uint64_t size, bool writes_
 void Core::visit(StateVisitor& visitor) {
   visitor.field("turn", turn_);
   turn_ %= cpus_.size();
+  running_ = cpus_[turn_].get();
   visitor.field("turn-ends-at", turn_ends_at_);
   visitor.field("steps-of-others", steps_of_others_);
   for (const auto& cpu : cpus_) cpu->visit(visitor, *bochs_state_.children[cpu->index()]);

@@ -44,7 +44,7 @@ class Core {
   void visit(StateVisitor& visitor);
 
   std::span<const std::unique_ptr<Cpu>> cpus() const { return cpus_; }
-  Cpu& running() const { return *cpus_[turn_]; }
+  Cpu& running() const { return *running_; }
   Bus& bus() const { return bus_; }
   Clock& clock() const { return clock_; }
   Time now() const { return built_ ? clock_.now() : Time(0); }
@@ -82,6 +82,7 @@ class Core {
   StepObserver* observer_ = nullptr;
 
   CpuIndex turn_ = 0;
+  Cpu* running_ = nullptr;  // whose turn it is
   Steps turn_ends_at_ = 0;
   Steps steps_of_others_ = 0;
   Steps limit_ = 0;

@@ -128,8 +128,9 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
     // As on hardware, a fault comes from the tables in memory, and takes the entry with it.
     if (entry != nullptr) tlb.drop(*entry);
     entry = &tlb.fill(walk(address, user, bochs_access));
-  } else if (!cpu_.user_pl && !user && access == Access::kRead &&
-             fast_.view(view_).allows(access, address, 1)) {
+  } else if (!cpu_.user_pl && !user &&
+             ((access == Access::kRead && fast_.view(view_).allows(access, address, 1)) ||
+              settled_ == kernels_use_of(*entry, access))) {
     // Bochs reads descriptor tables by this road, and Linux has VERW do so at each system call.
     recent_ = {entry->translation, recent_[0]};
     return entry->translation.frame + address.page_offset();
@@ -158,16 +159,26 @@ bool Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
                     .root = Physical(cpu_.cr3).page(),
                     .in_vmx_guest = cpu_.in_vmx_guest,
                     .by_owner = user && owner_ != Owner::kNobody && !cpu_.in_event};
+  const std::uint64_t rechecks = rechecks_;
   const Verdict verdict = core_.probes().ask(use);
   if (verdict == Verdict::kFault) cpu_.exception(BX_GP_EXCEPTION, 0);
   if (verdict == Verdict::kSkip) {
     fast_.drop(translation.page, entry.copies);
     translation.frame = use.frame.page();
   }
+  if (use.is_settled && verdict == Verdict::kAllow && !user && access != Access::kFetch && rechecks == rechecks_) {
+    settled_ = kernels_use_of(entry, access);
+  }
   return use.is_owned && use.by_owner;
 }
 
+Mmu::Use Mmu::kernels_use_of(const Tlb::Entry& entry, Access access) const {
+  return {entry.filled_at, cpu_.cr3, core_.probes().uses_shown(), access};
+}
+
 void Mmu::recheck(Physical first, std::uint64_t size, Privilege privilege) {
+  settled_.reset();
+  ++rechecks_;
   if (privilege == Privilege::kUser) {
     fast_.revoke_where(kUserRights, first, size);
   } else {

@@ -53,10 +53,19 @@ class Mmu {
   void visit(StateVisitor& visitor);
 
  private:
+  struct Use {
+    std::uint64_t filled_at;  // names the entry
+    std::uint64_t cr3;
+    std::uint64_t uses_shown;
+    Access access;
+    bool operator==(const Use&) const = default;
+  };
+
   bool permits(const Translation& translation, bool user, Access access) const;
   Translation walk(Virtual address, bool user, unsigned bochs_access);
   // Says whether the use is an owned one.
   bool ask_probes(Tlb::Entry& entry, bool user, Access access);
+  Use kernels_use_of(const Tlb::Entry& entry, Access access) const;
   void open_fast_path(Tlb::Entry& entry, Access access, bool is_owned);
   void follow_guest_memory();
 
@@ -77,6 +86,8 @@ class Mmu {
   } guest_memory_;
   // Newest first. An access touches two pages at most.
   std::array<Translation, 2> recent_ = {};
+  std::optional<Use> settled_;  // see MappingUse::is_settled
+  std::uint64_t rechecks_ = 0;
   // Of the walk in progress.
   std::array<Physical, 5> entries_ = {};
   std::size_t entry_count_ = 0;

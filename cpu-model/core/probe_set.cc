@@ -77,7 +77,8 @@ void ProbeSet::show(const Crossing& crossing) const {
   for (const auto& [id, probe] : crossing_probes_) probe(crossing);
 }
 
-Verdict ProbeSet::ask(MappingUse& use) const {
+Verdict ProbeSet::ask(MappingUse& use) {
+  ++uses_shown_;
   // Each is shown `use` itself, with the two fields that are its to change put back.
   const auto ask_each = [&] {
     const Physical mapped = use.frame;

@@ -55,7 +55,8 @@ class ProbeSet {
   bool has_mapping_probes(bool by_user, Access access) const {
     return by_user && access == Access::kFetch ? !mapping_probes_.empty() : sees_every_use_;
   }
-  Verdict ask(MappingUse& use) const;
+  Verdict ask(MappingUse& use);
+  std::uint64_t uses_shown() const { return uses_shown_; }
   ProbeFilter remove(ProbeId probe);
 
   // True if it is news that the page has a probe. Each fetch from it must then reach `note_fetch`,
@@ -110,6 +111,7 @@ class ProbeSet {
   std::map<std::vector<Match>, MatchingProbes> matches_;
   std::map<InstructionProbe::Function, Symbol> symbols_;
   std::uint32_t added_ = 0;
+  std::uint64_t uses_shown_ = 0;
 };
 
 }  // namespace cpu

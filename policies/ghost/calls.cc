@@ -55,9 +55,7 @@ void unpin(Space& space, Call& call) {
 }  // namespace
 
 void Calls::decode(Process& process, const Waiting& waiting, Call& call, sva::SystemCall& into) {
-  ++call.decodings;
   std::vector<sva::Virtual>& missing = call.missing_pages;
-  missing.clear();
   const auto read = [&](sva::Virtual first, std::span<std::byte> data) {
     if (memory_.read(process.space, first, data)) return true;
     for (std::uint64_t offset = 0; offset < first.page_offset() + data.size();
@@ -77,6 +75,7 @@ void Calls::begin(Process& process, Thread& thread, Waiting& waiting) {
   if (!process.image.is_known()) mappings_.note_image(process);
   Call& call = waiting.call.emplace();
   call.buffers.swap(spare_buffers_);
+  call.decodings = 1;
   decode(process, waiting, call, call);
   if (thread.broken_off && call.effect.kind == kContinue) {
     call.buffers = thread.broken_off->buffers;
@@ -171,6 +170,8 @@ void Calls::complete(Process& process, Thread& thread, Waiting& waiting) {
       waiting.call->decodings >= kMostDecodings)
     return;
   Call& call = *waiting.call;
+  ++call.decodings;
+  call.missing_pages.clear();
   sva::SystemCall again;
   decode(process, waiting, call, again);
   if (again.buffers.size() < call.buffers.size()) return;  // what was there has gone meanwhile

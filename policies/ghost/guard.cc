@@ -37,9 +37,9 @@ sva::Verdict Guard::on_page_use(sva::PageUse& use) {
     verdict = memory_.use(process->space, use);
   } else if (use.is_fetch) {
     if (frames_.find(use.frame) != nullptr) verdict = fetch_by_other(use);
-  } else if (process != nullptr &&
-             !frames_.holds(use.frame, {.space = &process->space, .page = use.page})) {
-    verdict = use_by_other(use, process->space);
+  } else if (process != nullptr) {
+    use.is_settled = frames_.holds(use.frame, {.space = &process->space, .page = use.page});
+    if (!use.is_settled) verdict = use_by_other(use, process->space);
   }
   if (process != nullptr && use.is_fresh && process->may_miss_pages)
     calls_.complete(*process, use.page);

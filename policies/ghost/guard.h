@@ -66,7 +66,8 @@ class Guard {
   Frames& frames_;
   Memory& memory_;
   Calls& calls_;
-  // An instruction's access follows its translation at once, and its redaction follows that.
+  // An instruction's access follows its translation, or one like it, with no other in between. Its
+  // redaction follows that.
   sva::Owner last_space_ = sva::Owner::kNobody;
   bool was_by_owner_ = false;
   std::optional<Grants> to_redact_;

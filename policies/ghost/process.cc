@@ -89,14 +89,17 @@ Process& Processes::add() {
 void Processes::give_root(Process& process, sva::Physical root) {
   process.space.root = root;
   by_root_[root] = &process;
+  recent_ = {};
 }
 
 void Processes::erase(Process& process) {
+  recent_ = {};
   if (process.space.root) by_root_.erase(*process.space.root);
   all_.erase(sva::Owner(process.space.owner));
 }
 
 void Processes::visit(sva::StateVisitor& visitor, sva::Programs& programs) {
+  recent_ = {};
   visit_map(visitor, "processes", all_);
   visitor.field("running", running_);
   visitor.field("owners used", owners_used_);

@@ -138,13 +138,17 @@ class Processes {
   std::uint64_t record_count() const;
   // Each gives null if there is none.
   const Process* find(sva::Owner owner) const {
+    if (owner == recent_.owner) return recent_.process;
     const auto found = all_.find(owner);
     return found == all_.end() ? nullptr : &found->second;
   }
   Process* find(sva::Owner owner) { return const_cast<Process*>(std::as_const(*this).find(owner)); }
   Process* with_root(sva::Physical root) {
+    if (root == recent_.root && recent_.process != nullptr) return recent_.process;
     const auto found = by_root_.find(root);
-    return found == by_root_.end() ? nullptr : found->second;
+    if (found == by_root_.end()) return nullptr;
+    recent_ = {.owner = found->second->space.owner, .root = root, .process = found->second};
+    return found->second;
   }
 
   Process& add();
@@ -164,6 +168,12 @@ class Processes {
 
   std::map<sva::Owner, Process> all_;
   std::map<sva::Physical, Process*> by_root_;
+  // The last that was found by its root, which most questions are about.
+  struct Recent {
+    sva::Owner owner = sva::Owner::kNobody;
+    sva::Physical root = {};
+    Process* process = nullptr;
+  } recent_;
   std::array<Running, kMostCpus> running_ = {};
   std::uint32_t owners_used_ = 0;
 };

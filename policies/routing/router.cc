@@ -103,6 +103,7 @@ std::vector<std::uint64_t> Router::on_start(sva::ProtectedThread thread,
     process.has_streams |= std::ranges::any_of(
         section.routes, [](const Route& route) { return route.resource != Resource::kDisk; });
   }
+  last_caller_.reset();
   Table& table = world.tables.at(threads_[key_of(thread)] = world.copy({}));
   Progress none;
   NoMemory memory;
@@ -218,6 +219,7 @@ Router::CallEntry Router::forget(CallEntry call) {
 void Router::on_thread_end(sva::ProtectedThread thread) {
   const auto ended = threads_.extract(key_of(thread));
   if (!ended) return;
+  last_caller_.reset();
   for (auto call = os_.calls.lower_bound({.process = ended.key().process});
        call != os_.calls.end() && call->first.process == ended.key().process;) {
     call = call->second.counts.thread == thread.name ? forget(call) : std::next(call);
@@ -247,10 +249,15 @@ void Router::on_call(sva::ProtectedThread thread, sva::GeneralRegisters& registe
     }
     forget(earlier);  // a handler has jumped out of it
   }
-  const auto known = row != nullptr ? threads_.find(key_of(thread)) : threads_.end();
-  if (known == threads_.end()) return;
+  if (row == nullptr) return;
   World& world = os_.world;
-  Table& table = world.tables.at(known->second);
+  if (last_caller_ != thread) {
+    const auto known = threads_.find(key_of(thread));
+    if (known == threads_.end()) return;
+    last_caller_ = thread;
+    last_table_ = &world.tables.at(known->second);
+  }
+  Table& table = *last_table_;
   if (row->only == Row::Only::kOnPrivate) {
     const Description* subject = world.find(table, static_cast<std::int32_t>(registers[sva::kRdi]));
     if (subject == nullptr || !subject->is_private()) return;
@@ -312,6 +319,7 @@ bool Router::on_return(sva::Owner process, sva::GeneralRegisters& registers, boo
 }
 
 void Router::visit(sva::StateVisitor& visitor) {
+  last_caller_.reset();
   os_.world.visit(visitor);
   visitor.field("clocks", os_.clocks);
   visit_map(visitor, "calls", os_.calls);

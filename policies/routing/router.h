@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -49,6 +50,9 @@ class Router final : public sva::CallRouter {
 
   PrivateOs os_;
   std::map<ThreadKey, Id<Table>> threads_;
+  // These two only save looking there.
+  std::optional<sva::ProtectedThread> last_caller_;
+  Table* last_table_ = nullptr;
 };
 
 }  // namespace policies::routing

@@ -166,7 +166,8 @@ bool Mmu::ask_probes(Tlb::Entry& entry, bool user, Access access) {
     fast_.drop(translation.page, entry.copies);
     translation.frame = use.frame.page();
   }
-  if (use.is_settled && verdict == Verdict::kAllow && !user && access != Access::kFetch && rechecks == rechecks_) {
+  if (use.is_settled && verdict == Verdict::kAllow && !user && access != Access::kFetch &&
+      rechecks == rechecks_) {
     settled_ = kernels_use_of(entry, access);
   }
   return use.is_owned && use.by_owner;

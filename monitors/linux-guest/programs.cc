@@ -81,6 +81,7 @@ class LinuxPrograms final : public ProgramOs {
   sva::Physical space_of(sva::Physical root) const override {
     return sva::Physical(root.value() & root_mask_);
   }
+  bool space_follows_from_root() const override { return true; }
 
   sva::ThreadName thread(const cpu::Registers& registers) const override {
     return sva::ThreadName{task(registers).value()};

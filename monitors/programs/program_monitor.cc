@@ -230,7 +230,7 @@ class ProgramMonitor final : public sva::Programs {
     const sva::Verdict verdict = listener_->on_page_use(shown);
     use.frame = theirs(shown.frame);
     use.is_owned = shown.is_owned;
-    use.is_settled = shown.is_settled;
+    use.is_settled = shown.is_settled && os_->space_follows_from_root();
     return shown.is_refused ? cpu::Verdict::kFault : static_cast<cpu::Verdict>(verdict.code());
   }
 

@@ -18,6 +18,8 @@ class ProgramOs {
   virtual const sva::CallConventions& conventions() const = 0;
   // The root that stands for this one's address space.
   virtual sva::Physical space_of(sva::Physical root) const = 0;
+  // False if that reads the guest's memory, and so may change unseen.
+  virtual bool space_follows_from_root() const { return false; }
 
   // Of a call that is made by way of another: the registers that would make it directly.
   virtual sva::GeneralRegisters direct_form(const sva::GeneralRegisters& call) const {

@@ -62,8 +62,8 @@ struct PageUse {
   bool is_owned = false;
   // Set it to raise #GP(0) in a program that was stopped for a violation.
   bool is_refused = false;
-  // Every use of a guarded frame by the kernel is shown. Set it to be spared those that repeat
-  // this one, until another use is shown or anything is rechecked.
+  // Every use of a guarded frame by the kernel is shown. Set it and it may be spared those that
+  // repeat this one, until another use is shown or anything is rechecked.
   bool is_settled = false;
 };
 

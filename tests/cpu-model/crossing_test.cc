@@ -98,6 +98,35 @@ TEST_P(Crossings, WhatAnOwnerIsGrantedNobodyElseCanUse) {
   }
 }
 
+TEST_P(Crossings, ASettledUseIsShownAgainOnlyAfterAnotherUseOrARecheck) {
+  TestMachine machine(eager(GetParam()));
+  machine.store(kCode, GUEST_CODE(R"(
+      mov $30, %ecx
+   1: mov %ecx, 0x200000; dec %ecx; jnz 1b
+      mov 0x201000, %eax
+   2: mov %ecx, 0x200000; jmp 2b)"));
+  machine.watched = [](Physical frame, Access /*access*/) { return frame == Physical(kData); };
+  bool settles = true;
+  int shown = 0;
+  machine.processors().add_mapping_probe([&](MappingUse& use) {
+    if (use.frame != Physical(kData)) return Verdict::kAllow;
+    ++shown;
+    use.is_settled = settles;
+    return Verdict::kAllow;
+  });
+  const auto shown_in = [&](Steps steps) {
+    machine.run(steps);
+    return std::exchange(shown, 0);
+  };
+  machine.start(kCode);
+  EXPECT_EQ(shown_in(1 + (30 * 3)), 1);
+  EXPECT_EQ(shown_in(1 + 100), 1);
+  EXPECT_EQ(shown_in(100), 0);
+  settles = false;
+  machine.processors().recheck_mappings(Physical(kData), kPageSize, Privilege::kUser);
+  EXPECT_EQ(shown_in(100), 50);
+}
+
 TEST_P(Crossings, AFrameThatOneProbePutsInPlaceIsShownToTheOthers) {
   static constexpr Physical kOther(kData + kPageSize);
   for (const Verdict on_other : {Verdict::kAllow, Verdict::kFault}) {

@@ -164,18 +164,21 @@ TEST(Jit, ALoopsRegionTakesNoBlockFromAnotherFrameOfItsPage) {
 
 TEST(Jit, AnEntryIsClosedWhileControlLeavesAtOnceAndOpenedWhenItStaysAgain) {
   TestMachine machine({.wait_for_compiler = true});
-  // The function loops as often as ECX says, and its caller is too long to share a region with it.
+  // The function loops as often as ECX says, and no region can follow its caller's jump.
+  // The first part is long enough to be compiled on a host with no core to spare.
   machine.store(kCode, GUEST_CODE(R"(
-      mov $2000, %r15d; mov $5000, %r14d; call 2f
-      mov $250000, %r15d; mov $1, %r14d; call 2f
+      mov $30000, %r15d; mov $5000, %r14d; call 2f
+      mov $7000000, %r15d; mov $1, %r14d; call 2f
       mov $9000, %r15d; mov $5000, %r14d; call 2f
-      mov $250000, %r15d; mov $1, %r14d; call 2f
+      mov $7000000, %r15d; mov $1, %r14d; call 2f
       hlt
-   2: mov %r14d, %ecx; call 1f; .rept 500; nop; .endr; dec %r15d; jnz 2b; ret
+   2: mov %r14d, %ecx; call 1f
+      mov %r15d, %edx; and $7, %edx; lea 3f(%rip), %rsi; add %rsi, %rdx; jmp *%rdx
+   3: .rept 8; nop; .endr; dec %r15d; jnz 2b; ret
    1: inc %rax; dec %ecx; jnz 1b; ret)"));
   machine.start(kCode);
   EXPECT_TRUE(machine.run(1'000'000'000));
-  EXPECT_EQ(machine.registers().general[kRax], (11'000 * 5000) + 500'000);
+  EXPECT_EQ(machine.registers().general[kRax], (39'000 * 5000) + 14'000'000);
   EXPECT_GE(machine.processors().statistics().entries_closed, 2);
 }
 

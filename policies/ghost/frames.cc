@@ -99,8 +99,7 @@ PageBytes Frames::sealed_copy(sva::Physical frame) {
   const Frame& known = at(frame);
   PageBytes bytes = copy_of(frame);
   if (!known.unchanged_since) programs_.recheck(frame);
-  const Seal seal = seal_copy(bytes, known);
-  frames_.unchanged_since(frame) = seal;
+  frames_.unchanged_since(frame) = seal_copy(bytes, known);
   return bytes;
 }
 

@@ -264,13 +264,10 @@ sva::Verdict Guard::report(const sva::MemoryAccess& access, const Finding& findi
   const bool is_length = is_write && finding.grants && finding.grants->is_length();
   std::string detail = is_length ? "the kernel returned a length past the buffer"
                                  : std::to_string(access.bytes.size) + " bytes of ghost memory";
-  const Process& process = *processes_.find(finding.holder.space->owner);
-  if (const auto thread = process.threads.find(programs_.thread());
-      thread != process.threads.end()) {
-    if (const auto& waiting = thread->second.waiting; waiting && waiting->call) {
-      detail +=
-          ", in the system call " + programs_.conventions().name_of(waiting->registers.general);
-    }
+  const Thread* thread = processes_.find(finding.holder.space->owner)->find(programs_.thread());
+  if (thread != nullptr && thread->waiting && thread->waiting->call) {
+    detail += ", in the system call " +
+              programs_.conventions().name_of(thread->waiting->registers.general);
   }
   return context_.report({.rule = is_length  ? "iago"
                                   : is_write ? "write"

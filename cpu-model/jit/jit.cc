@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <limits>
 #include <ranges>
 #include <utility>
 
@@ -31,7 +30,7 @@ constexpr std::uint64_t kHotWithSpareCore = 4'000'000;
 constexpr std::uint64_t kHotWithout = 150'000'000;
 constexpr Steps kFewestBetweenReviews = 16'000'000;
 constexpr std::uint64_t kFewestStepsToReopen = kTraceLength / 10;
-// Each leaves a detour in stitched code, and a jump is linked anew only so often.
+// Each has a block stitched anew, and a loop whose stays vary could ask without end.
 constexpr unsigned kMostReopenings = 2;
 
 Tiers tiers_of(const EngineOptions& options) {
@@ -71,11 +70,7 @@ void Jit::consider(Cpu& cpu, Block& block) {
   block.compile_at = block.runs + kRunsBetweenAsking;
   if (block.compiled) return;
   if (tiers_ == Tiers::kRegions) return consider_for_region(cpu, block);
-  if (block.second_frame) {
-    block.compile_at = std::numeric_limits<std::uint64_t>::max();
-  } else {
-    stitcher_.stitch(block, Virtual(cpu.rip()), cpu.mode);
-  }
+  stitcher_.stitch(block, Virtual(cpu.rip()), cpu.mode);
 }
 
 void Jit::consider_for_region(Cpu& cpu, Block& block) {

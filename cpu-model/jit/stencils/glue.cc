@@ -51,13 +51,19 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
       movabs $%c[wide], %%rax
       jmp *%%rax
     .endm
-    .macro find_page_entry
-      mov %%r13d, %%ecx
+    .macro find_page_entry page=%%r13, low_half=%%r13d
+      mov \low_half, %%ecx
       shr $8, %%ecx
       movzwl %%cx, %%ecx
-      mov %%r13, %%rax
+      mov \page, %%rax
       shr $12, %%rax
       cmp %c[fetch](%%r14,%%rcx), %%rax
+    .endm
+    .macro compare_frame page=%%r13
+      mov %c[fetch]+8(%%r14,%%rcx), %%rax
+      add \page, %%rax
+      shr $12, %%rax
+      cmp $%c[frame], %%eax
     .endm
     .macro load_view_and_stack
       mov %c[view](%%r15), %%r14
@@ -85,6 +91,14 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     goto_if .Lnegative, %c[exit]
     .long %c[end]
 
+    # check_next_page
+    lea 4096(%%r13), %%rdx
+    find_page_entry %%rdx, %%edx
+    goto_if .Lunequal, %c[exit]
+    compare_frame %%rdx
+    goto_if .Lunequal, %c[exit]
+    .long %c[end]
+
     # jump
     goto .Ljump, %c[taken]
     .long %c[end]
@@ -93,10 +107,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     add $%c[immediate], %%r13
     find_page_entry
     goto_if .Lunequal, %c[exit]
-    mov %c[fetch]+8(%%r14,%%rcx), %%rax
-    add %%r13, %%rax
-    shr $12, %%rax
-    cmp $%c[frame], %%eax
+    compare_frame
     goto_if .Lunequal, %c[exit]
     goto .Ljump, %c[taken]
     .long %c[end]
@@ -195,6 +206,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .purgem write_back
     .purgem go_to_program
     .purgem find_page_entry
+    .purgem compare_frame
     .purgem load_view_and_stack
     .popsection)"
       : [start] "=r"(start)
@@ -233,9 +245,9 @@ Glue read_glue() {
   Glue glue;
   const std::byte* rest = text();
   for (Stencil* piece :
-       {&glue.begin_block, &glue.jump, &glue.change_page, &glue.jump_to_rdi, &glue.leave_at_site,
-        &glue.step_here, &glue.step_aside, &glue.enter, &glue.leave, &glue.stopped, &glue.step,
-        &glue.look_up, &glue.missed, &glue.far_jump}) {
+       {&glue.begin_block, &glue.check_next_page, &glue.jump, &glue.change_page, &glue.jump_to_rdi,
+        &glue.leave_at_site, &glue.step_here, &glue.step_aside, &glue.enter, &glue.leave,
+        &glue.stopped, &glue.step, &glue.look_up, &glue.missed, &glue.far_jump}) {
     *piece = take_piece(rest);
   }
   // A single byte has no room for a mark.

@@ -42,11 +42,12 @@ struct Glue {
   static const Glue& get();
   static constexpr std::size_t kCheckOfPageAt = 7;  // in change_page, once the page has changed
 
-  Stencil begin_block;    // takes kImmediate steps, or else goes to kExit
-  Stencil jump;           // to kTaken
-  Stencil change_page;    // by kImmediate bytes; to kTaken if that maps kFrame, or else to kExit
-  Stencil jump_to_rdi;    // by the look_up at kTaken
-  Stencil leave_at_site;  // by the leave at kTaken
+  Stencil begin_block;      // takes kImmediate steps, or else goes to kExit
+  Stencil check_next_page;  // goes to kExit unless that maps kFrame
+  Stencil jump;             // to kTaken
+  Stencil change_page;      // by kImmediate bytes; to kTaken if that maps kFrame, or else to kExit
+  Stencil jump_to_rdi;      // by the look_up at kTaken
+  Stencil leave_at_site;    // by the leave at kTaken
   // Both call the step at kTaken, and go to the stopped at kExit if the block cannot carry on.
   Stencil step_here;
   Stencil step_aside;  // back to kNext

@@ -1,6 +1,5 @@
 #include "cpu-model/jit/stencils/site.h"
 
-#include <algorithm>
 #include <bit>
 #include <exception>
 
@@ -12,24 +11,6 @@
 
 namespace cpu {
 namespace {
-
-// A page may map another frame in each process, and writing to code is slow.
-constexpr std::uint8_t kMostLinks = 16;
-
-void link(Site& site, const Block& block) {
-  if (site.times_linked >= kMostLinks) return;
-  ++site.times_linked;
-  if (site.kind == Site::Kind::kDetour) {
-    // Code that is patched again and again must not leave an ever longer chain of these.
-    constexpr std::uint8_t kLongestChain = 4;
-    block.stitched->times_linked = std::max<std::uint8_t>(
-        block.stitched->times_linked, site.times_linked + (kMostLinks / kLongestChain));
-  }
-  if (site.kind != Site::Kind::kFarEdge) return aim(site.code, block.stitched->code);
-  refill(Glue::get().change_page, site.code,
-         {{Hole::kFrame, static_cast<std::int64_t>(block.address.page_number())},
-          {Hole::kTaken, number_of(block.stitched->code)}});
-}
 
 // Makes the fetch that the dispatcher would make next, unless the fast path has the page. Says
 // whether it did so and compiled code can carry on. Finding the block instead takes much longer.
@@ -85,7 +66,7 @@ SVA_REGION_ABI Resume leave_at_site(Cpu* cpu, std::uint64_t site) {
   if (cpu->async_event != 0) return Resume::kAnyhow;
   const Block* block = fetch_quickly(*cpu, cpu->core.code());
   if (block == nullptr || !block->compiled) return Resume::kAnyhow;
-  if (block->stitched != nullptr) link(from, *block);
+  if (block->stitched != nullptr) cpu->core.jit()->stitcher().link(from, *block);
   [[clang::musttail]] return block->compiled.code(
       cpu, std::bit_cast<std::uint64_t>(block->compiled.point));
 }

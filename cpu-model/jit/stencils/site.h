@@ -13,7 +13,7 @@ namespace cpu {
 struct Site {
   enum class Kind : std::uint8_t {
     kStep,      // an instruction that the interpreter's step is to run
-    kLate,      // a block that would pass the deadline
+    kLate,      // a block that would pass the deadline, or whose second page is in doubt
     kNearEdge,  // to code in the same page
     kFarEdge,   // by Glue::change_page
     kDetour,    // a near edge, where a block that has gone began
@@ -28,7 +28,7 @@ struct Site {
   std::uint8_t prepaid = 0;  // steps of the block that were counted and have not run
   Kind kind = Kind::kStep;
   FlagsKind flags_kind = FlagsKind::kUnknown;  // that the rest of the block expects of a step
-  std::uint8_t times_linked = 0;
+  std::uint8_t misses = 0;  // of a far edge, which found another frame than it is linked to
 };
 
 // Points the jump whose distance lies at `distance` to `target`.

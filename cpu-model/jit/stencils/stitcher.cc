@@ -17,9 +17,23 @@ constexpr std::size_t kReserve = 2U << 20;
 constexpr std::size_t kLargestStencil = 16U << 10;
 constexpr std::size_t kMostBlocksInRow = 32;
 constexpr std::int64_t kNoFrame = -1;
+// A page may map another frame in each process, and writing to code is slow. So a far edge follows
+// its first misses, and after those only one in a long while.
+constexpr std::uint8_t kMissesFollowed = 16;
+constexpr std::uint8_t kMostMisses = 255;
 
 bool is_in_page(std::int64_t offset) {
   return static_cast<std::uint64_t>(offset) < kPageSize;
+}
+
+const std::byte* target_of(const std::byte* distance) {
+  std::int32_t bytes = 0;
+  std::memcpy(&bytes, distance, sizeof bytes);
+  return distance + sizeof bytes + bytes;
+}
+
+std::int64_t number_of_frame(Physical address) {
+  return static_cast<std::int64_t>(address.page_number());
 }
 
 bool is_indirect(Flow flow) {
@@ -84,8 +98,7 @@ std::byte* Stitcher::leave_by(const Site& site) {
 }
 
 Block* Stitcher::neighbour(const Block& block, std::int64_t offset) {
-  Block* found = blocks_.find(block.key - block.address.page_offset() + offset);
-  return found != nullptr && !found->second_frame ? found : nullptr;
+  return blocks_.find(block.key - block.address.page_offset() + offset);
 }
 
 bool Stitcher::stitch(Block& block, Virtual address, Mode mode) {
@@ -115,8 +128,12 @@ std::optional<std::int64_t> Stitcher::emit_block(Block& block, Mode mode) {
                               .prepaid = steps,
                               .kind = Site::Kind::kLate});
   block.compiled = {enter_, std::bit_cast<EntryPoint>(hot_.top())};
-  place(glue_.begin_block, hot_,
-        {{Hole::kImmediate, steps}, {Hole::kExit, number_of(leave_by(*block.stitched))}});
+  const std::int64_t late = number_of(leave_by(*block.stitched));
+  place(glue_.begin_block, hot_, {{Hole::kImmediate, steps}, {Hole::kExit, late}});
+  if (block.second_frame) {
+    place(glue_.check_next_page, hot_,
+          {{Hole::kFrame, number_of_frame(*block.second_frame)}, {Hole::kExit, late}});
+  }
   statistics_.instructions_stitched += steps;
 
   const Instruction& last = block.instructions.back();
@@ -215,17 +232,32 @@ void Stitcher::aim_at(std::byte* distance, const Block& from, std::int64_t offse
                                          .kind = Site::Kind::kNearEdge})));
 }
 
+void Stitcher::link(Site& edge, const Block& block) {
+  if (edge.kind == Site::Kind::kFarEdge) {
+    if (++edge.misses == kMostMisses) edge.misses = kMissesFollowed;
+    if (edge.misses > kMissesFollowed) return;
+    return refill(glue_.change_page, edge.code,
+                  {{Hole::kFrame, number_of_frame(block.address)},
+                   {Hole::kTaken, number_of(block.stitched->code)}});
+  }
+  if (edge.kind == Site::Kind::kDetour) {
+    detours_to_.emplace(block.stitched, LinkedDetour{edge.code, target_of(edge.code)});
+  }
+  aim(edge.code, block.stitched->code);
+}
+
 // Its check of the deadline becomes an edge to its own address.
 void Stitcher::unstitch(Block& block) {
   Site* site = std::exchange(block.stitched, nullptr);
   if (site == nullptr) return;
   block.compiled = {};
-  std::byte* const end = site->code + glue_.begin_block.code.size();
-  std::int32_t distance = 0;
-  std::memcpy(&distance, end - sizeof distance, sizeof distance);
+  while (const auto detour = detours_to_.extract(site)) {
+    aim(detour.mapped().distance, detour.mapped().way_out);
+  }
+  const std::byte* way_out =
+      target_of(site->code + glue_.begin_block.code.size() - sizeof(std::int32_t));
   std::ranges::copy(glue_.jump.code, site->code);
-  ++site->code;
-  aim(site->code, end + distance);
+  aim(++site->code, way_out);
   site->prepaid = 0;
   site->kind = Site::Kind::kDetour;
 }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "cpu-model/core/block.h"
@@ -25,6 +26,8 @@ class Stitcher {
   // Compiles the block, which is about to run at `address`, and those that it has fallen into.
   // False if it has to wait for stencils or for room.
   bool stitch(Block& block, Virtual address, Mode mode);
+  // Lets an edge that has led to the stitched `block` go straight there from now on.
+  void link(Site& edge, const Block& block);
   // Whatever still leads to its code finds the block's successor instead.
   void unstitch(Block& block);
   TargetTable& targets(Mode mode) { return *targets_for(mode).table; }
@@ -40,6 +43,10 @@ class Stitcher {
     std::uint64_t mode;
     TargetTable* table;
     std::byte* look_up;
+  };
+  struct LinkedDetour {
+    std::byte* distance;
+    const std::byte* way_out;  // where it led before
   };
   // In the block that is being stitched.
   struct Position {
@@ -77,6 +84,8 @@ class Stitcher {
   std::int64_t missed_ = 0;
   std::vector<Targets> targets_;
   std::vector<PlannedInstruction> planned_;
+  // By Block::stitched. They are unlinked when that goes, so no detour leads to another.
+  std::unordered_multimap<const Site*, LinkedDetour> detours_to_;
 };
 
 }  // namespace cpu

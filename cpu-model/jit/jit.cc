@@ -30,8 +30,6 @@ constexpr std::uint64_t kHotWithSpareCore = 4'000'000;
 constexpr std::uint64_t kHotWithout = 150'000'000;
 constexpr Steps kFewestBetweenReviews = 16'000'000;
 constexpr std::uint64_t kFewestStepsToReopen = kTraceLength / 10;
-// Each has a block stitched anew, and a loop whose stays vary could ask without end.
-constexpr unsigned kMostReopenings = 2;
 
 Tiers tiers_of(const EngineOptions& options) {
   return options.engine == Engine::kLockstep ? Tiers::kRegions : options.tiers;
@@ -139,9 +137,7 @@ void Jit::review(Region& region) {
       source.compiled = {};
       source.compile_at = source.runs;
     } else if (source.stitched != nullptr && region.compiled.entries[index] &&
-               stays.steps >= kFewestStepsToReopen && stays.repay_entering() &&
-               region.entries_reopened < kMostReopenings) {
-      ++region.entries_reopened;
+               stays.steps >= kFewestStepsToReopen && stays.repay_entering()) {
       open_entry(region, index);
     }
   }

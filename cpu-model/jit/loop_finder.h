@@ -3,6 +3,8 @@
 // leaving cost more than they do between stitched blocks.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -39,7 +41,7 @@ class TraceProfile {
   CodeCache& blocks_;
   std::uint64_t steps_ = 0;
   std::unordered_map<std::uint64_t, Sighting> seen_;
-  std::unordered_map<std::uint64_t, Physical> frames_;
+  llvm::DenseMap<std::uint64_t, Physical> frames_;
   std::vector<Visit> busiest_;
 };
 

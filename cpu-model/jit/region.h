@@ -65,7 +65,6 @@ struct Region {
 
   // For the CPUs' thread alone. In the order of `blocks`, and empty once one of them is retired.
   std::vector<Block*> sources;
-  unsigned entries_reopened = 0;
 };
 
 }  // namespace cpu

@@ -14,10 +14,10 @@ struct Stays {
   std::uint64_t count = 0;
   std::uint64_t steps = 0;
 
-  // Entering and leaving cost about what a region saves in 30 steps. Between these two, an entry
-  // is left as it is.
-  bool repay_entering() const { return steps >= count * 60; }
-  bool waste_time() const { return count >= 12 && steps < count * 20; }
+  // Entering and leaving cost about what a region saves in 300 steps, most of it in misses of the
+  // host's caches and predictors. Between these two, an entry is left as it is.
+  bool repay_entering() const { return steps >= count * 600; }
+  bool waste_time() const { return count >= 4 && steps < count * 200; }
 };
 
 // By the block at which they begin.

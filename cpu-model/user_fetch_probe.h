@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "cpu-model/probe.h"
 
 namespace cpu {
@@ -12,6 +14,8 @@ struct UserFetchProbe {
   }
 
   MappingProbe probe;
+  // By frame number, those that it would simply allow. It need not be asked about them.
+  const std::vector<bool>* allowed_frames = nullptr;
 };
 
 }  // namespace cpu

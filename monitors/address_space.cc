@@ -124,6 +124,12 @@ std::optional<AddressSpace::Mapping> AddressSpace::walk(sva::Physical root, sva:
   }
 }
 
+std::optional<std::uint64_t> AddressSpace::word_at(sva::Virtual aligned) const {
+  const auto physical = translate(aligned);
+  std::uint64_t word = 0;
+  return physical && memory_->read_word(*physical, word) ? std::optional(word) : std::nullopt;
+}
+
 bool AddressSpace::read(sva::Virtual address, std::span<std::byte> data) const {
   while (!data.empty()) {
     const std::size_t size = std::min(data.size(), sva::kPageSize - address.page_offset());

@@ -2,7 +2,7 @@
 // accessed bit, no fault. The tables are hostile, and a walk reads five entries at most.
 #pragma once
 
-#include <bit>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -94,15 +94,16 @@ class AddressSpace {
 
   template <typename T>
   std::optional<T> read(sva::Virtual address) const {
-    if constexpr (sizeof(T) == sizeof(std::uint64_t)) {
-      if (address.value() % sizeof(T) == 0) {
-        const auto physical = translate(address);
-        std::uint64_t word = 0;
-        if (!physical || !memory_->read_word(*physical, word)) return std::nullopt;
-        return std::bit_cast<T>(word);
-      }
-    }
     T value{};
+    // Most fields lie within one word, which is far quicker to read than any other run of bytes.
+    if (const std::size_t skipped = address.value() % sizeof(std::uint64_t);
+        skipped + sizeof value <= sizeof(std::uint64_t)) {
+      const auto word = word_at(sva::Virtual(address.value() - skipped));
+      if (!word) return std::nullopt;
+      const std::uint64_t rest = *word >> (8 * skipped);
+      std::memcpy(static_cast<void*>(&value), &rest, std::min(sizeof value, sizeof rest));
+      return value;
+    }
     if (!read(address, std::as_writable_bytes(std::span(&value, 1)))) {
       return std::nullopt;
     }
@@ -110,6 +111,7 @@ class AddressSpace {
   }
 
  private:
+  std::optional<std::uint64_t> word_at(sva::Virtual aligned) const;
   std::optional<Mapping> walk(sva::Physical root, sva::Virtual address, unsigned last_level) const;
 
   const PhysicalMemory* memory_;

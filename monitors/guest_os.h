@@ -82,8 +82,9 @@ class GuestOs : public sva::Guest {
   const Kernel& kernel() const { return kernel_; }
   KernelMap& map() { return map_; }
   const KernelMap& map() const { return map_; }
+  bool may_have_ghosts() const { return static_cast<bool>(ghost_frames_.contains); }
   bool is_ghost(sva::Physical address) const {
-    return ghost_frames_.contains && ghost_frames_.contains(address);
+    return may_have_ghosts() && ghost_frames_.contains(address);
   }
   void set_ghost_frames(GhostFrames frames) { ghost_frames_ = std::move(frames); }
   PageTables& page_tables() { return page_tables_; }

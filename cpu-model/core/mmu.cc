@@ -135,8 +135,8 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
     recent_ = {entry->translation, recent_[0]};
     return entry->translation.frame + address.page_offset();
   }
-  const bool is_owned =
-      core_.probes().has_mapping_probes(user, access) && ask_probes(*entry, user, access);
+  const bool is_owned = core_.probes().must_ask(user, access, entry->translation.frame) &&
+                        ask_probes(*entry, user, access);
   if (access == Access::kFetch && core_.probes().note_fetch(address, entry->translation.frame)) {
     core_.code().memory_changed(entry->translation.frame, kPageSize);
   }

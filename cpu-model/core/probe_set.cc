@@ -51,6 +51,9 @@ void ProbeSet::note_mapping_probes() {
   sees_every_use_ = std::ranges::any_of(mapping_probes_, [](const Mapping& entry) {
     return entry.probe.target<UserFetchProbe>() == nullptr;
   });
+  allowed_frames_ = mapping_probes_.size() == 1 && !sees_every_use_
+                        ? mapping_probes_[0].probe.target<UserFetchProbe>()->allowed_frames
+                        : nullptr;
 }
 
 ProbeId ProbeSet::add(CrossingProbe probe) {
@@ -79,7 +82,7 @@ void ProbeSet::show(const Crossing& crossing) const {
 
 Verdict ProbeSet::ask(MappingUse& use) {
   ++uses_shown_;
-  // Each is shown `use` itself, with the two fields that are its to change put back.
+  // Each is shown `use` itself, without what the others did to `frame` and `is_owned`.
   const auto ask_each = [&] {
     const Physical mapped = use.frame;
     Physical frame = mapped;

@@ -52,8 +52,11 @@ class ProbeSet {
   ProbeId add(GuestWalkProbe probe);
   void show(const Crossing& crossing) const;
   bool allows(const GuestWalkStep& step) const;
-  bool has_mapping_probes(bool by_user, Access access) const {
-    return by_user && access == Access::kFetch ? !mapping_probes_.empty() : sees_every_use_;
+  bool must_ask(bool by_user, Access access, Physical frame) const {
+    if (!by_user || access != Access::kFetch) return sees_every_use_;
+    if (allowed_frames_ == nullptr) return !mapping_probes_.empty();
+    return frame.page_number() >= allowed_frames_->size() ||
+           !(*allowed_frames_)[frame.page_number()];
   }
   Verdict ask(MappingUse& use);
   std::uint64_t uses_shown() const { return uses_shown_; }
@@ -97,7 +100,8 @@ class ProbeSet {
   void note_mapping_probes();
 
   std::vector<Mapping> mapping_probes_;
-  bool sees_every_use_ = false;  // one of those is no UserFetchProbe
+  bool sees_every_use_ = false;                        // one of those is no UserFetchProbe
+  const std::vector<bool>* allowed_frames_ = nullptr;  // of a UserFetchProbe that is the only one
   std::vector<std::pair<ProbeId, CrossingProbe>> crossing_probes_;
   std::vector<std::pair<ProbeId, GuestWalkProbe>> walk_probes_;
   std::map<ProbeId, InstructionProbe> probes_;

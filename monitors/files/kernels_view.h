@@ -13,7 +13,20 @@ class KernelsView final : private PhysicalMemory {
   KernelsView(const Hardware& hardware, const GuestOs& os) : hardware_(hardware), os_(os) {}
 
   // That of the running CPU.
-  AddressSpace space() const { return {*this, hardware_.registers(hardware_.running())}; }
+  AddressSpace space() const { return space(hardware_.registers(hardware_.running())); }
+  AddressSpace space(const cpu::Registers& registers) const {
+    const PhysicalMemory& guarded = *this;
+    return {os_.may_have_ghosts() ? guarded : hardware_, registers};
+  }
+
+  // The live bytes. Empty if they cannot be read, and also if they are not within one page.
+  std::span<const std::byte> in_place(sva::Virtual address, std::size_t size) const {
+    const auto physical = space().translate(address);
+    if (!physical || size > sva::kPageSize - address.page_offset() || os_.is_ghost(*physical)) {
+      return {};
+    }
+    return hardware_.memory().view(cpu::Physical(physical->value()), size);
+  }
 
   // Zero for what is not there.
   template <typename T = sva::Virtual>

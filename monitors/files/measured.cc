@@ -35,19 +35,19 @@ void Measured::stop() {
   measuring_ = {};
 }
 
-bool Measured::knows(sva::FileUse use, const FileStamp& stamp) {
-  const DigestCache::Entry* known = cache_.find(stamp);
-  return known != nullptr && (!wants_pages(use) || known->pages != Pages::kNotTaken);
+const DigestCache::Entry* Measured::known(sva::FileUse use, const FileStamp& stamp) {
+  const DigestCache::Entry* entry = cache_.find(stamp);
+  return entry != nullptr && wants_pages(use) && entry->pages == Pages::kNotTaken ? nullptr : entry;
 }
 
 std::optional<sva::Verdict> Measured::recall(const Use& use, const FileStamp& stamp) {
-  if (!knows(use.purpose, stamp)) {
+  const DigestCache::Entry* entry = known(use.purpose, stamp);
+  if (entry == nullptr) {
     return std::nullopt;
   }
-  const DigestCache::Entry& known = *cache_.find(stamp);
-  const sva::Verdict verdict = judge(use, stamp.node, known.digest);
+  const sva::Verdict verdict = judge(use, stamp.node, entry->digest);
   // A file that was refused before a snapshot may be allowed after it.
-  if (verdict.allows() && wants_pages(use.purpose) && known.pages != Pages::kApproved) {
+  if (verdict.allows() && wants_pages(use.purpose) && entry->pages != Pages::kApproved) {
     return std::nullopt;
   }
   return verdict;

@@ -48,7 +48,7 @@ class Measured {
   DigestCache& cache() { return cache_; }
 
   // Whether `recall` has anything to go by.
-  bool knows(sva::FileUse use, const FileStamp& stamp);
+  bool knows(sva::FileUse use, const FileStamp& stamp) { return known(use, stamp) != nullptr; }
 
   // These three ask the policy. The first gives nothing if the file must be read.
   std::optional<sva::Verdict> recall(const Use& use, const FileStamp& stamp);
@@ -59,6 +59,7 @@ class Measured {
   void visit(sva::StateVisitor& visitor);
 
  private:
+  const DigestCache::Entry* known(sva::FileUse use, const FileStamp& stamp);
   bool wants_pages(sva::FileUse use) const {
     return knows_all_code() && use != sva::FileUse::kOpen && use != sva::FileUse::kModule;
   }

@@ -17,7 +17,7 @@ constexpr std::size_t kMostLetPass = 1U << 20;
 UserCode::UserCode(Hardware& hardware, const sva::Guest& guest)
     : hardware_(hardware),
       guest_(guest),
-      is_verified_(hardware.frame_count()),
+      is_verified_(hardware.memory().ram().ranges().back().end().page_number()),
       watcher_(hardware.memory().add_watcher(ProbeTally::counted(
           emulator::Watcher{.written =
                                 [this](const emulator::MemoryAccess& write) {
@@ -31,7 +31,8 @@ void UserCode::start(Judge judge, Blank blank) {
   for (const sva::Physical frame : let_pass_) {
     watch(frame, emulator::Watch::kWrites);
   }
-  hooks_.vet(cpu::UserFetchProbe{[this](const cpu::MappingUse& use) { return vet(use); }});
+  hooks_.vet(cpu::UserFetchProbe{.probe = [this](const cpu::MappingUse& use) { return vet(use); },
+                                 .allowed_frames = &is_verified_});
 }
 
 void UserCode::stop() {
@@ -83,13 +84,14 @@ bool UserCode::is_approved(sva::Physical frame) const {
 
 cpu::Verdict UserCode::vet(const cpu::MappingUse& use) {
   const sva::Physical frame(use.frame.value());
-  const auto index = hardware_.frame_index(frame);
-  if ((index && is_verified_[*index]) || let_pass_.contains(frame)) {
+  const std::uint64_t number = use.frame.page_number();
+  const bool is_ram = hardware_.frame_index(frame).has_value();
+  if ((is_ram && is_verified_[number]) || let_pass_.contains(frame)) {
     return cpu::Verdict::kAllow;
   }
-  if (index && is_approved(frame)) {
+  if (is_ram && is_approved(frame)) {
     // Sealing changes a ghost frame with no write that a watcher sees.
-    is_verified_[*index] = guest_.frame_type(frame) != sva::FrameType::kGhost;
+    is_verified_[number] = guest_.frame_type(frame) != sva::FrameType::kGhost;
   } else if (!judge_(sva::Virtual(use.page.value()), frame).allows()) {
     return cpu::Verdict::kFault;
   } else if (let_pass_.size() < kMostLetPass) {
@@ -104,8 +106,8 @@ void UserCode::watch(sva::Physical frame, emulator::Watch what) {
 }
 
 void UserCode::on_write(sva::Physical frame) {
-  if (const auto index = hardware_.frame_index(frame)) {
-    is_verified_[*index] = false;
+  if (hardware_.frame_index(frame)) {
+    is_verified_[frame.value() / sva::kPageSize] = false;
   }
   let_pass_.erase(frame);
   watch(frame, emulator::Watch::kNothing);

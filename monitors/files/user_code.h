@@ -43,7 +43,7 @@ class UserCode {
   Judge judge_;
   Blank blank_;
   std::set<PageHash> approved_;
-  std::vector<bool> is_verified_;     // by frame index; only saves hashing again
+  std::vector<bool> is_verified_;     // by frame number; only saves hashing again
   std::set<sva::Physical> let_pass_;  // by the judge, and not written since
   emulator::WatcherId watcher_;
   Hooks hooks_;

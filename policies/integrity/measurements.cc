@@ -84,18 +84,24 @@ sva::Verdict Measurements::judge_code(const sva::UnknownCode& code) {
        .denial = sva::Denial::kFault});
 }
 
-bool Measurements::is_listed(std::span<const std::byte> digest) const {
+bool Measurements::is_listed(std::span<const std::byte> digest) {
+  if (digest.empty()) {
+    return false;
+  }
   const std::vector<std::byte>& list = *options_.allowlist;
-  for (std::size_t low = 0, high = digest.empty() ? 0 : list.size() / digest.size(); low < high;) {
-    const std::size_t middle = low + ((high - low) / 2);
-    const int order = std::memcmp(&list[middle * digest.size()], digest.data(), digest.size());
+  std::size_t low = 0;
+  std::size_t high = list.size() / digest.size();
+  std::uint32_t& last_found = last_found_.at(std::to_integer<std::uint8_t>(digest.back()));
+  for (std::size_t tried = last_found; low < high; tried = low + ((high - low) / 2)) {
+    const int order = std::memcmp(&list[tried * digest.size()], digest.data(), digest.size());
     if (order == 0) {
+      last_found = tried;
       return true;
     }
     if (order < 0) {
-      low = middle + 1;
+      low = tried + 1;
     } else {
-      high = middle;
+      high = tried;
     }
   }
   return false;

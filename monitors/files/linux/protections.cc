@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "monitors/files/readings.h"
@@ -20,7 +21,14 @@ void Protection::postpone(sva::Virtual file, sva::Virtual start_of_mapping) {
 }
 
 void Protections::begin(const Detour& call) {
-  if (all_.size() < kMostReadings) {
+  if (all_.size() >= kMostReadings) {
+    return;
+  }
+  if (spare_ && !all_.contains(call.stack())) {
+    spare_.key() = call.stack();
+    spare_.mapped() = {.call = call, .held_file = {}, .allowed_inode = {}};
+    all_.insert(std::move(spare_));
+  } else {
     all_[call.stack()].call = call;
   }
 }

@@ -24,7 +24,7 @@ class Protections {
  public:
   // Also for a call that is made again.
   void begin(const Detour& call);
-  void end(sva::Virtual stack) { all_.erase(stack); }
+  void end(sva::Virtual stack) { spare_ = all_.extract(stack); }
   // The one that a thread with this stack pointer is in, or null.
   Protection* around(sva::Virtual stack);
 
@@ -32,7 +32,11 @@ class Protections {
   void visit(sva::StateVisitor& visitor);
 
  private:
-  std::map<sva::Virtual, Protection> all_;
+  using Map = std::map<sva::Virtual, Protection>;
+
+  Map all_;
+  Map::node_type
+      spare_;  // every start of a program makes such calls, and allocating is most of each
 };
 
 }  // namespace monitors::linux_files

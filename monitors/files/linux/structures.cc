@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <vector>
 
 #include "emulator/bytes.h"
 
@@ -31,23 +32,27 @@ constexpr auto kMadeUp = std::to_array<std::uint64_t>(
      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, NSFS_MAGIC, EFIVARFS_MAGIC, SELINUX_MAGIC,
      SMACK_MAGIC, AAFS_MAGIC, BPF_FS_MAGIC, PSTOREFS_MAGIC, kConfigfsMagic, kMqueueMagic});
 
-// The start of a structure, fetched with one walk of the page tables.
-class Copy {
+// The start of a structure, mostly found with one walk of the page tables.
+class Fields {
  public:
-  Copy(const AddressSpace& space, sva::Virtual address, std::uint64_t last_offset) {
-    const std::uint64_t size = std::min<std::uint64_t>(last_offset + 8, room_.size());
-    is_whole_ = space.read(address, std::span(room_).first(size));
+  Fields(const KernelsView& memory, sva::Virtual address, std::uint64_t last_offset) {
+    const std::uint64_t size = std::min(last_offset, sva::kPageSize) + sizeof(std::uint64_t);
+    bytes_ = memory.in_place(address, size);
+    if (bytes_.empty()) {
+      copy_.resize(size);
+      bytes_ = memory.space().read(address, copy_) ? copy_ : bytes_;
+    }
   }
 
-  bool is_whole() const { return is_whole_; }
+  bool is_whole() const { return !bytes_.empty(); }
   template <typename T>
   T at(std::uint64_t offset) const {
-    return emulator::read_at<T>(room_, offset).value_or(T());
+    return emulator::read_at<T>(bytes_, offset).value_or(T());
   }
 
  private:
-  std::array<std::byte, 1024> room_ = {};
-  bool is_whole_;
+  std::span<const std::byte> bytes_;
+  std::vector<std::byte> copy_;
 };
 
 }  // namespace
@@ -91,7 +96,7 @@ Structures::Structures(const Hardware& hardware, const GuestOs& os, const linux_
 }
 
 std::optional<File> Structures::file(sva::Virtual address) const {
-  const Copy file(space(), address, std::max({file_.inode, file_.mode, file_.flags}));
+  const Fields file(memory_, address, std::max({file_.inode, file_.mode, file_.flags}));
   if (!file.is_whole()) {
     return std::nullopt;
   }
@@ -109,8 +114,8 @@ std::optional<File> Structures::file(sva::Virtual address) const {
 std::optional<Inode> Structures::inode(sva::Virtual address) const {
   const auto [mode, owner, super_block, number, links, size, seconds, nanoseconds, writers] =
       inode_;
-  const Copy inode(
-      space(), address,
+  const Fields inode(
+      memory_, address,
       std::max({mode, owner, super_block, number, links, size, seconds, nanoseconds, writers}));
   if (!inode.is_whole()) {
     return std::nullopt;
@@ -155,17 +160,25 @@ sva::Virtual Structures::credentials_of(sva::Virtual file) const {
   return at(file + file_.credentials);
 }
 
+template <typename T>
+T Structures::of_task(std::uint64_t offset) const {
+  const cpu::Registers registers = hardware_.registers(hardware_.running());
+  const AddressSpace space = memory_.space(registers);
+  const auto task = tasks_.task_on(space, registers);
+  return task ? space.read<T>(*task + offset).value_or(T()) : T();
+}
+
 std::string Structures::name_being_opened() const {
-  const sva::Virtual text = at(at(at(task() + task_.lookup) + lookup_name_) + name_text_);
+  const sva::Virtual text = at(at(of_task<sva::Virtual>(task_.lookup) + lookup_name_) + name_text_);
   return space().read_text(text, kLongestPath).value_or("");
 }
 
 bool Structures::read_implies_exec() const {
-  return (at<std::uint32_t>(task() + task_.personality) & kReadImpliesExec) != 0;
+  return (of_task<std::uint32_t>(task_.personality) & kReadImpliesExec) != 0;
 }
 
 bool Structures::is_killed() const {
-  return (at<std::uint64_t>(task() + task_.signals) >> (SIGKILL - 1) & 1) != 0;
+  return (of_task<std::uint64_t>(task_.signals) >> (SIGKILL - 1) & 1) != 0;
 }
 
 // Asked in user mode, where page-table isolation hides the kernel from `at`.
@@ -179,10 +192,6 @@ bool Structures::is_anonymous(sva::Physical frame) const {
   }
   const auto mapping = word_at(page + page_.mapping);
   return mapping == 0 || mapping % 2 == 1;
-}
-
-sva::Virtual Structures::task() const {
-  return tasks_.task_on(space(), hardware_.registers(hardware_.running())).value_or(sva::Virtual());
 }
 
 }  // namespace monitors::linux_files

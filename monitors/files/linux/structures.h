@@ -72,7 +72,9 @@ class Structures {
   T at(sva::Virtual address) const {
     return memory_.at<T>(address);
   }
-  sva::Virtual task() const;
+  // A field of the running one.
+  template <typename T>
+  T of_task(std::uint64_t offset) const;
 
   const Hardware& hardware_;
   const GuestOs& os_;

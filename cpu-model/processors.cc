@@ -107,7 +107,7 @@ void Processors::revoke_direct_access(Physical first, std::uint64_t size) {
 }
 
 ProbeId Processors::add_probe(const InstructionProbe& probe) {
-  core_->code().clear_for(probe.filter);
+  core_->code().clear_for(probe.filter, core_->probes());
   if (probe.filter.address && core_->probes().note_page(*probe.filter.address)) {
     recheck_mappings(Physical(), ~std::uint64_t{0}, Privilege::kAny);
   }
@@ -115,7 +115,7 @@ ProbeId Processors::add_probe(const InstructionProbe& probe) {
 }
 
 void Processors::remove_probe(ProbeId probe) {
-  core_->code().clear_for(core_->probes().remove(probe));
+  core_->code().clear_for(core_->probes().remove(probe), core_->probes());
 }
 
 ProbeId Processors::add_mapping_probe(MappingProbe probe, VmxContext context) {

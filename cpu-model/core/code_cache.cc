@@ -107,12 +107,12 @@ void CodeCache::clear() {
   pages_.clear();
 }
 
-void CodeCache::clear_for(const ProbeFilter& filter) {
+void CodeCache::clear_for(const ProbeFilter& filter, const ProbeSet& probes) {
   const std::optional<Virtual> address = filter.address;
   if (!address && (!filter.instruction_class || is_on_access(filter))) return clear();
   std::vector<Block*> stale;
   for (const auto& [number, page] : pages_) {
-    if (address && !page->code.test(address->page_offset())) continue;
+    if (address && !probes.has_run_as(Physical(number << kPageShift), *address)) continue;
     std::ranges::copy_if(page->blocks, std::back_inserter(stale), [&](const Block* block) {
       if (block->address.page_number() != number) return false;
       if (address) return address->page_offset() - block->address.page_offset() < block->size;
@@ -121,6 +121,19 @@ void CodeCache::clear_for(const ProbeFilter& filter) {
       });
     });
   }
+  for (Block* block : stale) retire(*block);
+}
+
+void CodeCache::clear_probed_addresses(Physical frame, const ProbeSet& probes) {
+  const auto page = pages_.find(frame.page_number());
+  if (page == pages_.end()) return;
+  std::vector<Block*> stale;
+  std::ranges::copy_if(page->second->blocks, std::back_inserter(stale), [&](const Block* block) {
+    Physical address = block->address;
+    return std::ranges::any_of(block->instructions, [&](const Instruction& instruction) {
+      return probes.has_probe_on_address(std::exchange(address, address + instruction.size()));
+    });
+  });
   for (Block* block : stale) retire(*block);
 }
 

@@ -38,8 +38,9 @@ class CodeCache {
   void memory_changed(Physical address, std::size_t size);
   void retire(Block& block);
   void clear();
-  // Only the blocks with an instruction that the filter may match, so that compiled code stays.
-  void clear_for(const ProbeFilter& filter);
+  // These take only the blocks that a probe may be in, as each leaves a detour in stitched code.
+  void clear_for(const ProbeFilter& filter, const ProbeSet& probes);
+  void clear_probed_addresses(Physical frame, const ProbeSet& probes);
   bool has_much_garbage() const { return retired_.size() > kMuchGarbage; }
   static bool is_full();
   // Only while no block is running. Also keeps the cache within its bounds.

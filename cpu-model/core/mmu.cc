@@ -138,7 +138,7 @@ Physical Mmu::translate(Virtual address, bool user, unsigned bochs_access) {
   const bool is_owned = core_.probes().must_ask(user, access, entry->translation.frame) &&
                         ask_probes(*entry, user, access);
   if (access == Access::kFetch && core_.probes().note_fetch(address, entry->translation.frame)) {
-    core_.code().memory_changed(entry->translation.frame, kPageSize);
+    core_.code().clear_probed_addresses(entry->translation.frame, core_.probes());
   }
   if (user == cpu_.user_pl && permits(entry->translation, user, access)) {
     open_fast_path(*entry, access, is_owned);

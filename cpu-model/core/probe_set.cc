@@ -149,21 +149,29 @@ bool ProbeSet::note_frame(Virtual page, Physical frame) {
   return true;
 }
 
+bool ProbeSet::has_run_as(Physical frame, Virtual page) const {
+  const std::uint64_t number = frame.page_number();
+  if (number >= kFrames) return true;
+  if (!probed_frames_[number]) return false;
+  const auto sole = sole_pages_.find(number);
+  return sole == sole_pages_.end() || sole->second == page.page();
+}
+
+bool ProbeSet::has_probe_on_address(Physical address) const {
+  return std::ranges::any_of(by_page_offset_[address.page_offset()], [&](const auto& entry) {
+    return has_run_as(address, entry.second.address.value_or(Virtual()));
+  });
+}
+
 const MatchingProbes* ProbeSet::match(InstructionClass instruction_class,
                                       std::span<const std::byte> instruction, Physical address,
                                       Mode mode) {
-  static const Filters none;
-  const bool is_probed = address.page_number() >= kFrames || probed_frames_[address.page_number()];
-  const Filters& by_address = is_probed ? by_page_offset_[address.page_offset()] : none;
-  const auto sole =
-      by_address.empty() ? sole_pages_.end() : sole_pages_.find(address.page_number());
   std::vector<Match> matches;
   std::optional<std::vector<MemoryOperand>> operands;
-  for (const Filters* filters : {&std::as_const(anywhere_), &by_address}) {
+  for (const Filters* filters :
+       {&std::as_const(anywhere_), &std::as_const(by_page_offset_[address.page_offset()])}) {
     for (const auto& [id, filter] : *filters) {
-      if (filter.address && sole != sole_pages_.end() && filter.address->page() != sole->second) {
-        continue;
-      }
+      if (filter.address && !has_run_as(address, *filter.address)) continue;
       if (!is_on_access(filter)) {
         if (can_match(filter, instruction_class, mode)) matches.emplace_back(MemoryOperand(), id);
       } else if (mode.is_64_bit() && can_match(filter, *filter.instruction_class, mode)) {

@@ -65,10 +65,14 @@ class ProbeSet {
   // True if it is news that the page has a probe. Each fetch from it must then reach `note_fetch`,
   // so the fast paths have to go.
   bool note_page(Virtual address);
-  // True if the code that was decoded from the frame lacks that page's probes, and has to go.
+  // True if the code that was decoded from the frame lacks that page's probes.
   bool note_fetch(Virtual page, Physical frame) {
     return probed_pages_[page.page_number() % kPageBuckets] && note_frame(page, frame);
   }
+
+  // Whether code that is decoded from the frame gets the probes of that page.
+  bool has_run_as(Physical frame, Virtual page) const;
+  bool has_probe_on_address(Physical address) const;
 
   // Null if there are none. The result lives, unchanged, as long as this object.
   const MatchingProbes* match(InstructionClass instruction_class,

@@ -5,7 +5,7 @@
 set -euo pipefail
 
 readonly program=$1
-readonly fewest_samples=5
+readonly fewest_samples=4
 
 profile=$(mktemp)
 trap 'rm -f "$profile" "$profile.old"' EXIT
@@ -13,7 +13,7 @@ trap 'rm -f "$profile" "$profile.old"' EXIT
 list_for() {
   local bench=("$program" bench --workload "$1" --repeats 1 --scale)
   "${bench[@]}" 0.05 >&2 # fills the cache of compiled code
-  perf record --quiet --event cpu-clock --freq 10000 --output "$profile" -- "${bench[@]}" "$2" >&2
+  perf record --quiet --event cpu-clock --freq 25000 --output "$profile" -- "${bench[@]}" "$2" >&2
   perf report --input "$profile" --stdio --quiet --no-demangle --show-nr-samples \
     --sort symbol,symbol_size --dsos "$(basename "$program")" |
     awk -v fewest="$fewest_samples" '$2 >= fewest && $4 ~ /^_Z[^@]*$/ && $5 > 0 { print $2 / $5, $4 }' |
@@ -23,5 +23,5 @@ list_for() {
 {
   list_for routing-calls 1.5 320
   list_for ghost-sort 0.5 150
-  list_for integrity 0.2 250
+  list_for integrity 0.4 600
 } | awk '!seen[$0]++'

@@ -12,6 +12,8 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <variant>
+#include <vector>
 
 #include "cpu-model/address.h"
 #include "cpu-model/bus.h"
@@ -80,6 +82,20 @@ enum class Verdict : std::uint8_t {
   kFault,  // the instruction raises #GP(0)
 };
 
+// A test of a word's low half. Memory is read only by way of the TLB, and a cue whose memory cannot
+// be read so counts as given.
+struct Cue {
+  static constexpr unsigned kGsBase = 16;
+  enum class Wants : std::uint8_t { kAnyBit, kNoBit };
+
+  // kGsBase, a general register but RSP by its number in ProbeEvent, or a word of the probe's own.
+  std::variant<unsigned, const std::uint64_t*> start;
+  // Each is added to the word so far, which is then replaced by the one at that address.
+  std::vector<std::int32_t> loads = {};
+  std::uint32_t bits;
+  Wants wants = Wants::kAnyBit;
+};
+
 // An instruction that faults and is tried again is probed again.
 struct InstructionProbe {
   using Function = Verdict (*)(void* state, const ProbeEvent* event);
@@ -89,6 +105,9 @@ struct InstructionProbe {
   // Processors::add_probe_bitcode. Otherwise compiled code leaves to call it.
   Function function = nullptr;
   void* state = nullptr;
+  // If it has any, it is called only when one is given, and is not inlined. Stitched code tests
+  // them itself. They must last as long as `state`, and are not for probes of a class.
+  std::span<const Cue> cues = {};
 };
 
 // An access that the page tables or the TLB permit.

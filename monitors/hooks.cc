@@ -113,11 +113,17 @@ sva::MemoryAccess for_policies(const emulator::MemoryAccess& access) {
 
 void Hooks::probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function,
                   void* owner) {
+  add_probe(filter, function, owner, {});
+}
+
+void Hooks::add_probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function,
+                      void* owner, std::span<const cpu::Cue> cues) {
   // The two function types differ in name only. A wrapper would hide the policy from the JIT.
   probes_.push_back(hardware_.add_probe(ProbeTally::counted(
       cpu::InstructionProbe{.filter = for_processors(filter),
                             .function = reinterpret_cast<cpu::InstructionProbe::Function>(function),
-                            .state = owner})));
+                            .state = owner,
+                            .cues = cues})));
 }
 
 void Hooks::watch(sva::PhysicalRange bytes, sva::Access access, sva::Context::Watcher watcher) {
@@ -151,8 +157,9 @@ void Hooks::probe_interrupts(sva::Context::InterruptProbe probe) {
       }))));
 }
 
-void Hooks::observe(const sva::ProbeFilter& filter, Observer observer) {
-  probe(filter, call_observer, &observers_.emplace_back(std::move(observer)));
+void Hooks::observe(const sva::ProbeFilter& filter, Observer observer, std::vector<cpu::Cue> cues) {
+  add_probe(filter, call_observer, &observers_.emplace_back(std::move(observer)),
+            cues_.emplace_back(std::move(cues)));
 }
 
 void Hooks::after_write(sva::PhysicalRange bytes, std::function<void()> written) {

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "monitors/hardware.h"
@@ -33,21 +34,26 @@ class Hooks {
   // It watches nothing yet.
   emulator::WatcherId add_watcher(emulator::Watcher watcher);
 
-  // These two only look. Observers are never inlined, so they are for rare instructions.
-  void observe(const sva::ProbeFilter& filter, Observer observer);
+  // These two only look. Observers are never inlined, so they are for rare instructions, or else
+  // have cues that are rarely given.
+  void observe(const sva::ProbeFilter& filter, Observer observer, std::vector<cpu::Cue> cues = {});
   void after_write(sva::PhysicalRange bytes, std::function<void()> written);
 
   // Safe from the hooks themselves.
   void clear();
 
  private:
+  void add_probe(const sva::ProbeFilter& filter, sva::Context::ProbeFunction function, void* owner,
+                 std::span<const cpu::Cue> cues);
   void add_watcher(sva::PhysicalRange bytes, sva::Access access, emulator::Watcher watcher);
 
   Hardware& hardware_;
   std::vector<cpu::ProbeId> probes_;
   std::vector<emulator::WatcherId> watchers_;
   std::vector<cpu::InterruptProbeId> interrupt_probes_;
-  std::deque<Observer> observers_;  // outlive `clear`, since one of them may be calling it
+  // These outlive `clear`, since an observer may be calling it.
+  std::deque<Observer> observers_;
+  std::deque<std::vector<cpu::Cue>> cues_;
 };
 
 }  // namespace monitors

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cpu-model/core/mmu.h"
 #include "cpu-model/core/vmx_failure.h"
 #include "cpu-model/processors.h"
 #include "cpu/decoder/fetchdecode.h"
@@ -53,11 +54,33 @@ bool is_for(const InstructionProbe& probe, Virtual address) {
   return probe.filter.address.value_or(address) == address;
 }
 
+std::uint64_t start_of(Cpu& cpu, const Cue& cue) {
+  const unsigned* number = std::get_if<unsigned>(&cue.start);
+  if (number == nullptr) return *std::get<const std::uint64_t*>(cue.start);
+  return *number == Cue::kGsBase ? cpu.sregs[BX_SEG_REG_GS].cache.u.segment.base : cpu.reg(*number);
+}
+
+// Stitched code tests the same by the fast path, which knows nothing that the TLB does not.
+bool is_given(Cpu& cpu, const Cue& cue) {
+  std::uint64_t value = start_of(cpu, cue);
+  for (const std::int32_t offset : cue.loads) {
+    const auto word = cpu.mmu().cached_word(Virtual(value + offset));
+    if (!word) return true;
+    value = *word;
+  }
+  return ((value & cue.bits) != 0) == (cue.wants == Cue::Wants::kAnyBit);
+}
+
+bool is_cued(Cpu& cpu, const InstructionProbe& probe) {
+  return probe.cues.empty() ||
+         std::ranges::any_of(probe.cues, [&](const Cue& cue) { return is_given(cpu, cue); });
+}
+
 Verdict ask(Cpu& cpu, std::span<const InstructionProbe> probes, const ProbeEvent& event) {
   const std::uint64_t rip = cpu.rip();
   Verdict strongest = Verdict::kAllow;
   for (const InstructionProbe& probe : probes) {
-    if (is_for(probe, Virtual(event.address))) {
+    if (is_for(probe, Virtual(event.address)) && is_cued(cpu, probe)) {
       strongest = std::max(strongest, probe.function(probe.state, &event));
     }
     if (cpu.rip() != rip) break;

@@ -1,6 +1,7 @@
 #include "cpu-model/core/mmu.h"
 
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "cpu-model/cache.h"
@@ -214,6 +215,16 @@ std::optional<Physical> Mmu::cached_code(Virtual address) {
   const Tlb::Entry* entry = code_.find(context(), address.page());
   if (entry == nullptr) return std::nullopt;
   return entry->translation.frame + address.page_offset();
+}
+
+std::optional<std::uint64_t> Mmu::cached_word(Virtual address) {
+  std::uint64_t word = 0;
+  const Tlb::Entry* entry = data_.find(context(), address.page());
+  if (entry == nullptr || address.page_offset() > kPageSize - sizeof word) return std::nullopt;
+  const std::byte* host = core_.bus().direct(entry->translation.frame, Access::kRead);
+  if (host == nullptr) return std::nullopt;
+  std::memcpy(&word, host + address.page_offset(), sizeof word);
+  return word;
 }
 
 std::optional<Virtual> Mmu::recently_translated_to(Physical address) const {

@@ -27,6 +27,8 @@ class Mmu {
   Physical translate(Virtual address, bool user, unsigned bochs_access);
   // Where code at `address` would come from, if the TLB knows. Has no side effects.
   std::optional<Physical> cached_code(Virtual address);
+  // The same for eight bytes of data, if a read of them would be plain.
+  std::optional<std::uint64_t> cached_word(Virtual address);
   // The virtual address by which the running instruction reached `address`.
   std::optional<Virtual> recently_translated_to(Physical address) const;
 

@@ -10,7 +10,9 @@
 #include <tuple>
 #include <utility>
 
+#include "cpu-model/check.h"
 #include "cpu-model/late_crossing_probe.h"
+#include "cpu-model/processors.h"
 #include "cpu-model/user_fetch_probe.h"
 
 namespace cpu {
@@ -32,6 +34,12 @@ bool wants_target(const ProbeFilter& filter) {
 }  // namespace
 
 ProbeId ProbeSet::add(const InstructionProbe& probe) {
+  for (const Cue& cue : probe.cues) {
+    const unsigned* number = std::get_if<unsigned>(&cue.start);
+    check(!probe.filter.instruction_class &&
+              (number == nullptr || (*number <= Cue::kGsBase && *number != kRsp)),
+          "a cue is one that stitched code can test");
+  }
   const ProbeId id = probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
   filters_like(probe.filter).emplace_back(id, probe.filter);
   return id;
@@ -201,9 +209,9 @@ MatchingProbes ProbeSet::gather(const std::vector<Match>& matches) {
     } else {
       (wants_target(probe.filter) ? matching.with_target : matching.before).push_back(probe);
     }
-    const std::array<std::uint64_t, 4> facts = {
+    const std::array<std::uint64_t, 5> facts = {
         symbol_of(probe.function).identity, std::bit_cast<std::uint64_t>(operand),
-        probe.filter.address ? 1U : 0U, wants_target(probe.filter) ? 1U : 0U};
+        probe.filter.address ? 1U : 0U, wants_target(probe.filter) ? 1U : 0U, probe.cues.size()};
     matching.identity = XXH3_64bits_withSeed(facts.data(), sizeof facts, matching.identity);
   }
   if (matching.on_access.size() == 1 && !matching.on_access[0].filter.address) {

@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -31,6 +32,10 @@ struct MatchingProbes {
   // A hash of all but the probes' state and addresses, which is the same in every process.
   std::uint64_t identity = 0;
 
+  bool all_have_cues() const {
+    return on_access.empty() && with_target.empty() &&
+           std::ranges::none_of(before, [](const auto& probe) { return probe.cues.empty(); });
+  }
   // In the order in which they run.
   auto lists() const { return std::array{&before, &on_access, &with_target}; }
 };

@@ -219,7 +219,9 @@ bool Specialiser::call_probes(Fragment& fragment, std::span<const InstructionPro
   llvm::Value* event = &store_event(builder_, fields);
   fragment.events.emplace_back(event);
   for (const InstructionProbe& probe : probes) {
-    llvm::Function* body = library_.twin_of(reinterpret_cast<const void*>(probe.function));
+    llvm::Function* body = probe.cues.empty()
+                               ? library_.twin_of(reinterpret_cast<const void*>(probe.function))
+                               : nullptr;
     if (body == nullptr && !probe.filter.address) return false;
     llvm::Instruction* afterwards = &*builder_.GetInsertPoint();
     if (probe.filter.address) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
 
 #include "monitors/files/running_hash.h"
@@ -31,10 +32,14 @@ class DigestCache {
     Pages pages = Pages::kNotTaken;
   };
 
+  DigestCache() = default;
+  DigestCache(const DigestCache&) = delete;
+  DigestCache& operator=(const DigestCache&) = delete;
+
   // Null if there is none.
   Entry* find(const FileStamp& stamp);
   void add(const Entry& entry);
-  void on_change(sva::Virtual node) { entries_.erase(node.value()); }
+  void on_change(sva::Virtual node);
   void on_destruction(sva::Virtual node);
   void clear();
 
@@ -45,9 +50,23 @@ class DigestCache {
   void visit(sva::StateVisitor& visitor);
 
  private:
-  // Both by node. A process's start leaves little in the host's cache, so a tree would be slow.
-  std::unordered_map<std::uint64_t, Entry> entries_;
-  std::unordered_map<std::uint64_t, Digest> told_;
+  struct File {
+    std::optional<Entry> entry;
+    Digest told;
+  };
+  struct Recent {
+    sva::Virtual node;
+    File* file = nullptr;
+  };
+
+  Recent& recent_for(sva::Virtual node);
+  File* file_at(sva::Virtual node);
+  File& ensure_file_at(sva::Virtual node);
+
+  std::unordered_map<std::uint64_t, File> files_;  // by node
+  std::size_t entry_count_ = 0;
+  // A program's start leaves little in the host's cache, where a search of the map is then slow.
+  std::array<Recent, 64> recent_ = {};
 };
 
 }  // namespace monitors

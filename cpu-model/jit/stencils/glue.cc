@@ -82,6 +82,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     .endm
     .set .Ljump, 0xe9
     .set .Lcall, 0xe8
+    .set .Lequal, 4
     .set .Lunequal, 5
     .set .Lnegative, 8
     .set .Lnot_negative, 9
@@ -133,6 +134,38 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
     goto .Lcall, %c[taken]
     goto_if .Lnot_negative, %c[next]
     goto .Ljump, %c[exit]
+    .long %c[end]
+
+    # cue_in_cpu
+    mov %c[immediate](%%r15), %%rdx
+    .long %c[end]
+
+    # cue_in_host
+    movabs $%c[wide], %%rdx
+    mov (%%rdx), %%rdx
+    .long %c[end]
+
+    # load_for_cue
+    add $%c[immediate], %%rdx
+    mov %%edx, %%ecx
+    shr $8, %%ecx
+    and $0xfff0, %%ecx
+    lea 7(%%rdx), %%rax
+    shr $12, %%rax
+    cmp %c[read](%%r14,%%rcx), %%rax
+    goto_if .Lunequal, %c[exit]
+    add %c[read]+8(%%r14,%%rcx), %%rdx
+    mov (%%rdx), %%rdx
+    .long %c[end]
+
+    # any_bit
+    test $%c[immediate], %%edx
+    goto_if .Lunequal, %c[exit]
+    .long %c[end]
+
+    # no_bit
+    test $%c[immediate], %%edx
+    goto_if .Lequal, %c[exit]
     .long %c[end]
 
     # enter
@@ -219,6 +252,7 @@ constexpr std::uint32_t mark(Hole hole, Patch::Form form = Patch::Form::kSigned3
         [rip] "i"(offsetof(Cpu, gen_reg[BX_64BIT_REG_RIP]) - kBias),
         [count] "i"(offsetof(Cpu, icount) - kBias), [deadline] "i"(offsetof(Cpu, deadline) - kBias),
         [stack] "i"(offsetof(Cpu, gen_reg[BX_64BIT_REG_RSP]) - kBias), [no_page] "i"(kNoStackPage),
+        [read] "i"(FastView::offset_of_entries(Access::kRead)),
         [write] "i"(FastView::offset_of_entries(Access::kWrite)),
         [fetch] "i"(FastView::offset_of_entries(Access::kFetch)));
   return start;
@@ -245,9 +279,11 @@ Glue read_glue() {
   Glue glue;
   const std::byte* rest = text();
   for (Stencil* piece :
-       {&glue.begin_block, &glue.check_next_page, &glue.jump, &glue.change_page, &glue.jump_to_rdi,
-        &glue.leave_at_site, &glue.step_here, &glue.step_aside, &glue.enter, &glue.leave,
-        &glue.stopped, &glue.step, &glue.look_up, &glue.missed, &glue.far_jump}) {
+       {&glue.begin_block, &glue.check_next_page, &glue.jump,         &glue.change_page,
+        &glue.jump_to_rdi, &glue.leave_at_site,   &glue.step_here,    &glue.step_aside,
+        &glue.cue_in_cpu,  &glue.cue_in_host,     &glue.load_for_cue, &glue.any_bit,
+        &glue.no_bit,      &glue.enter,           &glue.leave,        &glue.stopped,
+        &glue.step,        &glue.look_up,         &glue.missed,       &glue.far_jump}) {
     *piece = take_piece(rest);
   }
   // A single byte has no room for a mark.
@@ -269,6 +305,25 @@ std::byte* place(const Stencil& glue, Arena& arena, Fillings fillings) {
   std::ranges::copy(glue.code, code);
   refill(glue, code, fillings);
   return code;
+}
+
+void place_test(const Cue& cue, Arena& arena, std::int64_t exit) {
+  const Glue& glue = Glue::get();
+  if (const unsigned* number = std::get_if<unsigned>(&cue.start)) {
+    const std::size_t offset = *number == Cue::kGsBase
+                                   ? offsetof(Cpu, sregs[BX_SEG_REG_GS].cache.u.segment.base)
+                                   : offsetof(Cpu, gen_reg) + (*number * sizeof(Cpu::gen_reg[0]));
+    place(glue.cue_in_cpu, arena,
+          {{Hole::kImmediate, static_cast<std::int64_t>(offset) - state_bias()}});
+  } else {
+    place(glue.cue_in_host, arena,
+          {{Hole::kWide, number_of(std::get<const std::uint64_t*>(cue.start))}});
+  }
+  for (const std::int32_t offset : cue.loads) {
+    place(glue.load_for_cue, arena, {{Hole::kImmediate, offset}, {Hole::kExit, exit}});
+  }
+  place(cue.wants == Cue::Wants::kAnyBit ? glue.any_bit : glue.no_bit, arena,
+        {{Hole::kImmediate, static_cast<std::int32_t>(cue.bits)}, {Hole::kExit, exit}});
 }
 
 void refill(const Stencil& glue, std::byte* code, Fillings fillings) {

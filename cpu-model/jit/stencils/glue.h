@@ -9,6 +9,7 @@
 #include "cpu-model/address.h"
 #include "cpu-model/jit/stencils/arena.h"
 #include "cpu-model/jit/stencils/stencil.h"
+#include "cpu-model/probe.h"
 
 namespace cpu {
 
@@ -52,6 +53,14 @@ struct Glue {
   Stencil step_here;
   Stencil step_aside;  // back to kNext
 
+  // The parts of a Cue's test, which keep its word in rdx.
+  Stencil cue_in_cpu;    // at kImmediate
+  Stencil cue_in_host;   // at kWide
+  Stencil load_for_cue;  // at kImmediate; goes to kExit unless the fast path has that
+  // These go to kExit if the word has any bit, or no bit, of kImmediate.
+  Stencil any_bit;
+  Stencil no_bit;
+
   // These are placed once.
   Stencil enter;    // a RegionCode, whose entry point is an address
   Stencil leave;    // to a RegionCode with the site, and with the page in RIP
@@ -65,6 +74,8 @@ struct Glue {
 using Fillings = std::initializer_list<std::pair<Hole, std::int64_t>>;
 
 std::byte* place(const Stencil& glue, Arena& arena, Fillings fillings);
+// Goes to `exit` if the cue is given, or may be.
+void place_test(const Cue& cue, Arena& arena, std::int64_t exit);
 // Fills holes of glue that was placed at `code`, again.
 void refill(const Stencil& glue, std::byte* code, Fillings fillings);
 

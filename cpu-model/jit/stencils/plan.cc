@@ -11,7 +11,9 @@ class Planner {
 
   bool is_complete() const { return is_complete_; }
 
-  void choose(const Instruction& instruction, std::int64_t next_offset, PlannedInstruction& plan) {
+  void choose(Instruction instruction, std::int64_t next_offset, PlannedInstruction& plan) {
+    plan.tests_cues = instruction.probes != nullptr && instruction.probes->all_have_cues();
+    if (plan.tests_cues) instruction.probes = nullptr;
     plan.stencil = plan.address_stencil = nullptr;
     std::uint16_t fixed = 0;
     do {
@@ -37,7 +39,7 @@ class Planner {
         narrow(*plan, [](Shape& shape) { shape.flags_are_dead = true; });
       }
       const StencilFacts* facts = plan->stencil != nullptr ? &plan->stencil->facts : nullptr;
-      are_live = facts == nullptr || facts->may_exit || facts->reads_flags ||
+      are_live = facts == nullptr || plan->may_exit() || facts->reads_flags ||
                  (are_live && !facts->replaces_flags);
     }
   }

@@ -16,6 +16,10 @@ struct PlannedInstruction {
   // If it has a memory operand.
   ShapedInstruction address;
   const Stencil* address_stencil = nullptr;
+  // The stencil lacks the instruction's probes, and serves while none of their cues is given.
+  bool tests_cues = false;
+
+  bool may_exit() const { return stencil == nullptr || stencil->facts.may_exit || tests_cues; }
 };
 
 // False while a stencil is still being made.

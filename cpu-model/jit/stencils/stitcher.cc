@@ -176,6 +176,11 @@ bool Stitcher::emit_stencils(const Position& at, const PlannedInstruction& plan)
     return false;
   }
   std::byte* const start = hot_.top();
+  if (plan.tests_cues) {
+    for (const InstructionProbe& probe : instruction.probes->before) {
+      for (const Cue& cue : probe.cues) place_test(cue, hot_, number_of(cold_.top()));
+    }
+  }
   const bool has_address =
       plan.address_stencil == nullptr || emit(*plan.address_stencil, plan.address.holes);
   std::byte* const code = hot_.top();
@@ -185,7 +190,7 @@ bool Stitcher::emit_stencils(const Position& at, const PlannedInstruction& plan)
     hot_.rewind(start);
     return false;
   }
-  if (plan.stencil->facts.may_exit) {
+  if (plan.may_exit()) {
     // What follows a branch's stencil is for the branch that is taken.
     const bool branches = flow != Flow::kNext && flow != Flow::kConditional;
     place(glue_.step_aside, cold_,

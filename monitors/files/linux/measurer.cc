@@ -17,6 +17,8 @@ using sva::FileUse;
 using sva::Instruction;
 using sva::Virtual;
 
+constexpr std::uint32_t kBitsOfHeaderSizes = sizeof(Elf64_Ehdr) | sizeof(Elf32_Ehdr);
+
 Virtual pointer(const Instruction& entry, unsigned argument) {
   return Virtual(entry.argument(argument));
 }
@@ -54,18 +56,20 @@ Measurer::Measurer(Hardware& hardware, const GuestOs& os, const Structures& stru
       loading_module_(enumerator(os.kernel(), "kernel_load_data_id", "LOADING_MODULE")),
       reader_(hardware, os, structures, readings),
       hooks_(hardware) {
-  for (const auto& [function, handler] : std::to_array<std::pair<const char*, Handler>>(
-           {{"security_bprm_check", &Measurer::on_exec},
-            {"kernel_read", &Measurer::on_kernel_read},
-            {"security_mmap_file", &Measurer::on_mmap},
-            {"security_file_mprotect", &Measurer::on_mprotect},
-            {"security_kernel_post_read_file", &Measurer::on_file_loaded},
-            {"security_kernel_post_load_data", &Measurer::on_data_loaded},
-            {"__fput", &Measurer::on_last_close},
-            {"notify_change", &Measurer::on_attribute_change},
-            {"__destroy_inode", &Measurer::on_destruction}})) {
-    hook(os.kernel().symbol(function), handler);
-  }
+  const auto on = [&](const char* function, Handler handler, std::vector<cpu::Cue> cues = {}) {
+    hook(os.kernel().symbol(function), handler, std::move(cues));
+  };
+  // Those with cues are called many times at each start of a program, mostly to no purpose.
+  on("security_bprm_check", &Measurer::on_exec);
+  on("kernel_read", &Measurer::on_kernel_read,
+     {{.start = sva::kRdx, .bits = ~kBitsOfHeaderSizes, .wants = cpu::Cue::Wants::kNoBit}});
+  on("security_mmap_file", &Measurer::on_mmap, structures.cues_of_executable_rights(sva::kRsi));
+  on("security_file_mprotect", &Measurer::on_mprotect, {{.start = sva::kRdx, .bits = PROT_EXEC}});
+  on("security_kernel_post_read_file", &Measurer::on_file_loaded);
+  on("security_kernel_post_load_data", &Measurer::on_data_loaded);
+  on("__fput", &Measurer::on_last_close, structures.cues_of_writable_file(sva::kRdi));
+  on("notify_change", &Measurer::on_attribute_change);
+  on("__destroy_inode", &Measurer::on_destruction);
   follow_mprotect();
 }
 
@@ -76,10 +80,11 @@ void Measurer::follow_mprotect() {
       continue;
     }
     for (const auto [call, next] : calls_of(os_, "do_mprotect_pkey", caller)) {
-      hook(call, &Measurer::before_mprotect);
+      hook(call, &Measurer::before_mprotect, structures_.cues_of_executable_rights(sva::kRdx));
       // Even with no judge, for a snapshot may hold a call that was made to fail.
       hooks_.observe({.address = next, .privilege = sva::Privilege::kKernel},
-                     [this](const Instruction& after) { after_mprotect(after); });
+                     [this](const Instruction& after) { after_mprotect(after); },
+                     {protections_.cue_of_any()});
     }
   }
 }
@@ -99,15 +104,17 @@ void Measurer::follow_opens() {
   follows_opens_ = true;
 }
 
-void Measurer::hook(Virtual address, Handler handler) {
-  hooks_.observe({.address = address, .privilege = sva::Privilege::kKernel},
-                 [this, handler](const Instruction& instruction) {
-                   if (measured_.is_on()) {
-                     (this->*handler)(instruction);
-                   } else {
-                     readings_.take_done(instruction);
-                   }
-                 });
+void Measurer::hook(Virtual address, Handler handler, std::vector<cpu::Cue> cues) {
+  hooks_.observe(
+      {.address = address, .privilege = sva::Privilege::kKernel},
+      [this, handler](const Instruction& instruction) {
+        if (measured_.is_on()) {
+          (this->*handler)(instruction);
+        } else {
+          readings_.take_done(instruction);
+        }
+      },
+      std::move(cues));
 }
 
 void Measurer::on_exec(const Instruction& entry) {

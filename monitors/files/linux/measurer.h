@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "monitors/files/linux/protections.h"
 #include "monitors/files/linux/reader.h"
@@ -25,7 +26,7 @@ class Measurer {
  private:
   using Handler = void (Measurer::*)(const sva::Instruction&);
 
-  void hook(sva::Virtual address, Handler handler);
+  void hook(sva::Virtual address, Handler handler, std::vector<cpu::Cue> cues = {});
   void follow_mprotect();
   void on_exec(const sva::Instruction& entry);
   void on_kernel_read(const sva::Instruction& entry);

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "monitors/files/readings.h"
@@ -21,16 +20,15 @@ void Protection::postpone(sva::Virtual file, sva::Virtual start_of_mapping) {
 }
 
 void Protections::begin(const Detour& call) {
-  if (all_.size() >= kMostReadings) {
-    return;
-  }
-  if (spare_ && !all_.contains(call.stack())) {
-    spare_.key() = call.stack();
-    spare_.mapped() = {.call = call, .held_file = {}, .allowed_inode = {}};
-    all_.insert(std::move(spare_));
-  } else {
+  if (all_.size() < kMostReadings) {
     all_[call.stack()].call = call;
   }
+  count_ = all_.size();
+}
+
+void Protections::end(sva::Virtual stack) {
+  all_.erase(stack);
+  count_ = all_.size();
 }
 
 // The hook is far less than a page deeper, and a thread's stack is several.
@@ -51,6 +49,7 @@ void Protections::visit(sva::StateVisitor& visitor) {
     for (const Protection& protection : list) {
       all_[protection.call.stack()] = protection;
     }
+    count_ = all_.size();
   }
 }
 

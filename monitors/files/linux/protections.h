@@ -5,6 +5,7 @@
 // thread reads the file, and makes the call again from the mapping that it had come to.
 #pragma once
 
+#include <cstdint>
 #include <map>
 
 #include "monitors/files/call_injector.h"
@@ -24,19 +25,17 @@ class Protections {
  public:
   // Also for a call that is made again.
   void begin(const Detour& call);
-  void end(sva::Virtual stack) { spare_ = all_.extract(stack); }
+  void end(sva::Virtual stack);
   // The one that a thread with this stack pointer is in, or null.
   Protection* around(sva::Virtual stack);
 
   bool empty() const { return all_.empty(); }
+  cpu::Cue cue_of_any() const { return {.start = &count_, .bits = ~std::uint32_t{0}}; }
   void visit(sva::StateVisitor& visitor);
 
  private:
-  using Map = std::map<sva::Virtual, Protection>;
-
-  Map all_;
-  Map::node_type
-      spare_;  // every start of a program makes such calls, and allocating is most of each
+  std::map<sva::Virtual, Protection> all_;
+  std::uint64_t count_ = 0;  // of those
 };
 
 }  // namespace monitors::linux_files

@@ -1,10 +1,12 @@
 #include "monitors/files/linux/structures.h"
 
 #include <linux/magic.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <utility>
 #include <vector>
 
 #include "emulator/bytes.h"
@@ -31,6 +33,12 @@ constexpr auto kMadeUp = std::to_array<std::uint64_t>(
     {PROC_SUPER_MAGIC, SYSFS_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC, SECURITYFS_MAGIC, BINFMTFS_MAGIC,
      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, NSFS_MAGIC, EFIVARFS_MAGIC, SELINUX_MAGIC,
      SMACK_MAGIC, AAFS_MAGIC, BPF_FS_MAGIC, PSTOREFS_MAGIC, kConfigfsMagic, kMqueueMagic});
+
+std::optional<std::int32_t> as_load(std::optional<std::uint64_t> offset) {
+  return offset && std::in_range<std::int32_t>(static_cast<std::int64_t>(*offset))
+             ? std::optional(static_cast<std::int32_t>(*offset))
+             : std::nullopt;
+}
 
 // The start of a structure, mostly found with one walk of the page tables.
 class Fields {
@@ -179,6 +187,24 @@ bool Structures::read_implies_exec() const {
 
 bool Structures::is_killed() const {
   return (of_task<std::uint64_t>(task_.signals) >> (SIGKILL - 1) & 1) != 0;
+}
+
+std::vector<cpu::Cue> Structures::cues_of_writable_file(unsigned file_register) const {
+  const auto mode = as_load(file_.mode);
+  if (!mode) {
+    return {};
+  }
+  return {{.start = file_register, .loads = {*mode}, .bits = kModeWrite}};
+}
+
+std::vector<cpu::Cue> Structures::cues_of_executable_rights(unsigned rights_register) const {
+  const auto task = as_load(tasks_.task_offset());
+  const auto personality = as_load(task_.personality);
+  if (!task || !personality) {
+    return {};
+  }
+  return {{.start = rights_register, .bits = PROT_EXEC},
+          {.start = cpu::Cue::kGsBase, .loads = {*task, *personality}, .bits = kReadImpliesExec}};
 }
 
 // Asked in user mode, where page-table isolation hides the kernel from `at`.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "monitors/files/digest_cache.h"
 #include "monitors/files/kernels_view.h"
@@ -64,6 +65,10 @@ class Structures {
   std::string name_being_opened() const;
   bool read_implies_exec() const;
   bool is_killed() const;
+
+  // For probes. None if it cannot be told, and then a probe is always called.
+  std::vector<cpu::Cue> cues_of_writable_file(unsigned file_register) const;
+  std::vector<cpu::Cue> cues_of_executable_rights(unsigned rights_register) const;
 
   bool is_anonymous(sva::Physical frame) const;
 

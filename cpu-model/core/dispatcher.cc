@@ -57,7 +57,8 @@ bool take_events(Cpu& cpu) {
     interpret_and_note_target(cpu, *block);
     if (cpu.async_event != 0 || cpu.icount >= cpu.deadline) return;
     block = &fetch_after(cpu, code, *block, start);
-  } while (!block->compiled);
+    // Whatever the fetch raised waits until its instruction has run.
+  } while (!block->compiled || cpu.async_event != 0);
 }
 
 [[gnu::noinline]] void run_blocks(Cpu& cpu, Jit* jit) {

@@ -220,6 +220,7 @@ void Measurer::on_attribute_change(const Instruction& entry) {
 
 void Measurer::on_destruction(const Instruction& entry) {
   measured_.cache().on_destruction(pointer(entry, 0));
+  protections_.on_destruction(pointer(entry, 0));
 }
 
 void Measurer::note_change(Virtual inode) {

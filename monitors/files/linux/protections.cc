@@ -31,6 +31,14 @@ void Protections::end(sva::Virtual stack) {
   count_ = all_.size();
 }
 
+void Protections::on_destruction(sva::Virtual inode) {
+  for (auto& [stack, protection] : all_) {
+    if (protection.allowed_inode == inode) {
+      protection.allowed_inode = {};
+    }
+  }
+}
+
 // The hook is far less than a page deeper, and a thread's stack is several.
 Protection* Protections::around(sva::Virtual stack) {
   const auto found = all_.lower_bound(stack);

@@ -26,6 +26,8 @@ class Protections {
   // Also for a call that is made again.
   void begin(const Detour& call);
   void end(sva::Virtual stack);
+  // Another file may get the same address.
+  void on_destruction(sva::Virtual inode);
   // The one that a thread with this stack pointer is in, or null.
   Protection* around(sva::Virtual stack);
 

@@ -71,7 +71,7 @@ fs::path make_disk(const FileSet& set, double scale, const ScratchFolder& folder
 TestCase case_for(const System& system, const std::vector<fs::path>& disks,
                   const fs::path& allowlist, std::uint64_t rounds) {
   TestCase test = {
-      .settings = {.seed = 1, .log = {}, .record = false},
+      .settings = {.log = {}, .record = false},
       .commands = {
           "set -e; mount -t securityfs none /sys/kernel/security; "
           "access() { for _ in $(seq $2); do for f in $1; do use-file map $f; done; done; }",
@@ -169,6 +169,8 @@ std::string integrity_table(double scale, std::uint64_t repeats) {
   }
   Times times;
   for (std::uint64_t repeat = 1; repeat <= repeats; ++repeat) {
+    // Where a guest happens to put things moves its speed by as much as the policy does.
+    for (TestCase& test : tests) test.settings.seed = repeat;
     const std::vector<CaseRun> runs = run_cases_by_turns(tests);
     for (std::size_t index = 0; index < kSystems.size(); ++index) {
       const System& system = kSystems.at(index);

@@ -59,6 +59,7 @@ struct EngineStatistics {
   double compile_seconds = 0;
   std::uint64_t regions_loaded = 0;  // of those compiled, from the disk cache
   std::uint64_t instructions_stitched = 0;
+  std::uint64_t unlinked_jumps = 0;  // that went from stitched code to more of it by a search
   std::uint64_t stencils_made = 0;
   std::uint64_t stencils_loaded = 0;
   double stencil_seconds = 0;

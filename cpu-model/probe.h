@@ -90,7 +90,8 @@ struct Cue {
 
   // kGsBase, a general register but RSP by its number in ProbeEvent, or a word of the probe's own.
   std::variant<unsigned, const std::uint64_t*> start;
-  // Each is added to the word so far, which is then replaced by the one at that address.
+  // Each is added to the word so far, which is then replaced by the one at that address. Only for
+  // probes of kernel mode.
   std::vector<std::int32_t> loads = {};
   std::uint32_t bits;
   Wants wants = Wants::kAnyBit;

@@ -39,6 +39,9 @@ ProbeId ProbeSet::add(const InstructionProbe& probe) {
     check(!probe.filter.instruction_class &&
               (number == nullptr || (*number <= Cue::kGsBase && *number != kRsp)),
           "a cue is one that stitched code can test");
+    // An owner's fast path reads frames that the interpreter's test would not.
+    check(cue.loads.empty() || probe.filter.privilege == Privilege::kKernel,
+          "only the kernel's probes have cues in memory");
   }
   const ProbeId id = probes_.emplace(static_cast<ProbeId>(added_++), probe).first->first;
   filters_like(probe.filter).emplace_back(id, probe.filter);

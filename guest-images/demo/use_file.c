@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -95,6 +96,15 @@ static void protect(char** paths) {
     close(file);
   }
   must(mprotect(blocks, size, PROT_READ | PROT_EXEC), "mprotect");
+}
+
+// It never asks for PROT_EXEC, which its personality adds.
+static void imply(char** words) {
+  const int file = must_open(words[0], O_RDONLY);
+  char* block = must_map(file, kPage, PROT_NONE, MAP_PRIVATE, words[0]);
+  must(personality(READ_IMPLIES_EXEC), "personality");
+  if (mprotect(block, kPage, PROT_READ) != 0) perror("mprotect");
+  must_map(file, kPage, PROT_READ, MAP_PRIVATE, "mmap");
 }
 
 static void* protect_in_thread(void* paths) {
@@ -196,6 +206,8 @@ static const struct {
     {"map-together", 1, map_together, "FILE...: the same, a thread for each, amid signals"},
     {"protect", 1, protect, "FILE...: map them to read, and then make that executable"},
     {"protect-aside", 1, protect_aside, "FILE: the same in a thread, while another maps memory"},
+    {"imply", 1, imply,
+     "FILE: make it readable by mprotect and by mmap, where that implies running"},
     {"flip", 1, flip, "FILE: invert its last byte, through a mapping"},
     {"memfd", 2, run_from_memory, "PROGRAM ARG0...: run a copy that is only in memory"},
     {"change", 1, change_after_mapping,

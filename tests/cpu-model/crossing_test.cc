@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu-model/core/fast_tlb.h"
+#include "cpu-model/user_fetch_probe.h"
 #include "tests/cpu-model/guest_code.h"
 #include "tests/cpu-model/test_machine.h"
 
@@ -144,6 +145,31 @@ TEST_P(Crossings, AFrameThatOneProbePutsInPlaceIsShownToTheOthers) {
     EXPECT_TRUE(machine.run());
     EXPECT_EQ(machine.registers().general[kRbx], on_other == Verdict::kAllow ? 7 : 0);
   }
+}
+
+TEST_P(Crossings, AFrameThatAProbeOfFetchesAllowsIsNotShownUnlessThereIsAnother) {
+  TestMachine machine(eager(GetParam()));
+  machine.store(kCode, GUEST_CODE("1: jmp 1b"));
+  machine.start(kCode, Privilege::kUser);
+  std::vector<bool> allowed;
+  int shown = 0;
+  const auto count = [&](const MappingUse& /*use*/) {
+    ++shown;
+    return Verdict::kAllow;
+  };
+  const auto shown_after_recheck = [&] {
+    machine.processors().recheck_mappings(Physical(kCode), kPageSize, Privilege::kUser);
+    machine.run(100);
+    return std::exchange(shown, 0);
+  };
+  machine.processors().add_mapping_probe(UserFetchProbe{count, &allowed});
+  EXPECT_EQ(shown_after_recheck(), 1);
+  allowed.resize((kCode / kPageSize) + 1);
+  EXPECT_EQ(shown_after_recheck(), 1);
+  allowed.back() = true;
+  EXPECT_EQ(shown_after_recheck(), 0);
+  machine.processors().add_mapping_probe(UserFetchProbe{count});
+  EXPECT_EQ(shown_after_recheck(), 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Engines, Crossings,

@@ -41,6 +41,25 @@ TEST(AddressSpace, WalksSmallAndLargePages) {
   EXPECT_FALSE(AddressSpace(hardware, kFourLevel, Physical(1ULL << 40)).translate(Virtual(0)));
 }
 
+TEST(AddressSpace, ReadsAFieldAsItsBytesAtEveryAlignment) {
+  FakeHardware hardware;
+  const Physical root = hardware.new_table();
+  hardware.map(root, Virtual(0x7000), Physical(0x3000));
+  const AddressSpace space(hardware, kFourLevel, root);
+  const std::array<std::uint64_t, 2> words = {0x0807'0605'0403'0201, 0x100f'0e0d'0c0b'0a09};
+  hardware.memory().poke(cpu::Physical(0x3ff0), std::as_bytes(std::span(words)));
+  const auto expect_at = [&]<typename T>(Virtual address, T bytes) {
+    const bool is_mapped = space.read(address, std::as_writable_bytes(std::span(&bytes, 1)));
+    EXPECT_EQ(is_mapped, address.value() + sizeof bytes <= 0x8000);
+    EXPECT_EQ(space.read<T>(address), is_mapped ? std::optional(bytes) : std::nullopt);
+  };
+  for (std::uint64_t address = 0x7ff0; address <= 0x8000; ++address) {
+    expect_at(Virtual(address), std::uint8_t{});
+    expect_at(Virtual(address), std::uint32_t{});
+    expect_at(Virtual(address), std::uint64_t{});
+  }
+}
+
 TEST(AddressSpace, TakesTheModeFromTheRegisters) {
   FakeHardware hardware;
   const Physical root = hardware.new_table();

@@ -238,6 +238,7 @@ void Stitcher::aim_at(std::byte* distance, const Block& from, std::int64_t offse
 }
 
 void Stitcher::link(Site& edge, const Block& block) {
+  ++statistics_.unlinked_jumps;
   if (edge.kind == Site::Kind::kFarEdge) {
     if (++edge.misses == kMostMisses) edge.misses = kMissesFollowed;
     if (edge.misses > kMissesFollowed) return;

@@ -129,6 +129,18 @@ TEST_F(Measuring, MprotectAndTheLoaderAreRefusedWithAnError) {
   EXPECT_EQ(sql("SELECT rule FROM violations"), "unlisted-library\nunlisted-program");
 }
 
+// The loop lets the JIT stitch the hooks, which then test for themselves whether to stop.
+TEST_F(Measuring, APersonalityThatMakesReadingImplyRunningIsRefusedToo) {
+  replay_options_ = "--engine interp";
+  const Result result = expect_status(1, guest_running(R"(
+    for _ in $(seq 40); do use-file imply /bin/bzip2; done
+    echo >other; use-file imply other
+    )") + "--allowlist allowlist");
+  EXPECT_CONTAINS(result.out, "mprotect: Permission denied");
+  EXPECT_CONTAINS(result.out, "mmap: Permission denied");
+  EXPECT_EQ(sql("SELECT path FROM measurements WHERE verdict = 'denied'"), "/tmp/other");
+}
+
 // A file that has a writer is read at each use, so one call must get past two such.
 TEST_F(Measuring, MprotectReadsWithTheMemoryMapUnlocked) {
   const std::string script = R"(

@@ -98,7 +98,7 @@ void Jit::look_for_loops(Cpu& cpu) {
   }
   Loop loop = profile.find_loop();
   const auto steps = static_cast<std::uint64_t>(loop.share * static_cast<double>(between_traces_));
-  between_traces_ = std::min(between_traces_ + (between_traces_ / 4), kMostBetweenTraces);
+  between_traces_ = std::min(between_traces_ + (between_traces_ / 2), kMostBetweenTraces);
   if (!loop.region) return;
   // Once may be chance.
   const std::uint64_t heat_before = loop.region->sources[0]->heat;

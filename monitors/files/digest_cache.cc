@@ -49,14 +49,15 @@ void DigestCache::add(const Entry& entry) {
   if (entry_count_ >= kMostFiles) {
     clear();
   }
-  if (!std::exchange(ensure_file_at(entry.stamp.node).entry, entry)) {
-    ++entry_count_;
-  }
+  on_change(entry.stamp.node);
+  ensure_file_at(entry.stamp.node).entry = entry;
+  ++entry_count_;
 }
 
 void DigestCache::on_change(sva::Virtual node) {
   if (File* file = file_at(node); file != nullptr && file->entry) {
     file->entry.reset();
+    file->passing.reset();
     --entry_count_;
   }
 }
@@ -76,6 +77,23 @@ void DigestCache::clear() {
 
 bool DigestCache::is_news(sva::Virtual node, const Digest& digest) {
   return std::exchange(ensure_file_at(node).told, digest) != digest;
+}
+
+void DigestCache::let_pass(const FileStamp& stamp) {
+  if (find(stamp) != nullptr) {
+    file_at(stamp.node)->passing = stamp;
+  }
+}
+
+bool DigestCache::lets_pass(const FileStamp& stamp) {
+  const File* file = file_at(stamp.node);
+  return file != nullptr && file->passing == stamp;
+}
+
+void DigestCache::let_none_pass() {
+  for (auto& [node, file] : files_) {
+    file.passing.reset();
+  }
 }
 
 void DigestCache::visit(sva::StateVisitor& visitor) {

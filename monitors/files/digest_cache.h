@@ -47,10 +47,16 @@ class DigestCache {
   // that the log of each run has all the files that it used.
   bool is_news(sva::Virtual node, const Digest& digest);
 
+  // A mark on an entry, which goes with it. A snapshot does not keep it either.
+  void let_pass(const FileStamp& stamp);
+  bool lets_pass(const FileStamp& stamp);
+  void let_none_pass();
+
   void visit(sva::StateVisitor& visitor);
 
  private:
   struct File {
+    std::optional<FileStamp> passing;  // first, as a repeated use reads nothing else
     std::optional<Entry> entry;
     Digest told;
   };

@@ -32,6 +32,7 @@ void Measured::start(sva::Measuring measuring, const Code& code) {
 
 void Measured::stop() {
   code_.stop();
+  cache_.let_none_pass();
   measuring_ = {};
 }
 
@@ -41,6 +42,9 @@ const DigestCache::Entry* Measured::known(sva::FileUse use, const FileStamp& sta
 }
 
 std::optional<sva::Verdict> Measured::recall(const Use& use, const FileStamp& stamp) {
+  if (cache_.lets_pass(stamp)) {
+    return sva::Verdict::allow();
+  }
   const DigestCache::Entry* entry = known(use.purpose, stamp);
   if (entry == nullptr) {
     return std::nullopt;
@@ -49,6 +53,10 @@ std::optional<sva::Verdict> Measured::recall(const Use& use, const FileStamp& st
   // A file that was refused before a snapshot may be allowed after it.
   if (verdict.allows() && wants_pages(use.purpose) && entry->pages != Pages::kApproved) {
     return std::nullopt;
+  }
+  const bool serves_every_use = !knows_all_code() || entry->pages == Pages::kApproved;
+  if (serves_every_use && measuring_.lets_pass && measuring_.lets_pass(entry->digest.bytes())) {
+    cache_.let_pass(stamp);
   }
   return verdict;
 }

@@ -65,6 +65,9 @@ struct Measuring {
   std::function<bool(const OpenedFile&)> selects = nullptr;
   // Sees such a page at its first fetch, and at the first after each write. A denial raises #GP(0).
   std::function<Verdict(const UnknownCode&)> judge_code = nullptr;
+  // True if `judge` would do nothing but allow a further use of a file with this digest. It is then
+  // not shown those uses.
+  std::function<bool(std::span<const std::byte> digest)> lets_pass = nullptr;
 };
 
 // The guest's IMA has hashed a file, and is about to compare the digest with the file's label.

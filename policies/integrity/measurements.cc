@@ -44,7 +44,8 @@ std::string describe(const sva::Measurement& file) {
 Measurements::Measurements(sva::Context& context, const IntegrityOptions& options)
     : context_(context), options_(options) {
   sva::Measuring measuring = {.algorithm = options.algorithm,
-                              .judge = [this](const auto& file) { return judge(file); }};
+                              .judge = [this](const auto& file) { return judge(file); },
+                              .lets_pass = [this](auto digest) { return is_fine(digest); }};
   if (!options.paths.empty() || !options.owners.empty()) {
     measuring.selects = [this](const auto& file) { return selects(file); };
   }
@@ -60,13 +61,13 @@ Measurements::Measurements(sva::Context& context, const IntegrityOptions& option
 }
 
 sva::Verdict Measurements::judge(const sva::Measurement& file) {
-  const bool is_fine = !options_.allowlist || is_listed(file.digest);
+  const bool may_be_used = is_fine(file.digest);
   const sva::Verdict verdict =
-      is_fine ? sva::Verdict::allow()
-              : context_.report({.rule = rule_for(file.use), .detail = describe(file)});
+      may_be_used ? sva::Verdict::allow()
+                  : context_.report({.rule = rule_for(file.use), .detail = describe(file)});
   if (file.is_new && !file.digest.empty()) {
     context_.files().log(file, !options_.allowlist ? "measured"
-                               : is_fine           ? "allowed"
+                               : may_be_used       ? "allowed"
                                : verdict.allows()  ? "audited"
                                                    : "denied");
   }
@@ -84,24 +85,22 @@ sva::Verdict Measurements::judge_code(const sva::UnknownCode& code) {
        .denial = sva::Denial::kFault});
 }
 
-bool Measurements::is_listed(std::span<const std::byte> digest) {
-  if (digest.empty()) {
-    return false;
-  }
+bool Measurements::is_fine(std::span<const std::byte> digest) const {
+  return !options_.allowlist || is_listed(digest);
+}
+
+bool Measurements::is_listed(std::span<const std::byte> digest) const {
   const std::vector<std::byte>& list = *options_.allowlist;
-  std::size_t low = 0;
-  std::size_t high = list.size() / digest.size();
-  std::uint32_t& last_found = last_found_.at(std::to_integer<std::uint8_t>(digest.back()));
-  for (std::size_t tried = last_found; low < high; tried = low + ((high - low) / 2)) {
-    const int order = std::memcmp(&list[tried * digest.size()], digest.data(), digest.size());
+  for (std::size_t low = 0, high = digest.empty() ? 0 : list.size() / digest.size(); low < high;) {
+    const std::size_t middle = low + ((high - low) / 2);
+    const int order = std::memcmp(&list[middle * digest.size()], digest.data(), digest.size());
     if (order == 0) {
-      last_found = tried;
       return true;
     }
     if (order < 0) {
-      low = tried + 1;
+      low = middle + 1;
     } else {
-      high = tried;
+      high = middle;
     }
   }
   return false;

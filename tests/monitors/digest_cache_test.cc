@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
+#include <functional>
 #include <map>
 #include <random>
 #include <utility>
@@ -44,6 +46,26 @@ TEST(DigestCacheProperty, BehavesAsTwoPlainMaps) {
     }
   }
   EXPECT_GT(found, 1000);
+}
+
+TEST(DigestCache, AFileIsLetPassOnlyWhileItsEntryLasts) {
+  const FileStamp stamp = {.node = sva::Virtual(0x1000), .size = 1};
+  const std::array<std::function<void(DigestCache&)>, 5> endings = {
+      [&](auto& cache) { cache.on_change(stamp.node); },
+      [&](auto& cache) { cache.on_destruction(stamp.node); },
+      [&](auto& cache) { cache.add({.stamp = stamp, .digest = {}}); },
+      [](auto& cache) { cache.let_none_pass(); }, [](auto& cache) { cache.clear(); }};
+  for (const auto& end : endings) {
+    DigestCache cache;
+    cache.let_pass(stamp);
+    EXPECT_FALSE(cache.lets_pass(stamp));
+    cache.add({.stamp = stamp, .digest = {}});
+    cache.let_pass(stamp);
+    EXPECT_TRUE(cache.lets_pass(stamp));
+    EXPECT_FALSE(cache.lets_pass({.node = stamp.node, .size = 2}));
+    end(cache);
+    EXPECT_FALSE(cache.lets_pass(stamp));
+  }
 }
 
 }  // namespace

@@ -102,8 +102,10 @@ bool Guard::settle(const sva::MemoryAccess& access, const Frames::Frame& frame) 
   const sva::Physical address = access.bytes.first.page();
   Finding finding = judge(access, frame);
   if (finding.kind == Finding::Kind::kHonestCopy) {
-    // The reader of a pipe may yet come for the bytes of a pinned frame.
-    if (any_has_flag(frame, Page::kPinned) && is_copy_routine(access)) {
+    // The reader of a pipe may yet come for the bytes of a pinned frame. So may a direct transfer,
+    // behind the write to swap of a page that was recalled.
+    if (any_has_flag(frame, Page::kPinned) && access.access == sva::Access::kRead &&
+        (is_copy_routine(access) || any_has_flag(frame, Page::kRecalled))) {
       const PageBytes sealed = frames_.sealed_copy(address);
       const auto part =
           std::span(sealed).subspan(access.bytes.first.page_offset(), access.bytes.size);
